@@ -1,0 +1,103 @@
+"""Finding the table in rows of cells: below any title, and without the empty rows."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile, islice
+from pathlib import Path
+
+import numpy as np
+
+from jmlcc.data._table import Table, text_columns
+from jmlcc.data._wording import counted
+
+Record = tuple[int, list[str]]
+"""A line number, and the cells on that line."""
+
+INDEX = "Unnamed: 0"
+"""What pandas calls its index column, which has no name in the file."""
+
+SAMPLE_SIZE = 200
+
+
+def names_columns(cells: list[str]) -> bool:
+    """Whether a first row is a header: it has a word, or it is pandas' 0, 1, 2, and so on."""
+    filled = [cell for cell in cells if cell]
+    counts_up = len(filled) > 2 and filled == [str(place) for place in range(len(filled))]
+    return counts_up or any(cell.strip("0123456789+-.,eE?") or cell.isalpha() for cell in filled)
+
+
+def tabulate(
+    path: Path,
+    records: Iterable[Record],
+    *,
+    unit: str = "line",
+    is_header: Callable[[list[str]], bool] = names_columns,
+) -> Table:
+    records = dropwhile(lambda record: not _n_filled(record[1]), records)
+    sample = list(islice(records, SAMPLE_SIZE))
+    if not sample:
+        raise ValueError(f"{path} is empty.")
+    start = _first_of_table([cells for _, cells in sample])
+    first = sample[start][1]
+    header = [" ".join(cell.split()) for cell in first]
+    named = is_header(header)
+    body = sample[start + named :]
+    width = _width(header, next((cells for _, cells in body if _n_filled(cells)), header))
+    lines, blank_lines = array("q"), []
+
+    def rows() -> Iterator[list[str]]:
+        for line, cells in chain(body, records):
+            if not any(map(str.strip, cells)):
+                if len(cells) == width:
+                    blank_lines.append(line)
+            elif len(cells) != width:
+                raise ValueError(
+                    f"{path}, {unit} {line} has {counted(len(cells), 'field')}, but the table "
+                    f"has {counted(width, 'column')}. Put quotes around a value with a separator."
+                )
+            elif not (named and cells == first):  # Files joined end to end repeat their header.
+                lines.append(line)
+                yield cells
+
+    columns = dict(enumerate(text_columns(rows(), width)))
+    if not lines:
+        raise ValueError(f"{path} has a header but no rows.")
+    header = (header + [""] * width)[:width]
+    kept = [place for place in columns if header[place] or any(map(str.strip, columns[place]))]
+    names = [header[place] if named else f"column {order}" for order, place in enumerate(kept, 1)]
+    names[0] = names[0] or INDEX
+    if "" in names:
+        raise ValueError(
+            f"{path}, {unit} {sample[start][0]}: column {kept[names.index('')] + 1} has values "
+            "but no name. Name it in the header, or remove it."
+        )
+    return Table(
+        path,
+        names,
+        np.array(lines),
+        {name: columns[place] for name, place in zip(names, kept, strict=True)},
+        named=named,
+        blank_lines=[line for line in blank_lines if line < lines[-1]],
+        unit=unit,
+    )
+
+
+def _n_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _first_of_table(rows: list[list[str]]) -> int:
+    """Titles and notes fill at most half as many cells as the fullest row, or start with #."""
+    counts = [
+        0
+        if cells and cells[0].startswith("#") and len(cells) != len(rows[-1])
+        else _n_filled(cells)
+        for cells in rows
+    ]
+    return next((row for row, count in enumerate(counts) if 2 * count > max(counts)), 0)
+
+
+def _width(header: list[str], first_row: list[str]) -> int:
+    """The header's width, unless only it or only the rows end in a separator."""
+    shorter, longer = sorted((header, first_row), key=len)
+    return len(header) if _n_filled(longer[len(shorter) :]) else len(first_row)

@@ -1,0 +1,119 @@
+"""Which columns of a table are features, labels and ids."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, TypeAlias
+
+from jmlcc.data._cells import holds_categories, tag_sets
+from jmlcc.data._grid import INDEX
+from jmlcc.data._labels import sorted_tags
+from jmlcc.data._table import Table
+from jmlcc.data._wording import counted, listed
+
+Columns: TypeAlias = str | Sequence[str] | None
+EmptyTags: TypeAlias = Literal["empty", "unknown"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a training file was understood, so that later files can be understood alike.
+
+    Attributes:
+        labels: The label columns or, if `tags` names a column, the tags that occur in it.
+        categorical, text: The features that are not numbers.
+    """
+
+    features: list[str]
+    labels: list[str]
+    tags: str | None
+    id: str | None
+    categorical: list[str]
+    text: list[str]
+    empty_tags: EmptyTags
+
+
+def choose_layout(
+    table: Table,
+    *,
+    labels: Columns | int = None,
+    tags: str | None = None,
+    id: str | None = None,
+    ignore: Columns = None,
+    categorical: Columns = None,
+    text: Columns = None,
+    empty_tags: EmptyTags = "empty",
+) -> Layout:
+    if labels is not None and tags is not None:
+        raise ValueError("Give either --labels or --tags, not both.")
+    if empty_tags not in ("empty", "unknown"):
+        raise ValueError(f'empty_tags must be "empty" or "unknown", not {empty_tags!r}.')
+    tags, id = (None if name is None else table.require(name) for name in (tags, id))
+    aside = {INDEX, tags, id, *_select(table, ignore)}
+    candidates = [name for name in table.names if name not in aside]
+    if tags is None:
+        label_names = _label_columns(table, labels, candidates)
+        aside.update(label_names)
+    else:
+        label_names = _tag_names(table, tags)
+
+    features = [name for name in candidates if name not in aside]
+    asked = set(_select(table, categorical))
+    texts = {*_select(table, text), *(name for name in table.text if name not in asked)}
+    asked.update(table.categorical)
+    categories = [name for name in features if name in asked or holds_categories(table, name)]
+    return Layout(
+        features,
+        label_names,
+        tags,
+        id,
+        [name for name in categories if name not in texts],
+        [name for name in features if name in texts],
+        empty_tags,
+    )
+
+
+def _select(table: Table, wanted: Columns) -> list[str]:
+    """The columns that some names or patterns stand for. Commas may join several."""
+    selected = []
+    for item in [wanted] if isinstance(wanted, str) else wanted or []:
+        for part in [item] if table.find(item) else map(str.strip, item.split(",")):
+            if table.find(part):
+                selected.append(table.require(part))
+            else:
+                matches = [name for name in table.names if fnmatchcase(name.lower(), part.lower())]
+                selected += matches or [table.require(part)]
+    return list(dict.fromkeys(selected))
+
+
+def _label_columns(table: Table, labels: Columns | int, candidates: list[str]) -> list[str]:
+    if labels is None or isinstance(labels, str | Sequence):
+        allowed = set(candidates)
+        names = table.labels if labels is None else _select(table, labels)
+        names = [name for name in names if name in allowed]
+    elif 0 < abs(labels) <= len(candidates):
+        names = candidates[:labels] if labels > 0 else candidates[labels:]
+    else:
+        raise ValueError(
+            f"Cannot take {counted(abs(labels), 'label')} from {table.path}, which has "
+            f"{counted(len(candidates), 'column')} to choose from."
+        )
+    if not names:
+        for_arff = ", or use a Mulan XML file beside it or MEKA's -C n in its @relation line"
+        raise ValueError(
+            f"{table.path} does not say which columns are labels. Give --labels (names, a "
+            "pattern, or a count, negative from the end) or --tags COLUMN"
+            f"{for_arff * ('.arff' in table.path.name.lower())}. It has {listed(table.names)}."
+        )
+    return names
+
+
+def _tag_names(table: Table, column: str) -> list[str]:
+    """Tags that differ only in case are one label, under its commonest spelling."""
+    rows = tag_sets(table, column, empty_is_unknown=False)
+    counts = Counter(tag for tags in rows for tag in tags or ())
+    if not counts:
+        raise ValueError(f"{table.path} has no tags in the column {listed([column])}.")
+    by_frequency = sorted(counts, key=lambda tag: (counts[tag], tag))
+    return sorted_tags([{tag.casefold(): tag for tag in by_frequency}.values()])
