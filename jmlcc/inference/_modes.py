@@ -1,0 +1,143 @@
+"""The most probable label sets."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float, Int
+
+from ..models._mixture import Model, require_probabilities
+from ..solvers._blocks import MEMORY_BUDGET
+from ._beam import beam_search, decode_greedily
+from ._enumeration import MAX_ENUMERATED, enumerate_log_probs, label_sets_numbered
+from ._joint import Batch, Joint, infer
+from ._trees import max_sum
+
+ALWAYS_ENUMERATED = 8
+NARROW_BEAM = 8
+
+
+class Mode(NamedTuple):
+    """The best label sets found. `top_label_sets` adds an axis of `k` after the rows.
+
+    Attributes:
+        labels: 0 or 1 for each row and label.
+        log_prob: `ln P(labels | x)`. It is not divided by the probability of any known labels.
+        certified: For each row, whether it is proved that there is no better answer.
+    """
+
+    labels: Int[Array, "n ... d"]
+    log_prob: Float[Array, "n ..."]
+    certified: Bool[Array, " n"]
+
+
+def mode(
+    model: Model,
+    X: Any,
+    *,
+    known: Any = None,
+    max_width: int | None = None,
+    mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+) -> Mode:
+    """The most probable label set of each row, among those that agree with `known`.
+
+    Exact on a tree and up to 16 labels. Beyond, a row that a narrow beam does not certify gets
+    one of `max_width`: by default the widest up to 256 that takes about 2²² operations a row.
+    """
+    require_probabilities(model)
+    options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
+    return infer(_modes, model, X, known, **options)
+
+
+def top_label_sets(
+    model: Model,
+    X: Any,
+    k: int,
+    *,
+    known: Any = None,
+    max_width: int | None = None,
+    mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+) -> Mode:
+    """The `k` most probable label sets of each row, best first, found as `mode` finds one.
+
+    Where `known` leaves fewer than `k`, the rest have a log-probability of −∞.
+    """
+    require_probabilities(model)
+    options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
+    return infer(_top, model, X, known, k=k, **options)
+
+
+def greedy(
+    model: Model,
+    X: Any,
+    *,
+    known: Any = None,
+    mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+) -> Int[Array, "n d"]:
+    """Decide the labels one by one in each expert's order, then let the experts vote on each.
+
+    This is CC and ECC. Votes are weighted by the gate, and a tie is a yes.
+    """
+    return infer(_votes, model, X, known, mesh=mesh, memory_budget=memory_budget)
+
+
+def _modes(batch: Batch, max_width: int | None) -> Mode:
+    mixture = batch.mixture
+    if len(mixture.active) == 1 and mixture.experts.structure.is_tree:
+
+        def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+            labels, log_prob = max_sum(mixture.expert(0), joint.codes[0], known)
+            return Mode(labels.astype(int), log_prob, jnp.array(True))
+
+        return batch.map(at_row, 16 * mixture.n_labels)
+    top = _top(batch, 1, max_width)
+    return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
+
+
+def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
+    slots, d = len(batch.mixture.active), batch.mixture.n_labels
+    if not 1 <= k <= 2**d:
+        raise ValueError(f"k must be from 1 to {2**d}, the number of label sets, not {k}.")
+
+    def enumerated(where: Array | None) -> Mode:
+        def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+            log_probs = enumerate_log_probs(joint, known)
+            best = log_probs.argmax()[None] if k == 1 else jax.lax.top_k(log_probs, k)[1]
+            return Mode(label_sets_numbered(best, d).astype(int), log_probs[best], jnp.array(True))
+
+        return batch.map(at_row, (slots + 3) * 2**d + 256 * d, where=where)
+
+    def searched(width: int, where: Array | None) -> Mode:
+        def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+            labels, log_probs, certified = beam_search(joint, known, k, width)
+            return Mode(labels.astype(int), log_probs, certified)
+
+        return batch.map(at_row, (2 * slots + 2) * width * d, where=where)
+
+    if d <= ALWAYS_ENUMERATED or (d <= MAX_ENUMERATED and k > NARROW_BEAM):
+        return enumerated(None)
+    wide = min(256, 2**22 // (slots * d * d)) if max_width is None else max_width
+    narrow = max(k, min(NARROW_BEAM + 2 * (k - 1), max_width or 2**d))
+    first = searched(narrow, None)
+    if d > MAX_ENUMERATED and wide <= narrow:
+        return first
+    doubtful = ~first.certified
+    second = enumerated(doubtful) if d <= MAX_ENUMERATED else searched(wide, doubtful)
+    better = doubtful & (second.certified | (second.log_prob[:, 0] >= first.log_prob[:, 0]))
+    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(better, new, old), second, first)
+
+
+def _votes(batch: Batch) -> Int[Array, "n d"]:
+    def at_row(joint: Joint, known: Array | None, _: Array) -> Array:
+        votes = joint.mixture.map_experts(
+            lambda expert, code: decode_greedily(expert, code, known), joint.codes
+        )
+        return (jnp.exp(joint.log_weights) @ votes > 0.5 - 1e-5).astype(int)
+
+    return batch.map(at_row, 4 * len(batch.mixture.active) * batch.mixture.n_labels)
+
+

@@ -1,0 +1,85 @@
+"""Models of one label given the features and its parents, for all `d` labels at once."""
+
+from typing import Protocol, runtime_checkable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from ..solvers._losses import BinaryLoss, Logistic
+from ..solvers._sparse import Matrix, scores
+
+
+@runtime_checkable
+class Conditional(Protocol):
+    """Any Equinox module with these two methods can be fitted, and gets all inference."""
+
+    def encode(self, X: Matrix) -> Float[Array, "n ..."]:
+        """Whatever depends on the features alone. It is computed once per row."""
+        ...
+
+    def logit(
+        self,
+        code: Float[Array, "..."],
+        label: Int[Array, ""],
+        y: Float[Array, " d"],
+        parents: Bool[Array, " d"],
+    ) -> Float[Array, ""]:
+        """The log-odds of `label` in one row, where `y` holds the values of its `parents`."""
+        ...
+
+
+class Linear(eqx.Module):
+    """`logit_i = weights_i · x + label_weights_i · y_parents + intercept_i`."""
+
+    weights: Float[Array, "d m"]
+    label_weights: Float[Array, "d d"]
+    intercept: Float[Array, " d"]
+    loss: BinaryLoss = Logistic()
+
+    def encode(self, X: Matrix) -> Float[Array, "n d"]:
+        return scores(X, self.weights).T + self.intercept[None]
+
+    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
+        return code[label] + y @ jnp.where(parents, self.label_weights[label], 0)
+
+
+class PerParent(eqx.Module):
+    """For trees: one regression where a label's parent is 0 or absent, another where it is 1."""
+
+    weights: Float[Array, "d 2 m"]
+    intercept: Float[Array, "d 2"]
+    loss: BinaryLoss = Logistic()
+
+    def encode(self, X: Matrix) -> Float[Array, "n d 2"]:
+        d, _, m = self.weights.shape
+        return scores(X, self.weights.reshape(2 * d, m)).T.reshape(-1, d, 2) + self.intercept[None]
+
+    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
+        parent = y @ parents.astype(y.dtype)
+        return (1 - parent) * code[label, 0] + parent * code[label, 1]
+
+
+class MLP(eqx.Module):
+    """One hidden layer over the features, shared by all labels, with the parents beside it.
+
+    `logit_i = output_i · gelu(trunk · x + offset) + label_weights_i · y_parents + intercept_i`.
+    """
+
+    trunk: Float[Array, "m h"]
+    offset: Float[Array, " h"]
+    head: Linear
+
+    def __init__(self, m: int, d: int, width: int = 128, *, key: PRNGKeyArray):
+        trunk_key, head_key = jax.random.split(key)
+        self.trunk = jax.random.normal(trunk_key, (m, width)) / max(m, 1) ** 0.5
+        self.offset = jnp.zeros(width)
+        output = 0.1 * jax.random.normal(head_key, (d, width)) / width**0.5
+        self.head = Linear(output, jnp.zeros((d, d)), jnp.zeros(d))
+
+    def encode(self, X: Matrix) -> Float[Array, "n d"]:
+        return self.head.encode(jax.nn.gelu(X @ self.trunk + self.offset[None]))
+
+    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
+        return self.head.logit(code, label, y, parents)

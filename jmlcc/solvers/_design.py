@@ -1,0 +1,55 @@
+"""The features in the basis where the solver converges fastest."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ._sparse import Matrix, SparseMatrix
+
+LARGEST_ROTATION = 2600
+"""Past this many features the eigendecomposition costs more than the steps that it saves."""
+
+
+class Design(eqx.Module):
+    """`(X − mean) · rotation`: dense features centred and turned to their principal axes.
+
+    The penalty is the same in any orthonormal basis, and in this one the Hessian is nearly
+    diagonal. Coefficients are laid out as `[features, further inputs, intercept]`.
+    """
+
+    matrix: Matrix
+    mean: Float[Array, " m"]
+    rotation: Float[Array, "m m"] | None
+
+    def enter(self, coefficients: Float[Array, "B p"]) -> Float[Array, "B p"]:
+        """Coefficients on `X` as coefficients on `matrix`."""
+        weights = coefficients[:, : len(self.mean)]
+        turned = weights if self.rotation is None else weights @ self.rotation
+        return _replace(coefficients, turned, weights @ self.mean)
+
+    def leave(self, coefficients: Float[Array, "B p"]) -> Float[Array, "B p"]:
+        """Coefficients on `matrix` as coefficients on `X`."""
+        turned = coefficients[:, : len(self.mean)]
+        weights = turned if self.rotation is None else turned @ self.rotation.T
+        return _replace(coefficients, weights, -weights @ self.mean)
+
+
+def _replace(
+    coefficients: Float[Array, "B p"], weights: Float[Array, "B m"], shift: Float[Array, " B"]
+) -> Float[Array, "B p"]:
+    further, intercept = coefficients[:, weights.shape[1] : -1], coefficients[:, -1:]
+    return jnp.concatenate([weights, further, intercept + shift[:, None]], axis=1)
+
+
+def design_of(X: Matrix, weight: Float[Array, " n"]) -> Design:
+    """Prepare `X` once, for any number of calls to the solver."""
+    n, m = X.shape
+    if isinstance(X, SparseMatrix):
+        return Design(X, jnp.zeros(m), None)
+    share = weight / jnp.maximum(weight.sum(), 1e-30)
+    mean = share @ X
+    centred = X - mean
+    if not 1 < m <= min(LARGEST_ROTATION, 4 * n):
+        return Design(centred, mean, None)
+    _, rotation = jnp.linalg.eigh((centred.T * share) @ centred)
+    return Design(centred @ rotation, mean, rotation)
