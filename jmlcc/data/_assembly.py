@@ -6,7 +6,7 @@ from jaxtyping import Float
 from scipy import sparse
 
 from jmlcc.data._cells import decimal_mark, feature_numbers, label_matrix, tag_sets
-from jmlcc.data._dataset import Dataset, Features, Matrix
+from jmlcc.data._dataset import Dataset, Features, Matrix, as_csr
 from jmlcc.data._encoding import LARGEST
 from jmlcc.data._files import check_size
 from jmlcc.data._labels import tag_matrix
@@ -31,11 +31,14 @@ def assemble(table: Table, layout: Layout) -> Dataset:
 
 
 def _labels(table: Table, layout: Layout) -> tuple[Float[np.ndarray, "n d"], list[str]]:
-    columns = [table.find(name) for name in layout.labels]
+    names = layout.labels
+    if table.omits_zeros:  # Like tags, a label that the training file never had may turn up.
+        names = list(dict.fromkeys(names + table.labels))
+    columns = [table.find(name) for name in names]
     Y = np.full((len(table.lines), len(columns)), 0.0 if table.omits_zeros else np.nan)
     is_present = [column is not None for column in columns]
     Y[:, is_present] = label_matrix(table, [column for column in columns if column is not None])
-    return Y, layout.labels
+    return Y, names
 
 
 def _tags(table: Table, layout: Layout) -> tuple[Float[np.ndarray, "n d"], list[str]]:
@@ -94,7 +97,7 @@ def _numbers(table: Table, names: list[str]) -> Matrix:
     extra = [*(feature_numbers(table, name, mark) for name in apart), np.zeros(len(table.lines))]
     whole = sparse.csc_array(sparse.hstack([table.matrix, sparse.csc_array(np.transpose(extra))]))
     places = table.places | {name: place for place, name in enumerate(apart, -len(extra))}
-    X = sparse.csr_array(whole[:, [places.get(name, -1) for name in names]])
+    X = as_csr(whole[:, [places.get(name, -1) for name in names]])
     X.eliminate_zeros()
     for place in X.indices[np.abs(X.data) > LARGEST]:
         feature_numbers(table, names[place], mark)  # Raises, naming the cell.

@@ -14,7 +14,7 @@ from jmlcc.data._table import TEXT, Table
 from jmlcc.data._vocabularies import spelling
 from jmlcc.data._wording import quoted
 
-_MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 _WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
     **dict.fromkeys(("no", "n", "false", "f"), 0.0),
@@ -31,13 +31,12 @@ _QUOTED_TAG = re.compile(r"""(['"])((?:(?!\1)[^\\]|\\.)*)\1""")
 
 
 def decimal_mark(table: Table, names: Iterable[str]) -> str | None:
-    """The mark that some columns use for decimals, or None if their commas could mean either."""
+    """The mark that some columns use for decimals, or None if no number settles it."""
     columns = [table.cells[name] for name in names if name in table.cells]
     columns = [column for column in columns if column.dtype == TEXT]
-    with_commas = [column[np.strings.find(column, ",") >= 0] for column in columns]
-    if not any(map(len, with_commas)):
+    if not table.expects_commas and not any(_with_mark(column, ",").size for column in columns):
         return "."
-    for column in with_commas + columns:
+    for column in (_with_mark(column, mark) for mark in ",." for column in columns):
         for text in map(_tidy, column):
             marks = [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(text)]
             if len(marks) == 1:
@@ -117,6 +116,10 @@ def _split_list(cell: str) -> list[str]:
         return [re.sub(r"""\\(['"\\])""", r"\1", item) for _, item in items]
     inside = cell.removeprefix("set")[1:-1]
     return inside.split(None if re.fullmatch(r"[\d\s]*", inside) else ",")
+
+
+def _with_mark(column: np.ndarray, mark: str) -> np.ndarray:
+    return column[np.strings.find(column, mark) >= 0]
 
 
 def _tidy(text: str) -> str:

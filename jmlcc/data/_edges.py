@@ -10,9 +10,9 @@ from scipy import sparse
 
 from jmlcc.data._adjacency import adjacency
 from jmlcc.data._cells import decimal_mark, numbers
-from jmlcc.data._delimited import records
+from jmlcc.data._delimited import split_lines
 from jmlcc.data._files import text_lines
-from jmlcc.data._grid import INDEX, tabulate
+from jmlcc.data._grid import INDEX
 from jmlcc.data._table import Table
 from jmlcc.data._vocabularies import spelling
 from jmlcc.data._wording import quoted
@@ -31,7 +31,7 @@ def read_edges(
         return not any(_pattern(spelling(cell)) in patterns for cell in cells[:2])
 
     lines = ("\n" if re.match(r"[#%](\s|$|[#%])", text) else text for text in text_lines(path))
-    table = tabulate(path, records(path, lines), is_header=is_header)
+    table = split_lines(path, lines, is_header)
     ends = np.column_stack([_rows(table, name, n, nodes) for name in _end_columns(table)])
     weights = None if weight is None else _weights(table, weight)
     return adjacency(ends, n, weights, directed=directed)
@@ -60,7 +60,7 @@ def _rows(table: Table, name: str, n: int, nodes: pd.Index | None) -> Int[np.nda
         is_node = (rows >= 0) & (rows < n) & (rows == np.floor(rows))
     else:
         advice = "Each end must be a value of the id column."
-        rows = nodes.get_indexer(pd.Index(map(spelling, table.column(name))))
+        rows = nodes.get_indexer(pd.Index(map(spelling, table.strings(name))))
         is_node = rows >= 0
     for row in np.flatnonzero(~is_node):
         raise table.error(

@@ -1,5 +1,6 @@
 """Finding the table in rows of cells: below any title, and without the empty rows."""
 
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, dropwhile, islice
@@ -18,12 +19,14 @@ INDEX = "Unnamed: 0"
 
 SAMPLE_SIZE = 200
 
+_SUMMARIES = ("total", "totals", "grand total", "sum")
+
 
 def names_columns(cells: list[str]) -> bool:
     """Whether a first row is a header: it has a word, or it is pandas' 0, 1, 2, and so on."""
     filled = [cell for cell in cells if cell]
     counts_up = len(filled) > 2 and filled == [str(place) for place in range(len(filled))]
-    return counts_up or any(cell.strip("0123456789+-.,eE?") or cell.isalpha() for cell in filled)
+    return counts_up or any(_has_letters(cell) and cell.lower() != "nan" for cell in filled)
 
 
 def tabulate(
@@ -64,6 +67,9 @@ def tabulate(
         raise ValueError(f"{path} has a header but no rows.")
     header = (header + [""] * width)[:width]
     kept = [place for place in columns if header[place] or any(map(str.strip, columns[place]))]
+    leading = columns[kept[0]]
+    if leading[-1].strip(" :").lower() in _SUMMARIES and leading[-1] not in leading[:-1]:
+        raise ValueError(f"{path}, {unit} {lines[-1]} looks like a row of totals. Remove it.")
     names = [header[place] if named else f"column {order}" for order, place in enumerate(kept, 1)]
     names[0] = names[0] or INDEX
     if "" in names:
@@ -87,14 +93,18 @@ def _n_filled(cells: list[str]) -> int:
 
 
 def _first_of_table(rows: list[list[str]]) -> int:
-    """Titles and notes fill at most half as many cells as the fullest row, or start with #."""
-    counts = [
-        0
-        if cells and cells[0].startswith("#") and len(cells) != len(rows[-1])
-        else _n_filled(cells)
-        for cells in rows
-    ]
-    return next((row for row, count in enumerate(counts) if 2 * count > max(counts)), 0)
+    """Pass over comments, and over titles: words in at most half of the table's columns."""
+    is_comment = [len(cells) != len(rows[-1]) and "".join(cells)[:1] == "#" for cells in rows]
+    counts = [0 if skip else _n_filled(cells) for skip, cells in zip(is_comment, rows, strict=True)]
+    for row, (cells, count) in enumerate(zip(rows, counts, strict=True)):
+        if 2 * count > max(counts) or (count and not any(map(_has_letters, cells))):
+            return row
+    return 0
+
+
+def _has_letters(cell: str) -> bool:
+    """Whether a cell has any letter but the e of an exponent."""
+    return re.search(r"[^\W\d]", re.sub(r"(?<=[\d.])[eE](?=[+-]?\d)", "", cell)) is not None
 
 
 def _width(header: list[str], first_row: list[str]) -> int:

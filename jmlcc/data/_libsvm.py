@@ -51,8 +51,8 @@ def read_libsvm(path: Path) -> Table:
         if not lines and not claimed and (header := _HEADER.fullmatch(content)):
             claimed = tuple(map(int, header.groups()))
             check_size(path, *claimed)
-        # A row with no labels and no features is a single space; an empty line is no row.
-        elif content.strip() or text.strip("\n") == " ":
+        # A row with no labels and no features is written as a space; an empty line is no row.
+        elif content.strip() or (text.isspace() and text.startswith(" ")):
             row_labels, row_features = _row(f"{path}, line {line}", content, claimed)
             labels.add_row(row_labels)
             features.add_row(row_features)

@@ -1,6 +1,7 @@
 """MATLAB files, with the variable names that multi-label benchmarks use."""
 
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def read_matlab(path: Path) -> Table:
 
     labels = [f"label {index}" for index in range(Y.shape[1])]
     names = [f"feature {index}" for index in range(X.shape[1])] + labels
-    Y = Y.toarray() if sparse.issparse(Y) else Y
+    Y = Y if isinstance(Y, np.ndarray) else Y.toarray()
     cells, matrix = dict(zip(labels, Y.T, strict=True)), None
     if sparse.issparse(X):
         matrix = sparse.csc_array(X)
@@ -65,7 +66,7 @@ def _variables(path: Path) -> dict[str, Any]:
     return {name.lower(): value for name, value in content.items() if not name.startswith("__")}
 
 
-def _first(path: Path, variables: dict[str, Any], names: Any) -> Any:
+def _first(path: Path, variables: dict[str, Any], names: Sequence[str]) -> Any:
     """The first of these variables that the file has, as floats, or None."""
     for name in filter(variables.__contains__, names):
         if variables[name].dtype.kind not in "biuf" or variables[name].ndim != 2:
