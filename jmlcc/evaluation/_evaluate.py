@@ -1,0 +1,107 @@
+"""Cross-validation of several estimators on the same folds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jmlcc.data import Dataset, load
+from jmlcc.data._dataset import as_csr
+from jmlcc.data._labels import LabelFormat, encode_labels
+from jmlcc.evaluation._folds import Fold, splits
+from jmlcc.evaluation._metrics import METRICS
+from jmlcc.evaluation._results import Evaluation
+from jmlcc.evaluation._trial import Trial, run_trial, uses_graph
+
+
+def evaluate(
+    estimators: Mapping[str, Any],
+    data: Dataset | str | tuple[Any, Any],
+    *,
+    folds: Any = 10,
+    seed: int = 0,
+    loss: Literal["subset", "hamming", "f1"] = "subset",
+    test: Dataset | tuple[Any, Any] | None = None,
+    labelled: float | None = None,
+    progress: Callable[[str, int], None] | None = None,
+) -> Evaluation:
+    """Compare estimators, scikit-learn's too, on the same folds.
+
+    A table gets stratified folds. A graph gets random folds over its nodes: an estimator whose
+    `fit` takes a `graph` sees all of it with the test labels hidden, and any other sees the
+    labelled rows alone.
+
+    Args:
+        estimators: Estimators by name. Each fold fits a fresh copy.
+        data: A `Dataset`, the name of one, or a pair `(X, Y)`.
+        folds: A number of folds, a scikit-learn splitter, or `"given"` for the published split
+            of a set that comes in two files.
+        seed: The seed of the folds.
+        loss: The loss that predictions should minimise, for estimators that take one.
+        test: Rows to test on, in place of folds, after training on all of `data`.
+        labelled: Train on only this share of the rows, and test on the rest, `folds` times.
+        progress: Called with a method's name and a fold's number, from 0, as each is finished.
+    """
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise ValueError('Give the estimators by name, as in {"pcc": ClassifierChain()}.')
+    if loss not in ("subset", "hamming", "f1"):
+        raise ValueError(f'loss must be "subset", "hamming" or "f1", not {loss!r}.')
+    if test is not None and labelled is not None:
+        raise ValueError("Give either test data or a labelled share, not both.")
+    data, label_format = _as_dataset(data, None)
+    for name, estimator in estimators.items():
+        if uses_graph(estimator) and data.graph is None:
+            raise ValueError(f"{name} needs a graph, and the data has none. Give it edges.")
+
+    if test is None:
+        rows = list(splits(data, folds, seed, labelled))
+        sizes = [(len(train), len(scored)) for train, scored in rows]
+        all_folds = (Fold.within(data, *each) for each in rows)
+    else:
+        test, _ = _as_dataset(test, label_format)
+        sizes, all_folds = [(len(data.Y), len(test.Y))], [Fold.between(data, test)]
+
+    trials: dict[str, list[Trial]] = {name: [] for name in estimators}
+    for number, fold in enumerate(all_folds):
+        for name, estimator in estimators.items():
+            trials[name].append(run_trial(estimator, fold, loss))
+            if progress:
+                progress(name, number)
+
+    def gather(field: str) -> dict[str, list[Any]]:
+        return {name: [getattr(trial, field) for trial in each] for name, each in trials.items()}
+
+    return Evaluation(
+        results={
+            name: {metric: [values[metric] for values in each] for metric in METRICS}
+            for name, each in gather("metrics").items()
+        },
+        fit_seconds=gather("fit_seconds"),
+        predict_seconds=gather("predict_seconds"),
+        uncertified=gather("uncertified"),
+        sampled=gather("sampled"),
+        train_sizes=[size for size, _ in sizes],
+        test_sizes=[size for _, size in sizes],
+        loss=loss,
+        seed=seed,
+    )
+
+
+def _as_dataset(data: Any, label_format: LabelFormat | None) -> tuple[Dataset, LabelFormat]:
+    """Test labels are encoded in the `label_format` of the training labels."""
+    data = load(data) if isinstance(data, str) else data
+    if isinstance(data, Dataset):
+        Y, own_format = encode_labels(data.Y, data.label_names)
+        return replace(data, Y=Y), own_format
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
+    X, Y = data
+    if not isinstance(X, pd.DataFrame):
+        X = as_csr(X) if sparse.issparse(X) else np.asarray(X)
+    if label_format is None:
+        Y, label_format = encode_labels(Y)
+        return Dataset(X, Y), label_format
+    return Dataset(X, label_format.encode(Y)), label_format

@@ -1,0 +1,52 @@
+"""An estimator of another library, made to look like one of ours."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+from sklearn.utils.metaestimators import available_if
+
+from jmlcc.data._dataset import Matrix, as_csr, shape
+from jmlcc.data._encoding import Encoder
+
+
+class Foreign:
+    """Gives an estimator numbers and whole labels, and its answers the shape `[n, d]`."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, Y: Float[np.ndarray, "n d"], **options: Any) -> None:
+        self.encoder = Encoder.fit(X, options.get("sample_weight"))
+        self.estimator.fit(self._encoded(X), Y.astype(int), **options)
+        self.n_labels = Y.shape[1]
+
+    def predict(self, X: Any, loss: str) -> Float[np.ndarray, "n d"]:
+        return self._by_label(self.estimator.predict(self._encoded(X)))
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> Float[np.ndarray, "n d"]:
+        return self._by_label(self.estimator.decision_function(self._encoded(X)))
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "n d"]:
+        answer = self.estimator.predict_proba(self._encoded(X))
+        if isinstance(answer, list):
+            # One array per label, with a column for each class that the label had in training.
+            per_label = zip(answer, self.estimator.classes_, strict=True)
+            return np.column_stack([each @ (classes == 1) for each, classes in per_label])
+        if self.n_labels == 1 and shape(answer)[1] == 2:
+            return answer[:, 1:]
+        return self._by_label(answer)
+
+    def _encoded(self, X: Any) -> Matrix:
+        X = self.encoder.transform(X, owner=type(self.estimator).__name__)
+        n, m = shape(X)
+        if m == 0:
+            return np.zeros((n, 1))  # scikit-learn refuses a matrix without columns.
+        return as_csr(X) if sparse.issparse(X) else X
+
+    def _by_label(self, answer: Any) -> Float[np.ndarray, "n d"]:
+        answer = answer.toarray() if sparse.issparse(answer) else np.asarray(answer)
+        return answer.reshape(len(answer), self.n_labels)

@@ -1,0 +1,107 @@
+"""Ranks of methods, and tests of whether their differences are more than chance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy import stats
+
+from jmlcc.evaluation._metrics import is_loss
+from jmlcc.evaluation._results import Evaluation
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """How methods compare on one metric.
+
+    Attributes:
+        metric: The metric.
+        scores: Its mean over folds, with a row per data set and a column per method.
+        ranks: The rank of each score in its row: 1 is best, and ties share their mean rank.
+        average_rank: Each method's mean rank, best first.
+        p_values: For each pair of methods, the two-sided p-value after Holm's correction.
+        friedman: Friedman's p-value for "all methods are alike". It is None unless there are
+            several data sets and at least three methods.
+    """
+
+    metric: str
+    scores: pd.DataFrame
+    ranks: pd.DataFrame
+    average_rank: pd.Series
+    p_values: pd.DataFrame
+    friedman: float | None
+
+
+def rank(
+    evaluations: Mapping[str, Evaluation] | Evaluation, metric: str = "exact_match"
+) -> Ranking:
+    """Rank the methods that give a metric on every data set, and test each pair of them.
+
+    Over several data sets the test is Wilcoxon's signed-rank test on their means (Demšar 2006).
+    On one, it is the corrected resampled t-test over folds (Nadeau and Bengio 2003).
+
+    Args:
+        evaluations: The result of `evaluate` for each data set, by name, or a single result.
+        metric: The metric to rank by.
+    """
+    sets = {"data": evaluations} if isinstance(evaluations, Evaluation) else evaluations
+    means = {name: each.by_fold(metric).mean() for name, each in sets.items()}
+    scores = pd.DataFrame(means).T.dropna(axis="columns")
+    if scores.empty:
+        raise ValueError(f"No method gives {metric} on every data set. Rank by another metric.")
+    ranks = scores.rank(axis="columns", ascending=is_loss(metric))
+    methods = list(scores.columns)
+
+    pairs = list(combinations(methods, 2))
+    if len(sets) > 1:
+        raw = [_wilcoxon(_differences(scores, *pair)) for pair in pairs]
+    else:
+        [only] = sets.values()
+        overlap = sum(only.test_sizes) / sum(only.train_sizes)
+        raw = [_resampled_t(_differences(only.by_fold(metric), *pair), overlap) for pair in pairs]
+    p_values = pd.DataFrame(np.nan, index=scores.columns, columns=scores.columns)
+    for (first, second), p_value in zip(pairs, _holm(np.array(raw)), strict=True):
+        p_values.loc[first, second] = p_values.loc[second, first] = p_value
+
+    average = pd.Series(ranks.mean()).sort_values(kind="stable")
+    friedman = _friedman(ranks.to_numpy()) if len(sets) > 1 and len(methods) > 2 else None
+    return Ranking(metric, scores, ranks, average, p_values, friedman)
+
+
+def _differences(scores: pd.DataFrame, first: str, second: str) -> Float[np.ndarray, " pairs"]:
+    return np.asarray((scores[first] - scores[second]).dropna())
+
+
+def _wilcoxon(differences: Float[np.ndarray, " sets"]) -> float:
+    if not differences.any():
+        return 1.0
+    result: Any = stats.wilcoxon(differences)
+    return float(result.pvalue)
+
+
+def _friedman(ranks: Float[np.ndarray, "sets methods"]) -> float:
+    if np.ptp(ranks) == 0:
+        return 1.0
+    return float(stats.friedmanchisquare(*ranks.T).pvalue)
+
+
+def _resampled_t(differences: Float[np.ndarray, " folds"], overlap: float) -> float:
+    """Folds share training rows, so the variance of their mean gains `n_test / n_train`."""
+    k = len(differences)
+    if k < 2 or not np.isfinite(differences).all():
+        return np.nan
+    error = np.sqrt((1 / k + overlap) * differences.var(ddof=1))
+    if error == 0:
+        return float(not differences.any())
+    return float(2 * stats.t.sf(abs(differences.mean()) / error, k - 1))
+
+
+def _holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
+    """The i-th smallest of k p-values is multiplied by k - i + 1, and their order is kept."""
+    order = np.argsort(p_values)
+    scaled = p_values[order] * np.arange(len(order), 0, -1)
+    return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)]

@@ -1,0 +1,73 @@
+"""Folds that each get their share of every label."""
+
+# The base class has no annotations, so pyright infers return types that no subclass can match.
+# pyright: reportIncompatibleMethodOverride=false
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_random_state, indexable
+
+from jmlcc.data._labels import encode_labels
+
+
+class IterativeStratification(BaseCrossValidator):
+    """K folds that spread rare labels evenly, as a scikit-learn splitter.
+
+    This is the iterative stratification of Sechidis, Tsoumakas and Vlahavas (2011), with fold
+    sizes held within one row of each other. An unknown label counts as absent.
+
+    Args:
+        n_splits: The number of folds.
+        random_state: The seed for the order of rows and for ties.
+    """
+
+    def __init__(self, n_splits: int = 10, *, random_state: int | None = 0) -> None:
+        self.n_splits = n_splits
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]]:
+        """Yield the training rows and the test rows of each fold."""
+        if y is None:
+            raise ValueError("Stratified folds need the labels: call split(X, Y).")
+        indexable(X, y)
+        Y, _ = encode_labels(y)
+        check_folds(self.n_splits, len(Y))
+        folds = _assign(Y == 1, self.n_splits, check_random_state(self.random_state))
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def check_folds(n_folds: int, n: int) -> None:
+    if not 2 <= n_folds <= n:
+        raise ValueError(f"Cannot cut {n} rows into {n_folds} folds. Ask for 2 to {n}.")
+
+
+def _assign(
+    Y: Bool[np.ndarray, "n d"], n_folds: int, random: np.random.RandomState
+) -> Int[np.ndarray, " n"]:
+    """Take the label with the fewest rows left, and deal them to the folds that have fewest."""
+    n, d = Y.shape
+    folds = np.full(n, -1)
+    room = np.bincount(np.arange(n) % n_folds)
+    placed, left = np.zeros((n_folds, d), int), Y.sum(axis=0)
+    while left.any():
+        label = np.where(left > 0, left, n + 1).argmin()
+        rows = random.permutation(np.flatnonzero(Y[:, label] & (folds < 0)))
+        for row, chance in zip(rows, random.rand(len(rows), n_folds), strict=True):
+            # Of the folds with room: fewest of this label, then most room, then by chance.
+            fold = np.lexsort((chance, -room, placed[:, label], room == 0))[0]
+            folds[row] = fold
+            room[fold] -= 1
+            placed[fold] += Y[row]
+        left -= Y[rows].sum(axis=0)
+    folds[folds < 0] = random.permutation(np.repeat(np.arange(n_folds), room))
+    return folds

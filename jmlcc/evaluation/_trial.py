@@ -1,0 +1,99 @@
+"""Fitting one estimator on one fold, and asking it for all that it can give."""
+
+from dataclasses import dataclass
+from inspect import signature
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from jmlcc.data import Dataset
+from jmlcc.evaluation._folds import Fold
+from jmlcc.evaluation._foreign import Foreign
+from jmlcc.evaluation._metrics import metrics
+
+
+@dataclass(frozen=True)
+class Answers:
+    """An estimator's predictions for some rows, and how far they are approximate."""
+
+    labels: Float[np.ndarray, "n d"]
+    scores: Float[np.ndarray, "n d"] | None
+    uncertified: int
+    sampled: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    metrics: dict[str, float | None]
+    fit_seconds: float
+    predict_seconds: float
+    uncertified: int
+    sampled: bool
+
+
+def uses_graph(estimator: Any) -> bool:
+    return has_fit_parameter(estimator, "graph")
+
+
+def run_trial(estimator: Any, fold: Fold, loss: str) -> Trial:
+    estimator = clone(estimator, safe=False)
+    on_graph = uses_graph(estimator)
+    if not on_graph:
+        is_native = "loss" in signature(estimator.predict).parameters
+        fold = fold.without_graph(partly_known=is_native)
+        estimator = estimator if is_native else Foreign(estimator)
+
+    start = perf_counter()
+    fit(estimator, fold.train)
+    fitted = perf_counter()
+    context = {"graph": fold.query.graph, "known": fold.query.Y.copy()} if on_graph else {}
+    answers = ask(estimator, fold.query.X, loss, **context)
+    log_probs = _log_probs(estimator, fold, context)
+    finished = perf_counter()
+
+    scores = None if answers.scores is None else answers.scores[fold.scored]
+    values = metrics(fold.truth, answers.labels[fold.scored], scores, log_probs)
+    return Trial(values, fitted - start, finished - fitted, answers.uncertified, answers.sampled)
+
+
+def fit(estimator: Any, data: Dataset) -> None:
+    """Fit with the weights and the graph of a data set, where they apply."""
+    options: dict[str, Any] = {"graph": data.graph} if uses_graph(estimator) else {}
+    if data.sample_weight is not None:
+        options["sample_weight"] = data.sample_weight
+    estimator.fit(data.X, data.Y.copy(), **options)
+
+
+def ask(estimator: Any, X: Any, loss: str, **context: Any) -> Answers:
+    """Predict, with the richest methods that an estimator has, and running each at most once."""
+    scores, sampled, uncertified = None, False, 0
+    if hasattr(estimator, "marginals"):
+        marginals = estimator.marginals(X, **context)
+        scores, sampled = np.asarray(marginals.probabilities), not np.all(marginals.exact)
+    elif hasattr(estimator, "predict_proba"):
+        scores = np.asarray(estimator.predict_proba(X, **context))
+    elif hasattr(estimator, "decision_function"):
+        scores = np.asarray(estimator.decision_function(X, **context))
+
+    if hasattr(estimator, "mode") and loss == "subset":
+        mode = estimator.mode(X, **context)
+        labels, uncertified = mode.labels, int(np.sum(~np.asarray(mode.certified)))
+    elif hasattr(estimator, "mode") and loss == "hamming" and scores is not None:
+        labels = scores > 0.5
+    else:
+        labels = estimator.predict(X, loss=loss, **context)
+    return Answers(np.asarray(labels, float), scores, uncertified, sampled)
+
+
+def _log_probs(estimator: Any, fold: Fold, context: dict[str, Any]) -> np.ndarray | None:
+    """The only call that is shown the test labels, so it comes after every prediction."""
+    if not hasattr(estimator, "log_prob"):
+        return None
+    Y = fold.query.Y.copy()
+    Y[fold.scored] = fold.truth
+    log_probs = np.asarray(estimator.log_prob(fold.query.X, Y, **context))[fold.scored]
+    return None if np.isnan(log_probs).any() else log_probs

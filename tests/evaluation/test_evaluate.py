@@ -1,0 +1,180 @@
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_validate
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from jmlcc.data import Dataset
+from jmlcc.evaluation import IterativeStratification, evaluate
+
+random = np.random.default_rng(0)
+X = random.normal(size=(60, 3))
+Y = (X + random.normal(size=(60, 3)) > 0).astype(float)
+RING = sparse.csr_array(np.roll(np.eye(60), 1, axis=0))
+NUMBERED = Dataset(np.arange(60.0)[:, None], Y, graph=RING)
+TREE = DecisionTreeClassifier(max_depth=2, random_state=0)
+
+
+@pytest.fixture
+def calls():
+    return []
+
+
+@pytest.fixture
+def table_spy(calls):
+    """Gives every label a probability of 0.75, proves no mode, and records what it is asked."""
+
+    class TableSpy(BaseEstimator):
+        def fit(self, X, Y, sample_weight=None):
+            calls.append(("fit", X, Y, sample_weight))
+
+        def predict(self, X, loss):
+            calls.append(("predict", loss))
+            return np.ones((len(X), 3))
+
+        def mode(self, X):
+            calls.append(("mode",))
+            return SimpleNamespace(labels=np.ones((len(X), 3)), certified=np.zeros(len(X), bool))
+
+        def marginals(self, X):
+            calls.append(("marginals",))
+            return SimpleNamespace(probabilities=np.full((len(X), 3), 0.75), exact=False)
+
+        def log_prob(self, X, Y):
+            return np.nansum(np.log(0.25 + Y / 2), axis=1)
+
+    return TableSpy()
+
+
+@pytest.fixture
+def graph_spy(calls):
+    class GraphSpy(BaseEstimator):
+        def fit(self, X, Y, graph):
+            calls.append(("fit", Y, graph))
+
+        def predict(self, X, loss, graph, known):
+            calls.append(("predict", known, graph))
+            return np.nan_to_num(known)
+
+    return GraphSpy()
+
+
+@pytest.mark.parametrize("estimator", [TREE, OneVsRestClassifier(LinearSVC())], ids=["tree", "svm"])
+def test_results_agree_with_cross_validate(estimator):
+    scoring = {"exact_match": "accuracy", "micro_f1": "f1_micro", "macro_auc": "roc_auc"}
+    folds = IterativeStratification(3, random_state=4)
+    expected = cross_validate(estimator, X, Y, cv=folds, scoring=scoring)
+    results = evaluate({"theirs": estimator}, (X, Y), folds=3, seed=4).results["theirs"]
+    for metric in scoring:
+        assert results[metric] == pytest.approx(expected[f"test_{metric}"])
+    assert results["cll_loss"] == [None] * 3
+
+
+def test_a_foreign_estimator_is_given_numbers_and_known_labels():
+    frame = pd.DataFrame({"key": np.where(Y[:, 0], "C", "G"), "gap": np.nan})
+    tags = [None, *({"major"} if row else {"minor"} for row in Y[1:, 0])]
+    found = evaluate({"linear": OneVsRestClassifier(LogisticRegression())}, (frame, tags), folds=2)
+    assert found.results["linear"]["exact_match"] == [1, 1]
+
+
+@pytest.mark.parametrize("labels", [Y[:, :1], np.column_stack([Y[:, 0], np.ones(60)])])
+def test_a_single_label_or_a_constant_one_gets_the_right_probabilities(labels):
+    results = evaluate({"tree": TREE}, (Y, labels), folds=2).results["tree"]
+    assert results["macro_auc"] == results["macro_ap"] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("loss", "decisions"), [("subset", [("mode",)]), ("hamming", []), ("f1", [("predict", "f1")])]
+)
+def test_nothing_is_computed_twice(table_spy, calls, loss, decisions):
+    found = evaluate({"spy": table_spy}, (X, Y), test=(X[:7], Y[:7]), loss=loss)
+    assert calls[1:] == [("marginals",), *decisions]
+    assert found.results["spy"]["hamming_loss"] == pytest.approx([1 - Y[:7].mean()])
+
+
+def test_approximations_and_the_log_loss_are_reported(table_spy):
+    found = evaluate({"spy": table_spy}, (X, Y), folds=KFold(2))
+    assert (found.uncertified, found.sampled) == ({"spy": [30, 30]}, {"spy": [True, True]})
+    expected = [-np.log(np.where(half, 0.75, 0.25)).sum() for half in (Y[:30], Y[30:])]
+    assert json.loads(json.dumps(found.to_dict()))["results"]["spy"]["cll_loss"] == pytest.approx(
+        expected
+    )
+    summary = found.summary().loc["spy", "cll_loss"]
+    assert list(summary) == pytest.approx([np.mean(expected), np.std(expected, ddof=1)])
+
+
+def test_the_given_split_trains_on_the_leading_rows_with_their_weights(table_spy, calls):
+    data = Dataset(X, Y, sample_weight=np.arange(60.0), n_train=45)
+    assert evaluate({"spy": table_spy}, data, folds="given").test_sizes == [15]
+    assert_array_equal(calls[0][1], X[:45])
+    assert_array_equal(calls[0][3], np.arange(45))
+
+
+def test_test_columns_are_matched_by_name():
+    train = Dataset(X, Y, list("abc"), list("xyz"))
+    backwards = Dataset(X[:, ::-1], Y[:, ::-1], list("cba"), list("zyx"))
+    same, matched = (evaluate({"tree": TREE}, train, test=test) for test in (train, backwards))
+    assert matched.results == same.results
+
+
+def test_hidden_labels_neither_reach_an_estimator_nor_move_the_folds(graph_spy, calls):
+    evaluate({"spy": graph_spy}, NUMBERED, folds=3)
+    first = [call[1] for call in calls]
+    hidden = np.isnan(first[0])
+    assert hidden.all(axis=1).sum() == 20
+    assert all(call[2] is RING for call in calls)
+
+    calls.clear()
+    evaluate({"spy": graph_spy}, replace(NUMBERED, Y=np.where(hidden, 1 - Y, Y)), folds=3)
+    assert_array_equal([call[1] for call in calls[:2]], first[:2])
+    assert_array_equal(np.isnan([call[1] for call in calls]), np.isnan(first))
+
+
+def test_a_labelled_share_is_the_same_nodes_for_every_method(table_spy, graph_spy, calls):
+    found = evaluate({"table": table_spy, "graph": graph_spy}, NUMBERED, labelled=0.1)
+    fits = [call[1] for call in calls if call[0] == "fit"]
+    rows = [features.ravel() for features in fits[::2]]
+    assert_array_equal(rows, [np.flatnonzero(~np.isnan(labels[:, 0])) for labels in fits[1::2]])
+    assert sorted(np.concatenate(rows)) == list(range(60))
+    assert found.test_sizes == [54] * 10
+
+
+def test_a_graph_without_features_gives_a_foreign_estimator_the_base_rates():
+    data = Dataset(np.empty((60, 0)), Y, graph=RING)
+    assert evaluate({"tree": TREE}, data, folds=2).results["tree"]["macro_auc"] == [0.5, 0.5]
+
+
+def test_progress_is_reported_after_each_fit():
+    seen = []
+    evaluate({"a": TREE, "b": TREE}, (X, Y), folds=2, progress=lambda *step: seen.append(step))
+    assert seen == [("a", 0), ("b", 0), ("a", 1), ("b", 1)]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ((X[1:], Y), {}, "X has 59 rows, but Y has 60"),
+        ((X, Y), {"folds": 1}, "into 1 folds"),
+        ((X, Y), {"folds": "given"}, "two files"),
+        ((X, Y), {"labelled": 10}, "between 0 and 1"),
+        ((X, Y), {"loss": "zero-one"}, "zero-one"),
+    ],
+)
+def test_bad_arguments_are_refused(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate({"tree": TREE}, data, **options)
+
+
+def test_a_collective_method_needs_a_graph(graph_spy):
+    with pytest.raises(ValueError, match="spy needs a graph"):
+        evaluate({"spy": graph_spy}, (X, Y))
