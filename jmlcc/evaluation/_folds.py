@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from sklearn.model_selection import KFold
 
 from jmlcc.data import Dataset
-from jmlcc.data._wording import listed
+from jmlcc.data._dataset import in_order
 from jmlcc.evaluation._stratification import IterativeStratification, check_folds
 
 Rows = Int[np.ndarray, " rows"]
@@ -38,8 +38,8 @@ class Fold:
         """Train on one data set, and test on another, of which no label is known."""
         if len(train.edge_types) != len(test.edge_types):
             raise ValueError("The training and test data must have the same types of edge.")
-        X = _in_order(test.X, test.feature_names, train.feature_names)
-        truth = _in_order(test.Y, test.label_names, train.label_names)
+        X = in_order(test.X, test.feature_names, train.feature_names)
+        truth = in_order(test.Y, test.label_names, train.label_names)
         query = replace(test, X=X, Y=np.full_like(truth, np.nan))
         return cls(train, query, np.arange(len(truth)), truth)
 
@@ -69,16 +69,6 @@ def take(data: Dataset, rows: Rows) -> Dataset:
         data.label_names,
         sample_weight=None if data.sample_weight is None else data.sample_weight[rows],
     )
-
-
-def _in_order(columns: Any, names: list[str] | None, wanted: list[str] | None) -> Any:
-    """The test columns in the order of the training columns, where both have names."""
-    if names is None or wanted is None or names == wanted:
-        return columns
-    if odd := set(names) ^ set(wanted):
-        raise ValueError(f"Only one of the training and test data has {listed(sorted(odd))}.")
-    places = pd.Index(names).get_indexer(pd.Index(wanted))
-    return columns.iloc[:, places] if isinstance(columns, pd.DataFrame) else columns[:, places]
 
 
 def splits(

@@ -20,6 +20,11 @@ METRICS = (
 )
 
 
+def check_metric(metric: str) -> None:
+    if metric not in METRICS:
+        raise ValueError(f'There is no metric "{metric}". Choose from {", ".join(METRICS)}.')
+
+
 def is_loss(metric: str) -> bool:
     """Whether lower is better."""
     return metric.endswith("_loss")

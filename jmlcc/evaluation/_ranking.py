@@ -1,5 +1,6 @@
 """Ranks of methods, and tests of whether their differences are more than chance."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -34,6 +35,15 @@ class Ranking:
     average_rank: pd.Series
     p_values: pd.DataFrame
     friedman: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every attribute, as plain values that `json` can write. Tables go column by column."""
+        return {
+            name: json.loads(value.to_json() or "")
+            if isinstance(value, pd.DataFrame | pd.Series)
+            else value
+            for name, value in vars(self).items()
+        }
 
 
 def rank(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jmlcc.evaluation._metrics import METRICS
+from jmlcc.evaluation._metrics import METRICS, check_metric
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,8 +37,7 @@ class Evaluation:
 
     def by_fold(self, metric: str) -> pd.DataFrame:
         """One metric, with a row per fold and a column per method."""
-        if metric not in METRICS:
-            raise ValueError(f"There is no metric {metric!r}. Choose from {', '.join(METRICS)}.")
+        check_metric(metric)
         columns = {method: values[metric] for method, values in self.results.items()}
         return pd.DataFrame(columns, dtype=float)
 
