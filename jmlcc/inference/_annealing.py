@@ -58,7 +58,10 @@ def _annealed(batch: Batch, key: PRNGKeyArray, steps: int) -> Mode:
             accept, record = proposed - score > threshold, proposed > best_score
             current = jnp.where(accept[:, None], proposal, current)
             best = jnp.where(record[:, None], proposal, best)
-            score, best_score = jnp.where(accept, proposed, score), jnp.maximum(proposed, best_score)
+            score, best_score = (
+                jnp.where(accept, proposed, score),
+                jnp.maximum(proposed, best_score),
+            )
             return (current, score, best, best_score), None
 
         start = jax.vmap(clamp, (0, None))(mixture.map_experts(own_mode, joint.codes), known)

@@ -44,10 +44,7 @@ def decide(
     Hamming loss: a label is on where its probability exceeds `fp / (fp + fn)`.
     """
     require_probabilities(model)
-    if loss not in ("subset", "hamming", "f1"):
-        raise ValueError(f'loss is "subset", "hamming" or "f1", not {loss!r}.')
-    if costs is not None and loss != "hamming":
-        raise ValueError('Costs weigh the Hamming loss, so they need loss="hamming".')
+    check_loss(loss, costs)
     options = {"mesh": mesh, "memory_budget": memory_budget}
     if loss == "subset":
         best = mode(model, X, known=known, **options)
@@ -58,6 +55,13 @@ def decide(
     false_positive, false_negative = (jnp.atleast_2d(jnp.asarray(cost)) for cost in costs or (1, 1))
     on = found.probabilities * false_negative > (1 - found.probabilities) * false_positive
     return Decision(on.astype(int), found.exact)
+
+
+def check_loss(loss: str, costs: Any) -> None:
+    if loss not in ("subset", "hamming", "f1"):
+        raise ValueError(f'loss is "subset", "hamming" or "f1", not {loss!r}.')
+    if costs is not None and loss != "hamming":
+        raise ValueError('Costs weigh the Hamming loss, so they need loss="hamming".')
 
 
 def _best_for_f1(batch: Batch, key: PRNGKeyArray | None, n_samples: int | None) -> Decision:

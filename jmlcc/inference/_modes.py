@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from ..models._mixture import Model, require_probabilities
+from ..models._mixture import Expert, Model, require_probabilities
 from ..solvers._blocks import MEMORY_BUDGET
 from ._beam import beam_search, decode_greedily
 from ._enumeration import MAX_ENUMERATED, enumerate_log_probs, label_sets_numbered
@@ -82,7 +82,19 @@ def greedy(
 
     This is CC and ECC. Votes are weighted by the gate, and a tie is a yes.
     """
-    return infer(_votes, model, X, known, mesh=mesh, memory_budget=memory_budget)
+    votes = infer(
+        _mean_of_greedy, model, X, known, margins=False, mesh=mesh, memory_budget=memory_budget
+    )
+    return (votes > 0.5 - 1e-5).astype(int)
+
+
+def greedy_margins(
+    model: Model, X: Any, *, known: Any, mesh: Mesh | None, memory_budget: int
+) -> Float[Array, "n d"]:
+    """The scores from which `greedy` decided, averaged over the experts."""
+    return infer(
+        _mean_of_greedy, model, X, known, margins=True, mesh=mesh, memory_budget=memory_budget
+    )
 
 
 def _modes(batch: Batch, max_width: int | None) -> Mode:
@@ -131,13 +143,12 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
     return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(better, new, old), second, first)
 
 
-def _votes(batch: Batch) -> Int[Array, "n d"]:
+def _mean_of_greedy(batch: Batch, margins: bool) -> Float[Array, "n d"]:
     def at_row(joint: Joint, known: Array | None, _: Array) -> Array:
-        votes = joint.mixture.map_experts(
-            lambda expert, code: decode_greedily(expert, code, known), joint.codes
-        )
-        return (jnp.exp(joint.log_weights) @ votes > 0.5 - 1e-5).astype(int)
+        def answer(expert: Expert, code: Array) -> Array:
+            y = decode_greedily(expert, code, known)
+            return expert.logits(code, y) if margins else y
+
+        return jnp.exp(joint.log_weights) @ joint.mixture.map_experts(answer, joint.codes)
 
     return batch.map(at_row, 4 * len(batch.mixture.active) * batch.mixture.n_labels)
-
-

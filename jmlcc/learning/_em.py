@@ -19,6 +19,7 @@ from ..solvers._compile import compiled
 from ._modules import improve, mixture_cost, weight_cost
 from ._regressions import family_of, regress
 from ._rows import Penalty, Rows, penalties, rows_of
+from ._stopping import Best, best_round, while_loop
 
 M_STEPS = 3
 """An M-step need only improve, and three steps of the solver gain nearly all that there is."""
@@ -76,7 +77,7 @@ def fit_em(
     label_penalty: ArrayLike | None = None,
     gate_penalty: ArrayLike | None = None,
     max_steps: int = 20,
-    tolerance: ArrayLike = 1e-5,
+    tolerance: ArrayLike = 1e-6,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> tuple[Mixture, EMInfo]:
@@ -98,29 +99,43 @@ def run_em(
     mixture: Mixture, rows: Rows, penalty: Penalty, tolerance: Array, max_steps: int
 ) -> tuple[Mixture, EMInfo]:
     """`fit_em` on prepared rows."""
-    arrays, static = eqx.partition(with_learnable_gate(mixture, rows.X.shape[1]), eqx.is_array)
 
     def assess(mixture: Mixture) -> tuple[Array, Array]:
         shares, log_probs = e_step(mixture, rows)
         return shares, rows.weight @ log_probs - mixture_cost(mixture, penalty)
 
     def step(state: tuple) -> tuple:
-        arrays, shares, info = state
-        mixture = m_step(eqx.combine(arrays, static), rows, shares, penalty)
+        mixture, shares, info = state
+        mixture = m_step(mixture, rows, shares, penalty)
         shares, value = assess(mixture)
         objective = jnp.where(jnp.arange(max_steps + 1) > info.steps, value, info.objective)
-        converged = value - info.objective[-1] <= tolerance * jnp.abs(value)
-        info = EMInfo(objective, converged, info.steps + 1)
-        return eqx.filter(mixture, eqx.is_array), shares, info
+        converged = jnp.abs(value - info.objective[-1]) < tolerance * jnp.abs(value)
+        return mixture, shares, EMInfo(objective, converged, info.steps + 1)
 
-    shares, value = assess(eqx.combine(arrays, static))
-    info = EMInfo(jnp.full(max_steps + 1, value), jnp.array(False), jnp.array(0))
-    arrays, _, info = jax.lax.while_loop(
+    mixture = with_learnable_gate(mixture, rows.X.shape[1])
+    shares, value = assess(mixture)
+    info = EMInfo(jnp.full(max_steps + 1, value), jnp.array(False), jnp.zeros((), int))
+    mixture, _, info = while_loop(
         lambda state: ~state[2].converged & (state[2].steps < max_steps),
         step,
-        (arrays, shares, info),
+        (mixture, shares, info),
     )
-    return eqx.combine(arrays, static), info
+    return mixture, info
+
+
+@compiled
+def refine_by_em(
+    mixture: Mixture, rows: Rows, judged: Float[Array, " n"], penalty: Penalty, steps: Array
+) -> Best:
+    """EM on `rows`, kept at the step with the best log-likelihood under the weights `judged`."""
+
+    def advance(mixture: Mixture, shares: Array) -> tuple[Mixture, Array, Array]:
+        mixture = m_step(mixture, rows, shares, penalty)
+        shares, log_probs = e_step(mixture, rows)
+        return mixture, shares, judged @ log_probs
+
+    shares, log_probs = e_step(mixture, rows)
+    return best_round(advance, mixture, shares, judged @ log_probs, steps, patience=5)
 
 
 def with_learnable_gate(mixture: Mixture, m: int) -> Mixture:
@@ -142,13 +157,13 @@ def m_step(mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: P
     """Improve each expert on its share of the rows, and the gate as a predictor of the shares."""
     return dataclasses.replace(
         mixture,
-        experts=improve_experts(mixture, rows, shares, penalty, M_STEPS),
+        experts=_improve_experts(mixture, rows, shares, penalty),
         gate=_improve_gate(mixture, rows, shares, penalty),
     )
 
 
-def improve_experts(
-    mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty, steps: int | Array
+def _improve_experts(
+    mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
 ) -> Expert:
     """Lower each active expert's penalised loss under its shares of the rows."""
     structures, start = mixture.experts.structure, mixture.experts.conditional
@@ -162,7 +177,7 @@ def improve_experts(
             start=start,
             active=mixture.active,
             tolerance=1e-5,
-            max_steps=steps,
+            max_steps=M_STEPS,
         )
         return Expert(structures, fitted)
 
@@ -171,7 +186,7 @@ def improve_experts(
             log_likelihoods = rows.log_likelihoods(Expert(expert.structure, conditional))
             return weight_cost(conditional, penalty) - (share * rows.weight) @ log_likelihoods
 
-        return eqx.filter(improve(cost, expert.conditional, 4 * steps), eqx.is_array)
+        return eqx.filter(improve(cost, expert.conditional, 4 * M_STEPS), eqx.is_array)
 
     fitted = eqx.combine(mixture.map_experts(improve_one, shares), start)
     return Expert(structures, fitted)

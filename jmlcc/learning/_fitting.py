@@ -115,7 +115,7 @@ def draw_chains(
     orders = jnp.argsort(jax.random.uniform(order_key, (count, d)))
     if subsample is None:
         return jax.vmap(chain)(orders), jnp.ones((count, n))
-    kept = jax.random.uniform(sample_key, (n, count)).T < subsample
+    kept = subsample > jax.random.uniform(sample_key, (n, count)).T
     return jax.vmap(chain)(orders), kept.astype(float) / subsample
 
 

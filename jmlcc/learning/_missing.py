@@ -46,7 +46,9 @@ def stochastic_em(
 
     def iterate(step: Array, state: tuple) -> tuple:
         conditional, mean, _ = state
-        drawn = redraw_unknown(with_conditional(conditional), rows, key=jax.random.fold_in(key, step))
+        drawn = redraw_unknown(
+            with_conditional(conditional), rows, key=jax.random.fold_in(key, step)
+        )
         conditional, _ = regress(
             family_of(conditional),
             mixture.experts.structure,

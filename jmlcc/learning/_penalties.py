@@ -49,7 +49,9 @@ def select_penalty(
     """
     rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
     given = [jnp.nan if value is None else value for value in (penalty, label_penalty)]
-    return search_penalties(family_named(conditional), structure, rows, jnp.array(given, float), key)
+    return search_penalties(
+        family_named(conditional), structure, rows, jnp.array(given, float), key
+    )
 
 
 @compiled
@@ -92,13 +94,18 @@ def search_penalties(
     return Selection(values[0], values[1], loss / (held_out @ rows.weight).sum())
 
 
+def total_variance(rows: Rows) -> Float[Array, ""]:
+    """The sum of the features' variances, or 1 if they have none."""
+    share, matrix = rows.weight / rows.weight.sum(), rows.design.matrix
+    variance = (share @ matrix**2 - (share @ matrix) ** 2).sum()
+    return jnp.where(variance > 0, variance, 1)
+
+
+@compiled
 def first_guess(rows: Rows) -> Float[Array, " 2"]:
     """Penalties of the right order: a third of the features' total variance, and ½ on labels."""
-    share = rows.weight / rows.weight.sum()
-    matrix = rows.design.matrix
-    variance = (share @ matrix**2 - (share @ matrix) ** 2).sum()
-    row = jnp.minimum(share @ rows.weight, 1)
-    return row * jnp.stack([jnp.where(variance > 0, variance / 3, 1), 0.5])
+    row = jnp.minimum(rows.weight @ rows.weight / rows.weight.sum(), 1)
+    return jnp.nan_to_num(row, nan=1) * jnp.stack([total_variance(rows) / 3, 0.5])
 
 
 def _walk(

@@ -78,7 +78,8 @@ def regress(
             None if held_out is None else weights * held_out[slot],
         )
 
-    # Labels of like frequency take a like number of steps, so they share blocks. Idle slots go last.
+    # Labels of like frequency take a like number of steps, so they share blocks.
+    # Idle slots go last.
     items = jnp.indices(shape).reshape(len(shape), -1).T
     urgency = (rows.weight @ rows.Y)[items[:, 1]]
     if active is not None:

@@ -52,6 +52,14 @@ class Rows(eqx.Module):
         """The same rows under other weights: a fold, a bootstrap sample, an expert's share."""
         return dataclasses.replace(self, weight=weight)
 
+    def take(self, picked: Int[Array, " b"]) -> "Rows":
+        """Some of the rows, if they are dense."""
+        return eqx.tree_at(
+            lambda rows: (rows.X, rows.Y, rows.observed, rows.weight, rows.design.matrix),
+            self,
+            replace_fn=lambda values: values[picked],
+        )
+
     def completed(self) -> "Rows":
         """The same rows with every guess taken for the truth."""
         return dataclasses.replace(self, observed=jnp.ones_like(self.observed))
@@ -62,14 +70,8 @@ class Rows(eqx.Module):
 
     def log_likelihoods(self, expert: Expert) -> Float[Array, " n"]:
         """Each row's `Σ_i ln P(y_i | x, y_parents(i))` over its observed labels."""
-        return observed_log_likelihoods(expert, self.X, self.Y, self.observed)
-
-
-def observed_log_likelihoods(
-    expert: Expert, X: Matrix, Y: Float[Array, "n d"], observed: Bool[Array, "n d"]
-) -> Float[Array, " n"]:
-    factors = jax.vmap(expert.log_factors)(expert.conditional.encode(X), Y)
-    return jnp.where(observed, factors, 0).sum(1)
+        factors = jax.vmap(expert.log_factors)(expert.conditional.encode(self.X), self.Y)
+        return jnp.where(self.observed, factors, 0).sum(1)
 
 
 def rows_of(
@@ -80,6 +82,7 @@ def rows_of(
     features: tuple[FeatureMap, ...] = (),
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
+    rotate: bool = True,
 ) -> Rows:
     """Check shapes and prepare the rows. NaN in `Y` is unknown, and guessed by the label's rate."""
     n = np.shape(X)[0]
@@ -92,7 +95,7 @@ def rows_of(
     X, Y, weight = place(mesh, X, Y, weight)
     if features:
         X = _transform(features, X)
-    Y, observed, design = _prepare(X, Y, weight)
+    Y, observed, design = _prepare(X, Y, weight, rotate)
     return Rows(X, Y, observed, weight, design, memory_budget)
 
 
@@ -104,10 +107,11 @@ def _transform(features: tuple[FeatureMap, ...], X: Matrix) -> Matrix:
 
 
 @compiled
-def _prepare(X: Matrix, Y: Array, weight: Array) -> tuple[Array, Array, Design]:
+def _prepare(X: Matrix, Y: Array, weight: Array, rotate: bool) -> tuple[Array, Array, Design]:
     observed = ~jnp.isnan(Y)
     rate = weight @ jnp.nan_to_num(Y) / jnp.maximum(weight @ observed.astype(Y.dtype), 1e-30)
-    return jnp.where(observed, Y, rate[None]), observed, design_of(X, weight)
+    design = design_of(X, weight) if rotate else Design(X, jnp.zeros(X.shape[1]), None)
+    return jnp.where(observed, Y, rate[None]), observed, design
 
 
 def deal_folds(n: int, folds: int, *, key: PRNGKeyArray) -> Int[Array, " n"]:

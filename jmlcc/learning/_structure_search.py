@@ -45,7 +45,9 @@ def learn_tree(
     to a guess from the features' variance.
     """
     rows = rows_of(X, Y, sample_weight)
-    return search_tree(family_named(conditional), rows, _or_guess(rows, penalty, label_penalty), key)
+    return search_tree(
+        family_named(conditional), rows, _or_guess(rows, penalty, label_penalty), key
+    )
 
 
 def learn_chain(
@@ -63,7 +65,7 @@ def learn_chain(
     of the others, so the whole search costs `O(n·d²)` whatever the number of features.
     """
     rows = rows_of(X, Y, sample_weight)
-    return search_chain(LOGISTIC, rows, _or_guess(rows, penalty, label_penalty), key)
+    return search_chain(rows, _or_guess(rows, penalty, label_penalty), key)
 
 
 def parent_gains(
@@ -164,8 +166,8 @@ def search_tree(family: Family, rows: Rows, penalty: Penalty, key: PRNGKeyArray)
 
 
 @compiled
-def search_chain(_: Family, rows: Rows, penalty: Penalty, key: PRNGKeyArray) -> Structure:
-    """`learn_chain` on prepared rows. It scores by logistic loss, whatever the family."""
+def search_chain(rows: Rows, penalty: Penalty, key: PRNGKeyArray) -> Structure:
+    """`learn_chain` on prepared rows."""
     n, d = rows.Y.shape
     _, logits = _independent_fits(rows, inner_folds(rows, key=key), penalty)
     targets, weights = rows.Y.T, jnp.where(rows.observed.T, rows.weight[None], 0)

@@ -47,7 +47,7 @@ def chain(order: ArrayLike) -> Structure:
     """Each label has all the labels before it in `order` as parents."""
     order = jnp.asarray(order)
     if order.ndim != 1 or (
-        _is_concrete(order) and sorted(order.tolist()) != list(range(len(order)))
+        is_concrete(order) and sorted(order.tolist()) != list(range(len(order)))
     ):
         raise ValueError(f"An order lists each label from 0 up exactly once, unlike {order}.")
     rank = jnp.argsort(order)
@@ -58,7 +58,7 @@ def tree(parent: ArrayLike) -> Structure:
     """Label `i` has the one parent `parent[i]`, or none where that is −1."""
     parent = jnp.asarray(parent)
     if parent.ndim != 1 or (
-        _is_concrete(parent) and not set(parent.tolist()) <= set(range(-1, len(parent)))
+        is_concrete(parent) and not set(parent.tolist()) <= set(range(-1, len(parent)))
     ):
         raise ValueError(f"Each label's parent is another label or -1, unlike in {parent}.")
     return from_parents(parent.astype(int)[:, None] == jnp.arange(len(parent))[None], max_parents=1)
@@ -73,7 +73,7 @@ def from_parents(mask: ArrayLike, *, max_parents: int | None = None) -> Structur
     if parents.ndim != 2 or parents.shape[0] != parents.shape[1]:
         raise ValueError(f"A parent mask is square, labels by labels, not {parents.shape}.")
     order, placed = _sort_topologically(parents)
-    if _is_concrete(placed):
+    if is_concrete(placed):
         if not placed.all():
             cycle = " -> ".join(map(str, _find_cycle(np.asarray(parents), np.asarray(placed))))
             raise ValueError(f"The labels {cycle} form a cycle. Remove one of those edges.")
@@ -82,7 +82,7 @@ def from_parents(mask: ArrayLike, *, max_parents: int | None = None) -> Structur
     return Structure(parents, order, max_parents)
 
 
-def _is_concrete(values: Array) -> bool:
+def is_concrete(values: Array) -> bool:
     return not isinstance(values, jax.core.Tracer)  # pyright: ignore[reportAttributeAccessIssue]
 
 

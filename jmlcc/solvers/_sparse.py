@@ -146,3 +146,25 @@ def append_columns(X: Matrix, *columns: Float[Array, "n _"]) -> Matrix:
     if isinstance(X, SparseMatrix):
         return SparseMatrix(X.rows, X.transposed, jnp.concatenate([X.dense, *columns], axis=1))
     return jnp.concatenate([X, *columns], axis=1)
+
+
+def scale_columns(X: Matrix, factors: Float[Array, " m"]) -> Matrix:
+    """`X · diag(factors)` for either kind of matrix."""
+    if not isinstance(X, SparseMatrix):
+        return X * factors[None]
+    return eqx.tree_at(
+        lambda X: (X.rows.values, X.transposed.values, X.dense),
+        X,
+        (
+            X.rows.values * factors[X.rows.columns],
+            X.transposed.values * factors[X.transposed.row][:, None],
+            X.dense * factors[None, X.transposed.n_rows :],
+        ),
+    )
+
+
+def take_rows(X: Matrix, picked: Int[Array, " b"]) -> Float[Array, "b m"]:
+    """Some rows of either kind of matrix, as a dense array."""
+    if not isinstance(X, SparseMatrix):
+        return X[picked]
+    return map_blocks(lambda block: jax.nn.one_hot(block, X.shape[0]) @ X, picked, CACHED_COLUMNS)

@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import jax
+
+# The suite is nearly all compilation, of problems far too small to repay optimising.
+jax.config.update("jax_disable_most_optimizations", True)
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+if SHARED.is_dir():
+    os.environ.setdefault("JMLCC_DATA", str(SHARED))
