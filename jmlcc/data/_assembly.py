@@ -5,14 +5,14 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import sparse
 
-from jmlcc.data._cells import decimal_mark, feature_numbers, label_matrix, tag_sets
-from jmlcc.data._dataset import Dataset, Features, Matrix, as_csr
-from jmlcc.data._encoding import LARGEST
-from jmlcc.data._files import check_size
-from jmlcc.data._labels import tag_matrix
-from jmlcc.data._layout import Layout
-from jmlcc.data._table import Table
-from jmlcc.data._wording import quoted
+from ._cells import decimal_mark, feature_numbers, label_matrix, tag_sets
+from ._dataset import Dataset, Features, Matrix, as_csr
+from ._encoding import LARGEST
+from ._files import check_size
+from ._labels import tag_matrix
+from ._layout import Layout
+from ._table import Table
+from ._wording import quoted
 
 
 def assemble(table: Table, layout: Layout) -> Dataset:

@@ -8,11 +8,11 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float
 
-from jmlcc.data._encoding import LARGEST
-from jmlcc.data._labels import first_invalid
-from jmlcc.data._table import TEXT, Table
-from jmlcc.data._vocabularies import spelling
-from jmlcc.data._wording import quoted
+from ._encoding import LARGEST
+from ._labels import first_invalid
+from ._table import TEXT, Table
+from ._vocabularies import spelling
+from ._wording import quoted
 
 _MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 _WORDS = {

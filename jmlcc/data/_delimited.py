@@ -8,9 +8,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from jmlcc.data._files import text_lines
-from jmlcc.data._grid import SAMPLE_SIZE, Record, names_columns, tabulate
-from jmlcc.data._table import Table
+from ._files import text_lines
+from ._grid import SAMPLE_SIZE, Record, names_columns, tabulate
+from ._table import Table
 
 
 def read_delimited(path: Path) -> Table:

@@ -8,14 +8,14 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from jmlcc.data._adjacency import adjacency
-from jmlcc.data._cells import decimal_mark, numbers
-from jmlcc.data._delimited import split_lines
-from jmlcc.data._files import text_lines
-from jmlcc.data._grid import INDEX
-from jmlcc.data._table import Table
-from jmlcc.data._vocabularies import spelling
-from jmlcc.data._wording import quoted
+from ._adjacency import adjacency
+from ._cells import decimal_mark, numbers
+from ._delimited import split_lines
+from ._files import text_lines
+from ._grid import INDEX
+from ._table import Table
+from ._vocabularies import spelling
+from ._wording import quoted
 
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jmlcc.data._table import Table, text_columns
-from jmlcc.data._wording import counted
+from ._table import Table, text_columns
+from ._wording import counted
 
 Record = tuple[int, list[str]]
 """A line number, and the cells on that line."""

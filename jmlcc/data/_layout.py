@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
-from jmlcc.data._cells import holds_categories, tag_sets
-from jmlcc.data._grid import INDEX
-from jmlcc.data._labels import sorted_tags
-from jmlcc.data._table import Table
-from jmlcc.data._wording import counted, listed
+from ._cells import holds_categories, tag_sets
+from ._grid import INDEX
+from ._labels import sorted_tags
+from ._table import Table
+from ._wording import counted, listed
 
 Columns: TypeAlias = str | Sequence[str] | None
 EmptyTags: TypeAlias = Literal["empty", "unknown"]
@@ -44,6 +44,7 @@ def choose_layout(
     categorical: Columns = None,
     text: Columns = None,
     empty_tags: EmptyTags = "empty",
+    need_labels: bool = True,
 ) -> Layout:
     if labels is not None and tags is not None:
         raise ValueError("Give either --labels or --tags, not both.")
@@ -56,7 +57,9 @@ def choose_layout(
         label_names = _label_columns(table, labels, candidates)
         aside.update(label_names)
     else:
-        label_names = _tag_names(table, tags)
+        label_names = _tag_names(table, tags) if need_labels else []
+    if need_labels and not label_names:
+        raise _no_labels(table)
 
     features = [name for name in candidates if name not in aside]
     asked = set(_select(table, categorical))
@@ -99,14 +102,17 @@ def _label_columns(table: Table, labels: Columns | int, candidates: list[str]) -
             f"Cannot take {counted(abs(labels), 'label')} from {table.path}, which has "
             f"{counted(len(candidates), 'column')} to choose from."
         )
-    if not names:
-        for_arff = ", or use a Mulan XML file beside it or MEKA's -C n in its @relation line"
-        raise ValueError(
-            f"{table.path} does not say which columns are labels. Give --labels (names, a "
-            "pattern, or a count, negative from the end) or --tags COLUMN"
-            f"{for_arff * ('.arff' in table.path.name.lower())}. It has {listed(table.names)}."
-        )
     return names
+
+
+def _no_labels(table: Table) -> ValueError:
+    ways = "--labels (names, a pattern, or a count, negative from the end) or --tags COLUMN"
+    if ".arff" in table.path.name.lower():
+        ways += ", or use a Mulan XML file beside it or MEKA's -C n in its @relation line"
+    return ValueError(
+        f"{table.path} does not say which columns are labels. Give {ways}. "
+        f"Its columns are {listed(table.names)}."
+    )
 
 
 def _tag_names(table: Table, column: str) -> list[str]:

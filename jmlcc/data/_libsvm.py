@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from jmlcc.data._files import MAX_COLUMNS, check_size, text_lines
-from jmlcc.data._table import Table
-from jmlcc.data._wording import counted, quoted
+from ._files import MAX_COLUMNS, check_size, text_lines
+from ._table import Table
+from ._wording import counted, quoted
 
 _HEADER = re.compile(r"\s*(\d+)\s+(\d+)\s+(\d+)\s*")
 _ROW = re.compile(r"\s*(\d+(\s*,\s*\d+)*)?(\s*(?<!\S)\d+:[^\s:]+)+\s*")
@@ -51,8 +51,7 @@ def read_libsvm(path: Path) -> Table:
         if not lines and not claimed and (header := _HEADER.fullmatch(content)):
             claimed = tuple(map(int, header.groups()))
             check_size(path, *claimed)
-        # A row with no labels and no features is written as a space; an empty line is no row.
-        elif content.strip() or (text.isspace() and text.startswith(" ")):
+        elif content.strip() or _is_empty_row(text, claimed[0] - len(lines) if claimed else 0):
             row_labels, row_features = _row(f"{path}, line {line}", content, claimed)
             labels.add_row(row_labels)
             features.add_row(row_features)
@@ -77,6 +76,11 @@ def read_libsvm(path: Path) -> Table:
         named=False,
         omits_zeros=True,
     )
+
+
+def _is_empty_row(text: str, n_owed: int) -> bool:
+    """A row of nothing is written as one space. More count only while a header promises rows."""
+    return text.strip("\n") == " " or (n_owed > 0 and text.isspace() and text.startswith(" "))
 
 
 def _row(

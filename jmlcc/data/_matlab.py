@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from jmlcc.data._adjacency import adjacency
-from jmlcc.data._files import check_size
-from jmlcc.data._table import Table
-from jmlcc.data._wording import listed
+from ._adjacency import adjacency
+from ._files import check_size
+from ._table import Table
+from ._wording import listed
 
 _FEATURES = ("x", "data", "features")
 _LABELS = ("y", "target", "targets", "labels", "group")

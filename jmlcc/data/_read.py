@@ -8,17 +8,17 @@ from typing import TypeAlias
 
 from scipy import sparse
 
-from jmlcc.data._arff import read_arff
-from jmlcc.data._assembly import assemble, check_nodes
-from jmlcc.data._dataset import Dataset
-from jmlcc.data._delimited import read_delimited
-from jmlcc.data._edges import read_edges
-from jmlcc.data._files import uncompressed
-from jmlcc.data._layout import Columns, EmptyTags, Layout, choose_layout
-from jmlcc.data._libsvm import looks_like_libsvm, read_libsvm
-from jmlcc.data._matlab import read_matlab
-from jmlcc.data._sheets import read_parquet, read_spreadsheet
-from jmlcc.data._table import Table
+from ._arff import read_arff
+from ._assembly import assemble, check_nodes
+from ._dataset import Dataset
+from ._delimited import read_delimited
+from ._edges import read_edges
+from ._files import uncompressed
+from ._layout import Columns, EmptyTags, Layout, choose_layout
+from ._libsvm import looks_like_libsvm, read_libsvm
+from ._matlab import read_matlab
+from ._sheets import read_parquet, read_spreadsheet
+from ._table import Table
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -50,7 +50,7 @@ def read(
 
     Wherever columns are named, a pattern such as `"mood_*"` stands for all that match it.
 
-    Args:
+    Parameters:
         path: The file. Text formats may be compressed as `.gz`, `.bz2` or `.xz`.
         labels: The label columns, or how many there are: the first few, or the last few if
             negative. ARFF, LIBSVM and MATLAB files usually say so themselves.

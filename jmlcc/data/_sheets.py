@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jmlcc.data._grid import tabulate
-from jmlcc.data._table import TEXT, Table
-from jmlcc.data._vocabularies import spelling
-from jmlcc.data._wording import listed
+from ._grid import tabulate
+from ._table import TEXT, Table
+from ._vocabularies import spelling
+from ._wording import listed
 
 
 def read_spreadsheet(path: Path) -> Table:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jmlcc.data import Dataset, load
-from jmlcc.data._dataset import as_csr
-from jmlcc.data._labels import LabelFormat, encode_labels
-from jmlcc.evaluation._folds import Fold, splits
-from jmlcc.evaluation._metrics import METRICS
-from jmlcc.evaluation._results import Evaluation
-from jmlcc.evaluation._trial import Trial, run_trial, uses_graph
+from ..data import Dataset, load
+from ..data._dataset import as_csr
+from ..data._labels import LabelFormat, encode_labels
+from ._folds import Fold, splits
+from ._metrics import METRICS
+from ._results import Evaluation
+from ._trial import Trial, run_trial, uses_graph
 
 
 def evaluate(
@@ -34,7 +34,7 @@ def evaluate(
     `fit` takes a `graph` sees all of it with the test labels hidden, and any other sees the
     labelled rows alone.
 
-    Args:
+    Parameters:
         estimators: Estimators by name. Each fold fits a fresh copy.
         data: A `Dataset`, the name of one, or a pair `(X, Y)`.
         folds: A number of folds, a scikit-learn splitter, or `"given"` for the published split

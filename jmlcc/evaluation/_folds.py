@@ -10,9 +10,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 from sklearn.model_selection import KFold
 
-from jmlcc.data import Dataset
-from jmlcc.data._dataset import in_order
-from jmlcc.evaluation._stratification import IterativeStratification, check_folds
+from ..data import Dataset
+from ..data._dataset import in_order
+from ._stratification import IterativeStratification, check_folds
 
 Rows = Int[np.ndarray, " rows"]
 

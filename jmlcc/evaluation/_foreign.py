@@ -7,8 +7,8 @@ from jaxtyping import Float
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from jmlcc.data._dataset import Matrix, as_csr, shape
-from jmlcc.data._encoding import Encoder
+from ..data._dataset import Matrix, as_csr, shape
+from ..data._encoding import Encoder
 
 
 class Foreign:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.stats import rankdata
 
-from jmlcc.data._labels import encode_labels
+from ..data._labels import encode_labels
 
 METRICS = (
     "exact_match",
@@ -39,7 +39,7 @@ def metrics(
     label, as in scikit-learn. Macro-AP leaves out a label with no positive row, and macro-AUC
     one that lacks either class.
 
-    Args:
+    Parameters:
         Y: The true labels, `[n, d]`, with NaN for unknown.
         predictions: The predicted labels, in any form that `Y` may take.
         scores: Probabilities or decision values, `[n, d]`, for `macro_ap` and `macro_auc`.

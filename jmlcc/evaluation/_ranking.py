@@ -11,8 +11,8 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import stats
 
-from jmlcc.evaluation._metrics import is_loss
-from jmlcc.evaluation._results import Evaluation
+from ._metrics import is_loss
+from ._results import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def rank(
     Over several data sets the test is Wilcoxon's signed-rank test on their means (Demšar 2006).
     On one, it is the corrected resampled t-test over folds (Nadeau and Bengio 2003).
 
-    Args:
+    Parameters:
         evaluations: The result of `evaluate` for each data set, by name, or a single result.
         metric: The metric to rank by.
     """

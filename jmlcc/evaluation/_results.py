@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jmlcc.evaluation._metrics import METRICS, check_metric
+from ._metrics import METRICS, check_metric
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state, indexable
 
-from jmlcc.data._labels import encode_labels
+from ..data._labels import encode_labels
 
 
 class IterativeStratification(BaseCrossValidator):
@@ -20,7 +20,7 @@ class IterativeStratification(BaseCrossValidator):
     This is the iterative stratification of Sechidis, Tsoumakas and Vlahavas (2011), with fold
     sizes held within one row of each other. An unknown label counts as absent.
 
-    Args:
+    Parameters:
         n_splits: The number of folds.
         random_state: The seed for the order of rows and for ties.
     """

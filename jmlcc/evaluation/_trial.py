@@ -10,10 +10,10 @@ from jaxtyping import Float
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from jmlcc.data import Dataset
-from jmlcc.evaluation._folds import Fold
-from jmlcc.evaluation._foreign import Foreign
-from jmlcc.evaluation._metrics import metrics
+from ..data import Dataset
+from ._folds import Fold
+from ._foreign import Foreign
+from ._metrics import metrics
 
 
 @dataclass(frozen=True)

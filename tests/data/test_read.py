@@ -100,6 +100,12 @@ def test_a_table_without_a_header_keeps_its_first_row(tmp_path, separator):
     assert data.label_names is None
 
 
+@pytest.mark.parametrize("name", ["extreme.txt", "libsvm.svm"])
+def test_stray_spaces_add_no_libsvm_row(inputs, write, name):
+    text = (inputs / name).read_text().replace("\n", " \n") + "\n   \n"
+    assert_is_the_songs(read(write(name, text)))
+
+
 def test_a_first_row_with_gaps_is_no_title(write):
     assert len(read(write("gaps.csv", "7,,,\n1,2,0,1\n"), labels=-2).Y) == 2
 

@@ -1,0 +1,5 @@
+"""`python -m jmlcc` is the `jmlcc` command."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""The commands and their flags. Each imports its work when it runs, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ._methods import METHODS
+from ._options import Data, Loss, LossOption, Reading, Training, with_flag_groups
+
+app = Typer(
+    help="Probabilistic multi-label classification, on tables and on graphs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_METHOD_NAMES = ", ".join(METHODS)
+
+
+@app.command()
+@with_flag_groups
+def evaluate(
+    data: Annotated[
+        list[str],
+        Argument(metavar="DATA", help="Files, or names of data sets such as yeast."),
+    ],
+    *,
+    methods: Annotated[
+        list[str] | None, Option(metavar="NAMES", help=f"Any of {_METHOD_NAMES}.")
+    ] = None,
+    folds: Annotated[
+        int, Option(min=1, metavar="N", help="The number of folds, or of --labelled draws.")
+    ] = 10,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Train on DATA and test on this file.")
+    ] = None,
+    given_split: Annotated[
+        bool, Option("--given-split", help="Use the published split of a named set.")
+    ] = False,
+    labelled: Annotated[
+        float | None, Option(metavar="SHARE", help="Train on this share of rows, such as 0.1.")
+    ] = None,
+    loss: LossOption = Loss.subset,
+    training: Training,
+    rank_by: Annotated[
+        str, Option(metavar="METRIC", help="The metric that ranks methods over several DATA.")
+    ] = "exact_match",
+    json: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write every fold's figures here.")
+    ] = None,
+    reading: Reading,
+) -> None:
+    """Compare methods by cross-validation, and rank them if there are several data sets."""
+    from ._evaluate import Plan, compare
+
+    plan = Plan("given" if given_split else folds, test, labelled, loss, rank_by)
+    compare(data, methods or [], plan, training, reading, json)
+
+
+@app.command()
+@with_flag_groups
+def fit(
+    data: Data,
+    *,
+    out: Annotated[Path, Option(metavar="MODEL", help="Where to save the model.")],
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help=f"One of {_METHOD_NAMES}. By default m-cc, or collective on a graph.",
+        ),
+    ] = None,
+    training: Training,
+    reading: Reading,
+) -> None:
+    """Fit a method to all rows, and save the model."""
+    from ._fit import fit_and_save
+
+    fit_and_save(data, method, training, reading, out)
+
+
+@app.command()
+@with_flag_groups
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
+    data: Data,
+    *,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .csv or .tsv file to write, in place of standard output."),
+    ] = None,
+    loss: LossOption = Loss.subset,
+    known: Annotated[
+        bool,
+        Option("--known", help="Condition on the labels in DATA, as graph methods always do."),
+    ] = False,
+    reading: Reading,
+) -> None:
+    """Predict label sets and probabilities. The model remembers how its file was read."""
+    from ._predict import predict_and_write
+
+    predict_and_write(model, data, reading, loss, known, out)
+
+
+@app.command()
+@with_flag_groups
+def describe(data: Data, *, reading: Reading) -> None:
+    """Show a data set's size, its label sets, and its rare or constant labels."""
+    from ._describe import show_description
+
+    show_description(data, reading)

@@ -1,0 +1,45 @@
+"""What every command's output has in common."""
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..data import Dataset
+from ..data._dataset import shape
+from ..data._wording import counted
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that prints names as they are, even those that look like rich's markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def plain_table(first: str, *figures: str) -> Table:
+    """A column of names, then columns of figures."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(first, overflow="fold")
+    for header in figures:
+        table.add_column(header, justify="right", overflow="fold")
+    return table
+
+
+def size_of(data: Dataset) -> str:
+    (n, m), d = shape(data.X), data.Y.shape[1]
+    parts = [counted(n, "node" if data.edge_types else "row"), counted(m, "feature")]
+    parts.append(counted(d, "label"))
+    if data.edge_types:
+        n_entries = sum(graph.nnz for graph in data.edge_types)
+        parts.append(counted(n_entries if data.directed else n_entries // 2, "edge"))
+    return ", ".join(parts)
+
+
+def unknown_labels(data: Dataset) -> str | None:
+    """A sentence on the labels that are not known, if there are any."""
+    unknown = np.isnan(data.Y)
+    if not unknown.any():
+        return None
+    return (
+        f"Unknown: {counted(int(unknown.sum()), 'label value')} of {unknown.size:,}, "
+        f"leaving {counted(int(unknown.all(axis=1).sum()), 'row')} with none known."
+    )

@@ -1,0 +1,49 @@
+"""`jmlcc fit`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data._wording import counted
+from ..evaluation._trial import fit
+from ._display import console, size_of, unknown_labels
+from ._memory import remember
+from ._methods import make_estimator
+from ._options import Reading, Training
+from ._sources import Source, check_output, open_source
+
+
+def fit_and_save(
+    argument: str, method: str | None, training: Training, reading: Reading, out: Path
+) -> None:
+    check_output(out, argument, *reading.edges or ())
+    source = open_source(argument, reading)
+    data, layout = source.data, source.layout
+    has_graph = data.graph is not None
+    method = (method or ("collective" if has_graph else "m-cc")).lower()
+    estimator = make_estimator(method, training, has_graph=has_graph, directed=data.directed)
+    console().print(f"{argument}: {size_of(data)}", style="bold")
+    for note in filter(None, [unknown_labels(data), _empty_tags(source)]):
+        console().print(note)
+
+    # With names, the saved model also matches columns by name when it is used from Python.
+    X = pd.DataFrame(data.X, columns=layout.features) if isinstance(data.X, np.ndarray) else data.X
+    Y: Any = pd.DataFrame(data.Y, columns=layout.labels)
+    with console(stderr=True).status(f"Fitting {method}"):
+        fit(estimator, replace(data, X=X, Y=Y))
+    remember(estimator, layout, reading)
+    estimator.save(out)
+    console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
+
+
+def _empty_tags(source: Source) -> str | None:
+    count = int((source.data.Y == 0).all(axis=1).sum())
+    if not (source.layout.tags and count and source.layout.empty_tags == "empty"):
+        return None
+    return (
+        f"Empty tags: {counted(count, 'row')}, read as having no label. "
+        "If they are unlabelled, pass --empty-tags unknown."
+    )

@@ -1,0 +1,110 @@
+"""The flags that several commands share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class Loss(StrEnum):
+    subset = "subset"
+    hamming = "hamming"
+    f1 = "f1"
+
+
+class Conditional(StrEnum):
+    linear = "linear"
+    svm = "svm"
+    kernel = "kernel"
+    mlp = "mlp"
+
+
+class EmptyTags(StrEnum):
+    empty = "empty"
+    unknown = "unknown"
+
+
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A file, or the name of a data set such as yeast.")
+]
+LossOption = Annotated[
+    Loss, Option(metavar="NAME", help="The loss to minimise: subset, hamming or f1.")
+]
+
+
+def _reading(name: str, metavar: str | None, help: str) -> Any:
+    return Option(name, metavar=metavar, help=help, rich_help_panel="Reading a file")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file: the arguments of `jmlcc.data.read`."""
+
+    labels: Annotated[
+        list[str] | None,
+        _reading("--labels", "COLUMNS", "Names, a pattern, or a count, negative from the end."),
+    ] = None
+    tags: Annotated[
+        str | None, _reading("--tags", "COLUMN", "One column of joined tags: Action|Drama.")
+    ] = None
+    empty_tags: Annotated[
+        EmptyTags | None,
+        _reading("--empty-tags", "MEANING", "What an empty cell of tags is: empty, or unknown."),
+    ] = None
+    id: Annotated[str | None, _reading("--id", "COLUMN", "The column that names each row.")] = None
+    ignore: Annotated[
+        list[str] | None, _reading("--ignore", "COLUMNS", "Columns to leave out.")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, _reading("--categorical", "COLUMNS", "Columns of categories.")
+    ] = None
+    text: Annotated[list[str] | None, _reading("--text", "COLUMNS", "Columns of free text.")] = None
+    edges: Annotated[
+        list[Path] | None, _reading("--edges", "FILE", "An edge list; once per type of edge.")
+    ] = None
+    directed: Annotated[bool, _reading("--directed", None, "Edges have a direction.")] = False
+    edge_weight: Annotated[
+        str | None, _reading("--edge-weight", "COLUMN", "The edge lists' column of weights.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Training:
+    """What to change in the methods' defaults."""
+
+    conditional: Annotated[
+        Conditional | None,
+        Option(metavar="NAME", help="The model of each label: linear, svm, kernel or mlp."),
+    ] = None
+    penalty: Annotated[
+        float | None,
+        Option(min=0, metavar="X", help="The L2 penalty, in place of the method's choice."),
+    ] = None
+    seed: Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")] = 0
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer one flag for each field of a `Reading` or `Training` parameter."""
+    groups, parameters = {}, []
+    for name, parameter in signature(command).parameters.items():
+        if parameter.annotation in (Reading, Training):
+            groups[name] = parameter.annotation
+            parameters += signature(parameter.annotation).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(command)
+    def flat(**flags: Any) -> None:
+        for name, group in groups.items():
+            flags[name] = group(*map(flags.pop, signature(group).parameters))
+        command(**flags)
+
+    keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in parameters]
+    vars(flat)["__signature__"] = signature(command).replace(parameters=keywords)
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return flat

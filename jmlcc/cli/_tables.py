@@ -1,0 +1,88 @@
+"""Results and ranks, as tables that fit the terminal."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from rich.text import Text
+
+from ..data._wording import counted
+from ..evaluation import Evaluation, Ranking
+from ..evaluation._metrics import METRICS, is_loss
+from ._display import console, plain_table
+
+Rows = Mapping[str, list[Text]]
+
+_NOTHING = "–"
+
+
+def show_results(evaluation: Evaluation) -> None:
+    """A row per metric, with the best mean in bold, then what is approximate."""
+    rows = {metric: _cells(evaluation.by_fold(metric), metric) for metric in METRICS}
+    for name, seconds in ("fit", evaluation.fit_seconds), ("predict", evaluation.predict_seconds):
+        rows[f"{name} (s)"] = [Text(f"{np.median(each):.2f}") for each in seconds.values()]
+    _show(rows, list(evaluation.results))
+
+    n_tested = sum(evaluation.test_sizes)
+    for method in evaluation.results:
+        if count := sum(evaluation.uncertified[method]):
+            console().print(
+                f"{method}: {count:,} of {counted(n_tested, 'prediction')} are the best label "
+                "set found, but not proven the most probable."
+            )
+    if sampled := [method for method, folds in evaluation.sampled.items() if any(folds)]:
+        console().print(
+            f"{', '.join(sampled)}: marginals are sampled, so macro_ap and macro_auc are "
+            "approximate, as are decisions for Hamming or F1 loss."
+        )
+
+
+def show_ranking(ranking: Ranking) -> None:
+    methods = list(ranking.average_rank.index)
+    scores, ranks = ranking.scores.loc[:, methods], ranking.ranks.loc[:, methods]
+    rows = {
+        str(name): [
+            Text(f"{score:.{_decimals(ranking.metric)}f} ({place:g})", "bold" * (place == 1))
+            for score, place in zip(scores.loc[name], ranks.loc[name], strict=True)
+        ]
+        for name in scores.index
+    }
+    rows["average rank"] = [Text(f"{place:.2f}") for place in ranking.average_rank]
+    console().print(f"Ranks by {ranking.metric}", style="bold")
+    _show(rows, methods)
+    if len(methods) > 1:
+        console().print("p-values of Wilcoxon's test, with Holm's correction", style="bold")
+        p_values = ranking.p_values.loc[methods, methods]
+        _show({name: list(map(_p_value, p_values.loc[name])) for name in methods}, methods)
+    if ranking.friedman is not None:
+        console().print(f"Friedman's test that all methods are alike: p = {ranking.friedman:.3g}")
+
+
+def _cells(by_fold: pd.DataFrame, metric: str) -> list[Text]:
+    summary, decimals = by_fold.agg(["mean", "std"]), _decimals(metric)
+    means = summary.loc["mean"]
+    best = means.min() if is_loss(metric) else means.max()
+    cells = []
+    for mean, deviation in summary.T.to_numpy():
+        text = " ± ".join(f"{x:.{decimals}f}" for x in (mean, deviation) if not np.isnan(x))
+        cells.append(Text(text or _NOTHING, "bold" if mean == best and len(means) > 1 else ""))
+    return cells
+
+
+def _decimals(metric: str) -> int:
+    return 1 if metric == "cll_loss" else 3
+
+
+def _p_value(value: float) -> Text:
+    return Text(_NOTHING if np.isnan(value) else f"{value:.3f}")
+
+
+def _show(rows: Rows, methods: list[str]) -> None:
+    """A column per method, in as many tables as the terminal's width calls for."""
+    widest = max(len(cell) for cells in [methods, *rows.values()] for cell in cells)
+    per_table = max(1, (console().width - max(map(len, rows))) // (widest + 2))
+    for start in range(0, len(methods), per_table):
+        table = plain_table("", *methods[start : start + per_table])
+        for name, cells in rows.items():
+            table.add_row(name, *cells[start : start + per_table])
+        console().print(table, "")

@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from jmlcc.cli._methods import METHODS
+
+SONGS = "songs.csv --labels -2 --id song"
+
+
+@pytest.fixture(autouse=True)
+def stand_ins(monkeypatch, songs):
+    """Quick methods in place of ours: `br` learns nothing, and the others learn the songs."""
+    for name in "cc", "pcc", "ecc", "epcc", "ctbn", "m-ctbn", "m-cc":
+        monkeypatch.setitem(METHODS, name, DecisionTreeClassifier)
+    monkeypatch.setitem(METHODS, "br", DummyClassifier)
+
+
+def report():
+    return json.loads(Path("out.json").read_text())
+
+
+def test_the_table_shows_the_mean_of_the_folds_in_the_json(jmlcc):
+    out = jmlcc(f"evaluate {SONGS} --folds 3 --json out.json").out
+    results = report()["results"]
+    assert list(results) == ["br", "pcc", "ctbn", "m-cc"]
+    assert results["pcc"]["exact_match"] == [1, 1, 1]
+    assert results["pcc"]["cll_loss"] == [None] * 3
+    [row] = (line.split() for line in out.splitlines() if line.startswith("exact_match"))
+    assert float(row[1]) == pytest.approx(sum(results["br"]["exact_match"]) / 3, abs=5e-4)
+    assert row[4:7] == ["1.000", "±", "0.000"]
+
+
+@pytest.mark.parametrize("flags", ["cc,br", "cc br", "CC, br", "cc --methods br"])
+def test_methods_may_be_listed_in_any_way(jmlcc, flags):
+    jmlcc(f"evaluate {SONGS} --methods {flags} --folds 2 --json out.json")
+    assert list(report()["results"]) == ["cc", "br"]
+
+
+def test_eight_methods_fit_eighty_columns_without_a_broken_figure(jmlcc):
+    out = jmlcc(f"evaluate {SONGS} --folds 2 --methods br,cc,pcc,ecc,epcc,ctbn,m-ctbn,m-cc").out
+    rows = [line for line in out.splitlines() if line.startswith("exact_match")]
+    assert " ".join(rows).count("1.000 ± 0.000") == 7
+    assert max(map(len, out.splitlines())) <= 80
+
+
+def test_several_sets_rank_the_methods(jmlcc, songs):
+    songs[:40].to_csv("fewer.csv", index=False)
+    out = jmlcc(f"evaluate fewer.csv {SONGS} --methods br pcc --folds 2 --json out.json").out
+    assert report()["ranking"]["average_rank"] == {"pcc": 1, "br": 2}
+    assert [each["data"] for each in report()["sets"]] == ["fewer.csv", "songs.csv"]
+    assert "average rank 1.00 2.00" in " ".join(out.split())
+
+
+def test_a_test_file_is_matched_by_name_and_its_new_tags_count(jmlcc):
+    Path("test.csv").write_text("moods,key,tempo\ncalm,major,61\nsad|angry,minor,141\n")
+    jmlcc("evaluate tags.csv --tags moods --id song --test test.csv --methods cc --json out.json")
+    results = report()["results"]["cc"]
+    assert (results["exact_match"], results["hamming_loss"]) == ([1 / 2], [1 / 6])
+
+
+def test_libsvm_files_line_up_whichever_indices_occur(jmlcc):
+    Path("train.svm").write_text("0 0:1\n1 1:1\n2 2:1\n" * 3)
+    Path("test.svm").write_text("1 1:1\n")
+    jmlcc("evaluate train.svm --test test.svm --methods cc --json out.json")
+    assert report()["results"]["cc"]["exact_match"] == [1]
+
+
+def test_a_labelled_share_sets_the_size_of_the_training_set(jmlcc):
+    jmlcc(f"evaluate {SONGS} --edges edges.csv --methods br --labelled 0.2 --json out.json")
+    assert report()["train_sizes"] == [12] * 10
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("yaest", "The named sets are yeast"),
+        ("songs.csv", "--labels"),
+        ("songs.csv --labels tempo --id song", 'line 2, column "tempo"'),
+        ("yeast --labels 3", "--labels is for files"),
+        (f"{SONGS} --methods forest", 'no method "forest"'),
+        (f"{SONGS} --methods icml", "--edges"),
+        (f"{SONGS} --folds 61", "60 rows into 61 folds"),
+        (f"{SONGS} --given-split", "two files"),
+        (f"{SONGS} --test tags.csv", "cannot be scored"),
+        (f"{SONGS} --test songs.csv --labelled 0.5", "only one of"),
+        (f"{SONGS} --rank-by luck", 'no metric "luck"'),
+        (f"{SONGS} --json nowhere/out.json", "does not exist"),
+        (f"{SONGS} --json songs.csv", "also an input"),
+    ],
+)
+def test_bad_input_gets_one_line_and_replaces_nothing(jmlcc, arguments, cause):
+    Path("out.json").write_text("earlier")
+    [line] = jmlcc(f"evaluate --json out.json {arguments}", status=1).err.splitlines()
+    assert cause in line
+    assert Path("out.json").read_text() == "earlier"
