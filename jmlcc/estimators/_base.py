@@ -29,6 +29,7 @@ from ..models._conditionals import MLP, Conditional
 from ..models._mixture import Model, map_arrays
 from ..models._structure import Structure, chain
 from ..solvers._blocks import MEMORY_BUDGET, bucket
+from ..solvers._compile import one_blas_thread
 from ..solvers._placement import over_hosts, pad_rows
 from . import _files
 from ._predictions import Predictions
@@ -110,6 +111,14 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         a collection of tags for each row. Whole-number weights count as repeats.
         """
         self._check_parameters()
+        with one_blas_thread():
+            self._fit(X, y, sample_weight)
+        if not getattr(self.info_, "converged", True):
+            advice = "The solver did not converge. Raise the penalty, or standardize the features."
+            warnings.warn(advice, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         Y, targets = read_targets(y, type(self).__name__)
         X = X if hasattr(X, "shape") else np.asarray(X)
@@ -138,10 +147,6 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
             lambda leaf: jnp.asarray(np.asarray(leaf)), (core, info)
         )
         self.penalty_, self.label_penalty_ = float(penalty.features), float(penalty.labels)
-        if not getattr(info, "converged", True):
-            advice = "The solver did not converge. Raise the penalty, or standardize the features."
-            warnings.warn(advice, ConvergenceWarning, stacklevel=2)
-        return self
 
     def _fit_rows(
         self, learner: Any, rows: Rows, has_unknown: bool, key: PRNGKeyArray

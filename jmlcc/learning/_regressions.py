@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from ..models._conditionals import Linear, PerParent
-from ..models._structure import Structure
+from ..models._mixture import map_arrays
+from ..models._structure import Structure, independent
 from ..solvers._batch import MAX_STEPS, TOLERANCE, Problem, Solution, solve
 from ..solvers._losses import BinaryLoss, Logistic, SquaredHinge
+from ..solvers._sparse import SparseMatrix
 from ._rows import Penalty, Rows
 
 ConditionalName = Literal["linear", "svm", "per-parent"]
@@ -59,6 +61,8 @@ def regress(
         raise ValueError(f"The structure has {d} labels, but Y has {rows.Y.shape[1]} columns.")
     if family.per_parent and not structures.is_tree:
         raise ValueError("One regression per parent value needs a tree: at most one parent each.")
+    if start is None and isinstance(rows.X, SparseMatrix) and slots > 4 and not structures.is_tree:
+        start = _shared_start(family, rows, shares, penalty)
     shape = (slots, d, 2) if family.per_parent else (slots, d)
     inputs = rows.Y[:, :0] if family.per_parent or structures.max_parents == 0 else rows.Y
 
@@ -100,6 +104,15 @@ def regress(
     place = jnp.zeros_like(queue).at[queue].set(jnp.arange(len(queue)))
     solution = jax.tree.map(lambda leaf: leaf[place].reshape(*shape, *leaf.shape[1:]), solution)
     return _unpack(family, solution.coefficients, rows.X.shape[1]), solution
+
+
+def _shared_start(
+    family: Family, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
+) -> Linear | PerParent:
+    """A rough fit without parents. Many structures over one `X` have most of their work in common."""
+    alone = map_arrays(lambda leaf: leaf[None], independent(rows.Y.shape[1]))
+    fitted, _ = regress(family, alone, rows, shares.mean(0)[None], penalty, tolerance=1e-3)
+    return map_arrays(lambda leaf: jnp.repeat(leaf, len(shares), axis=0), fitted)
 
 
 def _pack(conditional: Linear | PerParent, count: int, q: int) -> Float[Array, "B p"]:

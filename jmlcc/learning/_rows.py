@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ..models._mixture import Expert, FeatureMap
 from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import compiled
+from ..solvers._compile import compiled, one_blas_thread
 from ..solvers._design import Design, design_of
 from ..solvers._placement import place
 from ..solvers._sparse import Matrix
@@ -95,7 +95,8 @@ def rows_of(
     X, Y, weight = place(mesh, X, Y, weight)
     if features:
         X = _transform(features, X)
-    Y, observed, design = _prepare(X, Y, weight, rotate)
+    with one_blas_thread():
+        Y, observed, design = jax.block_until_ready(_prepare(X, Y, weight, rotate))
     return Rows(X, Y, observed, weight, design, memory_budget)
 
 

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from ._blocks import MEMORY_BUDGET, block_size, map_blocks
-from ._descent import Objective, descend
+from ._descent import descend
 from ._design import Design
 from ._losses import BinaryLoss, Softmax
+from ._objective import Objective
 from ._sparse import CACHED_COLUMNS, Matrix, SparseMatrix, append_columns
 
 TOLERANCE = 1e-7
@@ -74,7 +75,9 @@ def solve(
         else:
             start = design.enter(jnp.where(visible, start, 0))
         free = visible & varies[:, None]
-        objective = Objective(matrix, loss, problems.targets, problems.weights, penalty, free)
+        objective = Objective(
+            matrix, loss, problems.targets, problems.weights, penalty, free, design.axes
+        )
         coefficients, scores, converged, steps = descend(objective, start, tolerance, max_steps)
         held_out_loss = None
         if problems.held_out is not None:
@@ -110,6 +113,7 @@ def solve_softmax(
         jnp.broadcast_to(weights, targets.shape),
         jnp.full_like(start, penalty).at[:, -1].set(0),
         jnp.broadcast_to(active[:, None], start.shape),
+        design.axes,
     )
     return design.leave(descend(objective, design.enter(start), tolerance, max_steps)[0])
 

@@ -15,7 +15,9 @@ def block_size(count: int, floats_each: int, memory_budget: int, *, at_most: int
     bytes_each = floats_each * jnp.result_type(float).itemsize
     largest = max(1, min(at_most, int(memory_budget) // max(bytes_each, 1)))
     blocks = max(1, -(-count // largest))
-    return max(1, -(-count // blocks))
+    size = max(1, -(-count // blocks))
+    # A multiple of 16 fills a processor's vectors.
+    return size if blocks == 1 else min(largest, -(-size // 16) * 16)
 
 
 def map_blocks(

@@ -24,18 +24,31 @@ class Chunks(eqx.Module):
     row: Int[Array, "S C"]
     n_rows: int = eqx.field(static=True)
 
-    def times(self, shard: Float[Array, "m B"]) -> Float[Array, "n B"]:
-        """The product of one shard, whose leading axis has been mapped away."""
-        # Without the barrier XLA fuses a transpose into the gather, which then strides.
-        dense = jax.lax.optimization_barrier(shard)
-        sums = sum(
-            self.values[entry][:, None]
-            * dense.at[self.columns[entry]].get(
-                mode="promise_in_bounds", wrap_negative_indices=False
+    def times(self, dense: Float[Array, "*S m B"]) -> Float[Array, "S n B"]:
+        """Each shard times one dense matrix, or times its own."""
+
+        def one(chunks: Chunks, dense: Float[Array, "m B"]) -> Float[Array, "n B"]:
+            sums = sum(
+                chunks.values[entry][:, None]
+                * dense.at[chunks.columns[entry]].get(
+                    mode="promise_in_bounds", wrap_negative_indices=False
+                )
+                for entry in range(CHUNK)
             )
-            for entry in range(CHUNK)
-        )
-        return jax.ops.segment_sum(sums, self.row, self.n_rows, indices_are_sorted=True)
+            return jax.ops.segment_sum(sums, chunks.row, self.n_rows, indices_are_sorted=True)
+
+        def every(dense: Array) -> Array:
+            if len(self.row) == 1:
+                only = jax.tree.map(lambda leaf: leaf[0], self)
+                return one(only, dense.reshape(dense.shape[-2:]))[None]
+            return jax.vmap(one, (0, 0 if dense.ndim == 3 else None))(self, dense)
+
+        def nothing(dense: Array) -> Array:
+            return jnp.zeros((len(self.row), self.n_rows, dense.shape[-1]), dense.dtype)
+
+        # The condition always holds. Without a branch here, XLA on a CPU fuses the caller's
+        # transpose into the gather, which then strides and takes three times as long.
+        return jax.lax.cond(self.row[:, 0].min() >= 0, every, nothing, dense)
 
 
 class SparseMatrix(eqx.Module):
@@ -67,8 +80,7 @@ class SparseMatrix(eqx.Module):
         """`weights @ X.T`, the layout of the solver."""
 
         def product(block: Float[Array, "b m"]) -> Float[Array, "b n"]:
-            shards = jax.vmap(Chunks.times, (0, None))(self.rows, block.T)
-            return shards.reshape(-1, len(block)).T
+            return self.rows.times(block.T).reshape(-1, len(block)).T
 
         m = self.transposed.n_rows
         sparse_part = map_blocks(product, weights[:, :m], self._block_size(len(weights)))
@@ -80,7 +92,7 @@ class SparseMatrix(eqx.Module):
 
         def product(block: Float[Array, "b n"]) -> Float[Array, "b m"]:
             shards = block.T.reshape(-1, self.rows.n_rows, len(block))
-            return jax.vmap(Chunks.times)(self.transposed, shards).sum(0).T
+            return self.transposed.times(shards).sum(0).T
 
         sparse_part = map_blocks(product, residuals, self._block_size(len(residuals)))
         return jnp.concatenate([sparse_part, residuals @ self.dense], axis=1)
