@@ -13,6 +13,7 @@ from .estimators._files import load as load
 from .evaluation import evaluate as evaluate
 from .inference._annealing import anneal as anneal
 from .inference._decisions import decide as decide
+from .inference._modes import best_among as best_among
 from .inference._modes import greedy as greedy
 from .inference._modes import mode as mode
 from .inference._modes import top_label_sets as top_label_sets

@@ -86,7 +86,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
 
     _saved = (
         *("_encoder", "_scaling", "_targets", "_core", "_seed", "info_", "source_"),
-        *("penalty_", "label_penalty_"),
+        *("penalty_", "label_penalty_", "_label_sets"),
     )
 
     @abstractmethod
@@ -134,6 +134,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
                 "There is nothing to learn from: no row that counts has a known label."
             )
         X, Y, n = X[kept], Y[kept], bucket(len(kept))
+        label_sets = _distinct(Y) if self._inference() == "seen" else None
         scaling = Scaling.fit(X, weight, self.standardize, self.mesh)
         has_unknown = over_hosts(np.isnan(Y).any(), self.mesh).any()
         # Rows of weight zero bring similar sizes, such as those of folds, to one compiled shape.
@@ -146,6 +147,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         self._core, self.info_ = map_arrays(
             lambda leaf: jnp.asarray(np.asarray(leaf)), (core, info)
         )
+        self._label_sets = label_sets
         self.penalty_, self.label_penalty_ = float(penalty.features), float(penalty.labels)
 
     def _fit_rows(
@@ -207,6 +209,14 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         # This tag also says that `predict` need not be `predict_proba` rounded, and a mode is not.
         tags.classifier_tags.poor_score = True
         return tags
+
+
+def _distinct(Y: np.ndarray) -> np.ndarray:
+    """The label sets that are wholly known. Repeats of the last pad them to a shared shape."""
+    label_sets = np.unique(Y[~np.isnan(Y).any(1)].astype(bool), axis=0)
+    if len(label_sets) == 0:
+        raise ValueError('inference="seen" needs some rows whose labels are all known.')
+    return np.pad(label_sets, [(0, bucket(len(label_sets)) - len(label_sets)), (0, 0)], "edge")
 
 
 def _impute(structure: Structure, rows: Rows, key: PRNGKeyArray) -> Rows:

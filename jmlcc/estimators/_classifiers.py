@@ -38,7 +38,8 @@ class ClassifierChain(MultiLabelEstimator):
             order is learned.
         structure: A `jmlcc.Structure` or a learner of one, in place of a chain.
         inference: `"exact"` gives the best answer for the loss (PCC). `"greedy"` decides the labels
-            one by one (CC), and `"anneal"` searches for the mode at random.
+            one by one (CC). For subset loss, `"anneal"` searches at random, and `"seen"` picks
+            among the label sets of the training rows.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class ClassifierChain(MultiLabelEstimator):
         self.inference = inference
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
-        check_choice("inference", self.inference, ("exact", "greedy", "anneal"))
+        check_choice("inference", self.inference, ("exact", "greedy", "anneal", "seen"))
         if self.order is None:
             return learn_chain if self.structure is None else _checked(self.structure)
         if self.structure is not None:
@@ -129,7 +130,7 @@ class ChainEnsemble(MultiLabelEstimator):
     Parameters:
         n_chains: How many chains.
         inference: `"exact"` decides from the mean of the chains' distributions (EPCC). `"vote"`
-            takes the majority of their greedy answers (ECC), and `"anneal"` searches at random.
+            takes the majority of their greedy answers (ECC). The others are as for a chain.
         subsample: The chance that a chain sees a row. `"auto"` is 0.67 for voting, which needs
             its chains to differ, and otherwise 1.
     """
@@ -165,13 +166,13 @@ class ChainEnsemble(MultiLabelEstimator):
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
         check_count("n_chains", self.n_chains)
-        check_choice("inference", self.inference, ("exact", "vote", "anneal"))
+        check_choice("inference", self.inference, ("exact", "vote", "anneal", "seen"))
         if not (isinstance(self.subsample, Real) and 0 < float(self.subsample) <= 1):
             check_choice("subsample", self.subsample, ("auto",), "a number in (0, 1]")
         return _random_chain
 
     def _fit_model(self, recipe: Recipe, rows: Rows, key: PRNGKeyArray) -> tuple[Model, Any]:
-        automatic = 1 if self._inference() in ("exact", "anneal") else 0.67
+        automatic = 0.67 if self._inference() in ("vote", "greedy") else 1
         share = float(automatic if self.subsample == "auto" else self.subsample)
         structures, shares = draw_chains(rows, self.n_chains, None if share == 1 else share, key)
         if isinstance(recipe.conditional, str):
@@ -198,7 +199,7 @@ class ChainMixture(MultiLabelEstimator):
         structure: `"chain"`, `"tree"`, or any structure learner.
         n_experts: How many experts. `"auto"` adds up to `max_experts` while held-out rows gain.
         fitting: `"em"`, or `"gradient"` with the optax `optimizer` (by default Adam).
-        inference: `"exact"`, or `"anneal"` for the source's search for the mode.
+        inference: `"exact"`, or `"anneal"` (the source's search) or `"seen"`, as for a chain.
         gate: A `jmlcc.Gate` of your own, with an output for each possible expert.
         per_parent: For trees, as in `ClassifierTree`.
     """
@@ -244,7 +245,7 @@ class ChainMixture(MultiLabelEstimator):
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
         check_choice("fitting", self.fitting, ("em", "gradient"))
-        check_choice("inference", self.inference, ("exact", "anneal"))
+        check_choice("inference", self.inference, ("exact", "anneal", "seen"))
         check_count("max_experts", self.max_experts)
         if self.n_experts != "auto":
             check_count("n_experts", self.n_experts)

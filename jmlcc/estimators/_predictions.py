@@ -33,7 +33,7 @@ def _is_probabilistic(estimator: Any) -> bool:
 
 
 def _finds_modes(estimator: Any) -> bool:
-    return estimator._inference() in ("exact", "anneal")
+    return estimator._inference() in ("exact", "anneal", "seen")
 
 
 class Predictions:
@@ -47,6 +47,7 @@ class Predictions:
     _targets: Targets
     _core: Model
     _seed: int
+    _label_sets: np.ndarray | None
 
     def predict(
         self, X: Any, loss: LossName = "subset", known: Any = None, *, costs: Any = None
@@ -73,6 +74,10 @@ class Predictions:
         """The most probable label sets as 0/1, their log-probabilities, and which are certified."""
         if self._inference() == "anneal":
             return self._ask(_annealing.anneal, X, known, key=self._key())
+        if self._inference() == "seen":
+            if self._label_sets is None:
+                raise ValueError('inference="seen" must be set before fit, which lists the sets.')
+            return self._ask(_modes.best_among, X, known, label_sets=self._label_sets)
         return self._ask(_modes.mode, X, known)
 
     @available_if(_is_probabilistic)

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from ..models._mixture import Expert
 from ..solvers._losses import softplus
@@ -20,6 +20,19 @@ def decode_greedily(expert: Expert, code: Array, known: Array | None) -> Float[A
     return jax.lax.scan(decide, jnp.zeros(len(order)), order)[0]
 
 
+def _best(scores: Float[Array, " S"], k: int) -> tuple[Float[Array, " k"], Int[Array, " k"]]:
+    """`lax.top_k`. For a few scores, counting who beats whom is much faster than a sort."""
+    if len(scores) > 32:
+        return tuple(jax.lax.top_k(scores, k))  # pyright: ignore[reportReturnType]
+    places = jnp.arange(len(scores))
+    ranks = sum(
+        jnp.where(rival < places, scores[rival] >= scores, scores[rival] > scores).astype(int)
+        for rival in range(len(scores))
+    )
+    kept = jnp.zeros(k, int).at[ranks].set(places, mode="drop", unique_indices=True)
+    return scores[kept], kept
+
+
 def expert_beam(
     expert: Expert, code: Array, known: Array | None, width: int
 ) -> tuple[Float[Array, "W d"], Float[Array, " W"], Float[Array, ""]]:
@@ -27,15 +40,15 @@ def expert_beam(
 
     A label set is no more probable than any of its prefixes, so that bounds every other set.
     """
-    order = expert.structure.order
+    order, values = expert.structure.order, jnp.arange(2.0)[:, None]
 
     def extend(beam: tuple, label: Array) -> tuple[tuple, None]:
         prefixes, scores, pruned = beam
         logits = jax.vmap(expert.logit, (None, 0, None))(code, prefixes, label)
-        off = scores - softplus(logits)
-        fixed = None if known is None else known[label]
-        both = [off + log_agreement(fixed, 0), off + logits + log_agreement(fixed, 1)]
-        scores, kept = jax.lax.top_k(jnp.concatenate(both), width + 1)
+        factors = values * logits[None] - softplus(logits)[None]
+        if known is not None:
+            factors += log_agreement(known[label], values)
+        scores, kept = _best((scores[None] + factors).ravel(), width + 1)
         value, origin = jnp.divmod(kept[:width], width)
         is_label = (jnp.arange(len(order)) == label)[None]
         prefixes = jnp.where(is_label, value[:, None].astype(float), prefixes[origin])

@@ -138,9 +138,9 @@ def encode_rows(mixture: Mixture, X: Matrix, *values: Array | None) -> tuple:
     return jnp.moveaxis(codes, 0, 1), mixture.log_weights(X), *values, jnp.arange(X.shape[0])
 
 
-def log_agreement(known: Float[Array, "..."] | None, value: float | Array) -> Array:
+def log_agreement(known: Float[Array, "..."], value: Array) -> Array:
     """0 where a label may take `value`, and −∞ where it is known to differ."""
-    return jnp.zeros(()) if known is None else jnp.where(known == 1 - value, -jnp.inf, 0)
+    return jnp.where(known == 1 - value, -jnp.inf, 0)
 
 
 def clamp(y: Array, known: Array | None) -> Array:

@@ -9,9 +9,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ..models._mixture import Expert, Model, require_probabilities
 from ..solvers._blocks import MEMORY_BUDGET
+from ..solvers._placement import as_array
 from ._beam import beam_search, decode_greedily
 from ._enumeration import MAX_ENUMERATED, enumerate_log_probs, label_sets_numbered
-from ._joint import Batch, Joint, infer
+from ._joint import Batch, Joint, clamp, infer
 from ._trees import max_sum
 
 ALWAYS_ENUMERATED = 8
@@ -49,6 +50,24 @@ def mode(
     require_probabilities(model)
     options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
     return infer(_modes, model, X, known, **options)
+
+
+def best_among(
+    model: Model,
+    X: Any,
+    label_sets: Any,
+    *,
+    known: Any = None,
+    mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+) -> Mode:
+    """The most probable of the given label sets `[S, d]`, such as those seen in training.
+
+    Known labels are first written into each. No answer is certified as the mode of all label sets.
+    """
+    require_probabilities(model)
+    options = {"label_sets": as_array(label_sets), "mesh": mesh, "memory_budget": memory_budget}
+    return infer(_best_among, model, X, known, **options)
 
 
 def top_label_sets(
@@ -108,6 +127,15 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
         return batch.map(at_row, 16 * mixture.n_labels)
     top = _top(batch, 1, max_width)
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
+
+
+def _best_among(batch: Batch, label_sets: Float[Array, "S d"]) -> Mode:
+    def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+        candidates = clamp(label_sets, None if known is None else known[None])
+        log_probs = joint.log_prob(candidates)
+        return Mode(candidates[log_probs.argmax()].astype(int), log_probs.max(), jnp.array(False))
+
+    return batch.map(at_row, 2 * label_sets.size)
 
 
 def _top(batch: Batch, k: int, max_width: int | None) -> Mode:

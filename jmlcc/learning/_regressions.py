@@ -109,7 +109,7 @@ def regress(
 def _shared_start(
     family: Family, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
 ) -> Linear | PerParent:
-    """A rough fit without parents. Many structures over one `X` have most of their work in common."""
+    """A rough fit without parents. Structures over one `X` have most of their work in common."""
     alone = map_arrays(lambda leaf: leaf[None], independent(rows.Y.shape[1]))
     fitted, _ = regress(family, alone, rows, shares.mean(0)[None], penalty, tolerance=1e-3)
     return map_arrays(lambda leaf: jnp.repeat(leaf, len(shares), axis=0), fitted)

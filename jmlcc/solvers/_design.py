@@ -71,7 +71,7 @@ def design_of(X: Matrix, weight: Float[Array, " n"]) -> Design:
 
 
 def _leading_axes(X: Matrix, share: Float[Array, " n"]) -> Axes | None:
-    """Two rounds of subspace iteration from a fixed start. Only the solver's speed depends on it."""
+    """Two rounds of subspace iteration from a fixed start. Only speed depends on it."""
     m = X.shape[1]
     if m < 4 * LEADING_AXES:
         return None
