@@ -34,7 +34,7 @@ def show_description(argument: str, reading: Reading) -> None:
     table = plain_table("label", "rows", "share")
     for label in np.argsort(-positive, kind="stable")[:MAX_LABELS_SHOWN]:
         share = f"{positive[label] / known[label]:.1%}" if known[label] else "–"
-        table.add_row(names[label], f"{positive[label]:,}", share)
+        table.add_row(layout.labels[label], f"{positive[label]:,}", share)
     if len(names) > MAX_LABELS_SHOWN:
         table.add_row(f"and {len(names) - MAX_LABELS_SHOWN:,} more")
     console().print(table)

@@ -1,6 +1,7 @@
 """From a DATA argument to a data set, and from there to later files of the same kind."""
 
 import re
+import warnings
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ..data._dataset import shape
 from ..data._layout import Layout, choose_layout
 from ..data._read import read_table, to_dataset
 from ..data._table import Table
+from ..data._wording import listed
 from ._options import Reading
 
 
@@ -67,6 +69,14 @@ def layout_from_flags(table: Table, reading: Reading, *, need_labels: bool) -> L
 
 def read_like(table: Table, layout: Layout, reading: Reading) -> Dataset:
     """A table's rows in a known layout, with the edges that the flags name."""
+    if table.omits_zeros and not reading.ignore:
+        expected = {*layout.features, *layout.labels, *table.labels}
+        if unseen := [name for name in table.names if name not in expected]:
+            warnings.warn(
+                f"{table.path} has {listed(unseen)}, which the training file did not. Check that "
+                "both count their indices from the same number.",
+                stacklevel=2,
+            )
     return to_dataset(
         table,
         layout,

@@ -68,6 +68,13 @@ def test_libsvm_files_line_up_whichever_indices_occur(jmlcc):
     assert report()["results"]["cc"]["exact_match"] == [1]
 
 
+def test_a_libsvm_file_that_may_count_from_one_gets_a_warning(jmlcc):
+    Path("train.svm").write_text("0 0:1\n1 1:1\n")
+    Path("test.svm").write_text("0 1:1\n1 2:1\n")
+    [line] = jmlcc("evaluate train.svm --test test.svm --methods cc").err.splitlines()
+    assert line.startswith('Warning: test.svm has "feature 2"')
+
+
 def test_a_labelled_share_sets_the_size_of_the_training_set(jmlcc):
     jmlcc(f"evaluate {SONGS} --edges edges.csv --methods br --labelled 0.2 --json out.json")
     assert report()["train_sizes"] == [12] * 10

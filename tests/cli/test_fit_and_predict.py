@@ -1,0 +1,106 @@
+"""Real estimators, all on one small shape so that little is compiled."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jmlcc import BinaryRelevance, load
+
+MOODS = ["calm", "sad"]
+BR = "--method br --penalty 1 --out model"
+SONGS = "songs.csv --labels -2 --id song"
+
+
+def table(result):
+    return pd.read_csv(io.StringIO(result.out), keep_default_na=False)
+
+
+def test_a_model_needs_no_flags_or_labels_and_matches_columns_by_name(jmlcc, songs):
+    jmlcc(f"fit {SONGS} {BR}")
+    songs[["key", "tempo", "song"]].assign(note="new").to_csv("new.csv", index=False)
+    jmlcc("predict model new.csv --out out.tsv")
+    predicted = pd.read_csv("out.tsv", sep="\t")
+    assert list(predicted) == ["song", "calm", "sad", "P(calm)", "P(sad)"]
+    assert_array_equal(predicted[["song", *MOODS]], songs[["song", *MOODS]])
+    assert_allclose(predicted[["P(calm)", "P(sad)"]], load("model").predict_proba(songs), rtol=1e-5)
+
+
+def test_labels_in_the_file_count_only_when_asked(jmlcc, songs):
+    jmlcc(f"fit {SONGS} {BR}")
+    songs.assign(calm=1 - songs["calm"], sad="?").to_csv("new.csv", index=False)
+    assert_array_equal(table(jmlcc("predict model new.csv"))[MOODS], songs[MOODS])
+    told = table(jmlcc("predict model new.csv --known"))
+    assert_array_equal(told[MOODS], songs[MOODS].assign(calm=1 - songs["calm"]))
+
+
+def test_tags_come_back_as_tags_and_empty_ones_are_counted(jmlcc, songs):
+    out = jmlcc(f"fit tags.csv --tags moods --id song {BR}").out
+    assert f"Empty tags: {(songs[MOODS].sum(axis=1) == 0).sum()} rows" in out
+    expected = pd.read_csv("tags.csv", keep_default_na=False)["moods"]
+    assert_array_equal(table(jmlcc("predict model songs.csv"))["moods"], expected)
+
+
+def test_text_that_looks_like_a_formula_stays_text(jmlcc, songs):
+    songs.loc[:3, "song"] = ["=1+1", "@home", "-7", "-A1"]
+    songs.rename(columns={"calm": "+calm"}).to_csv("songs.csv", index=False)
+    jmlcc(f"fit {SONGS} {BR}")
+    predicted = table(jmlcc("predict model songs.csv"))
+    assert list(predicted["song"][:4]) == ["'=1+1", "'@home", "-7", "'-A1"]
+    assert predicted.columns[1] == "'+calm"
+
+
+def test_an_svm_gives_scores(jmlcc, songs):
+    jmlcc(f"fit {SONGS} --method bsvm --out model")
+    assert_array_equal(table(jmlcc("predict model songs.csv"))["score(sad)"] > 0, songs["sad"])
+
+
+def test_a_model_saved_from_python_reads_files_too(jmlcc, songs):
+    BinaryRelevance(penalty=1.0).fit(songs[["key", "tempo"]], songs[MOODS]).save("model")
+    predicted = table(jmlcc("predict model tags.csv --id song"))
+    assert_array_equal(predicted[["song", *MOODS]], songs[["song", *MOODS]])
+
+
+def test_a_graph_model_labels_the_other_nodes_and_remembers_its_edge_flags(jmlcc, songs):
+    hidden = songs.astype(dict.fromkeys(MOODS, float))
+    hidden.loc[::3, MOODS] = np.nan
+    hidden.to_csv("songs.csv", index=False)
+    flags = "--directed --edge-weight plays"
+    jmlcc(f"fit {SONGS} --edges edges.csv {flags} --method ml-ica --out model")
+    predicted = jmlcc("predict model songs.csv --edges edges.csv")
+    assert_array_equal(table(predicted)[MOODS], songs[MOODS])
+    assert predicted.out == jmlcc(f"predict model songs.csv --edges edges.csv {flags}").out
+    assert "--edges" in jmlcc("predict model songs.csv", status=1).err
+
+
+def test_evaluate_gives_each_method_the_metrics_that_it_has(jmlcc, songs):
+    flags = "--edges edges.csv --methods br bsvm ml-ica --penalty 1 --folds 2 --json out.json"
+    jmlcc(f"evaluate {SONGS} {flags}")
+    results = json.loads(Path("out.json").read_text())["results"]
+    assert all(0 < loss < 30 * np.log(4) / 2 for loss in results["br"]["cll_loss"])
+    assert results["bsvm"]["cll_loss"] == results["ml-ica"]["cll_loss"] == [None, None]
+    assert all(min(values["macro_auc"]) > 0.95 for values in results.values())
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("fit short.csv --labels -1 --out out.csv", 'column "tempo"'),
+        ("predict model short.csv --out out.csv", 'no column "key"'),
+        ("predict songs.csv songs.csv --out out.csv", "songs.csv"),
+        ("predict absent songs.csv --out out.csv", "absent"),
+        ("predict model yeast --out out.csv", "columns differ"),
+        ("predict model songs.csv --out out.xlsx", ".csv or .tsv"),
+    ],
+)
+def test_bad_input_gets_one_line_and_replaces_nothing(jmlcc, songs, command, cause):
+    jmlcc(f"fit {SONGS} {BR}")
+    Path("short.csv").write_text("song,tempo\ns1,60\n")
+    Path("out.csv").write_text("earlier")
+    [line] = jmlcc(command, status=1).err.splitlines()
+    assert cause in line
+    assert Path("out.csv").read_text() == "earlier"
