@@ -34,7 +34,8 @@ class Structure(eqx.Module):
         rank = jnp.argsort(self.order)
         backward = self.parents & (rank[..., :, None] <= rank[..., None, :])
         bound = len(labels) if self.max_parents is None else self.max_parents
-        bounded = (self.parents.sum(-1) <= bound) & (jnp.sort(self.order) == labels)
+        is_permutation = jnp.sort(self.order) == jnp.broadcast_to(labels, self.order.shape)
+        bounded = (self.parents.sum(-1) <= bound) & is_permutation
         return ~backward.any((-2, -1)) & bounded.all(-1)
 
 
