@@ -1,0 +1,111 @@
+"""Linear local models, as problems for the batched solver."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from ..learning._rows import Rows
+from ..models._conditionals import Linear
+from ..models._structure import Structure, independent
+from ..solvers._batch import MAX_STEPS, Problem, Solution, solve
+from ..solvers._compile import compiled
+from ..solvers._losses import BinaryLoss
+
+OWN, SAME, CROSS = 1, 2, 3
+"""The dependencies: a node's other labels, the same label at its neighbours, and their others."""
+
+
+class Wiring(NamedTuple):
+    """What each label's regression sees beside the features, and the penalties on it."""
+
+    parents: Bool[Array, "d d"]
+    visible: Bool[Array, "d q"]
+    feature_penalty: Float[Array, ""]
+    label_penalty: Float[Array, ""]
+    relational_penalty: Float[Array, "d q"]
+
+    def features_only(self) -> "Wiring":
+        return self._replace(parents=self.parents & False, visible=self.visible & False)
+
+
+def checked_dependencies(dependencies: Collection[int]) -> set[int]:
+    is_listed = isinstance(dependencies, Collection) and not isinstance(dependencies, str)
+    if not is_listed or any(each not in (OWN, SAME, CROSS) for each in dependencies):
+        raise ValueError(
+            "dependencies holds any of 1 (the node's other labels), 2 (the same label among its "
+            f"neighbours) and 3 (the other labels among them), unlike {dependencies!r}."
+        )
+    return set(dependencies)
+
+
+def separate(d: int, dependencies: set[int]) -> Structure:
+    """The paper's own-label inputs. With dependency 1 each label reads all the others: a cycle."""
+    if OWN not in dependencies:
+        return independent(d)
+    return Structure(~jnp.eye(d, dtype=bool), jnp.arange(d))
+
+
+def about_same_label(d: int, q: int) -> Bool[np.ndarray, "d q"]:
+    """Which relational inputs are about each label itself."""
+    return np.arange(d)[:, None] == np.arange(q)[None] % d
+
+
+def visible_inputs(same: Bool[np.ndarray, "d q"], dependencies: set[int]) -> np.ndarray:
+    return np.where(same, SAME in dependencies, CROSS in dependencies)
+
+
+@compiled
+def regress(
+    loss: BinaryLoss,
+    rows: Rows,
+    relational: Float[Array, "n q"],
+    wiring: Wiring,
+    held_out: Float[Array, "F n"] | None,
+    start: Float[Array, "F*d p"] | None,
+    tolerance: Float[Array, ""],
+    folds: Int[Array, ""] | None = None,
+) -> tuple[Linear, Solution]:
+    """Every label's regression on `[x, relational, y]`, or that in each of the first `folds`.
+
+    Parents have no columns where `wiring.parents` has none.
+    """
+    d, width = rows.Y.shape[1], rows.X.shape[1] + relational.shape[1]
+    n_parents = wiring.parents.shape[1]
+    visible = jnp.hstack([wiring.visible, wiring.parents])
+    penalty = jnp.hstack(
+        [wiring.relational_penalty, jnp.full((d, n_parents), wiring.label_penalty)]
+    )
+
+    def describe(item: Int[Array, ""]) -> Problem:
+        fold, label = jnp.divmod(item, d)
+        targets, weights = rows.column(label)
+        judged = None if held_out is None else weights * held_out[fold]
+        weights = weights if judged is None else weights - judged
+        return Problem(
+            targets, weights, visible[label], wiring.feature_penalty, penalty[label], judged
+        )
+
+    shape = (d,) if held_out is None else (len(held_out), d)
+    solution = solve(
+        rows.design,
+        jnp.hstack([relational, rows.Y[:, :n_parents]]),
+        loss,
+        describe,
+        jnp.arange(np.prod(shape)),
+        start=start,
+        count=None if folds is None else folds * d,
+        tolerance=tolerance,
+        max_steps=2 * MAX_STEPS if held_out is None else 60,
+        memory_budget=rows.memory_budget,
+    )
+    coefficients = solution.coefficients.reshape(*shape, -1)
+    on_labels = coefficients[..., width:-1] if n_parents else jnp.zeros((*shape, d))
+    return Linear(coefficients[..., :width], on_labels, coefficients[..., -1], loss), solution
+
+
+def parent_columns(structure: Structure) -> Bool[Array, "d _"]:
+    """A structure as `Wiring.parents`."""
+    return structure.parents[:, :0] if structure.max_parents == 0 else structure.parents

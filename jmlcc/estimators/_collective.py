@@ -1,0 +1,207 @@
+"""Collective classification as a scikit-learn classifier."""
+
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, Self, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from ..collective._aggregates import aggregate_named
+from ..collective._graph import as_graph
+from ..collective._regressions import CROSS, OWN, SAME, checked_dependencies, separate
+from ..collective._rounds import Update
+from ..data._encoding import Encoder
+from ..learning._kernel import LANDMARKS
+from ..models._mixture import map_arrays
+from ..models._structure import chain
+from ..solvers._blocks import MEMORY_BUDGET
+from ..solvers._compile import one_blas_thread
+from ._base import MultiLabelEstimator, check_choice, check_count
+from ._collective_graphs import canonical_order, read_graph
+from ._collective_predictions import CollectivePredictions
+from ._collective_training import Nodes, Training
+from ._scaling import Scaling
+from ._targets import read_targets
+from ._training_set import checked_weights
+
+PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
+
+
+class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
+    """Labels the nodes of a graph together, from their features and their neighbours' labels.
+
+    By default each node has a chain over its labels, which reads the known labels within two hops
+    and stacked guesses at the rest. `CollectiveClassifier.paper` gives the methods of Kong, Shi
+    and Yu. It also takes the parameters that all estimators share.
+
+    Parameters:
+        dependencies: Any of 1 (the node's other labels), 2 (the same label among its neighbours)
+            and 3 (the other labels among them).
+        aggregate: `"evidence"` (log-odds and log-counts over two hops), `"fraction"`, `"count"`,
+            `"mode"`, or a `jmlcc.collective.Aggregate`.
+        update: `"stacked"` trains a model for each round, on cross-validated guesses. The others
+            iterate one model, as in `collective.infer`: `"synchronous"`, `"sequential"`,
+            `"gibbs"`, `"soft"` and `"cautious"`.
+        bootstrap: Where iterating starts: the local model with `"zeros"` for every input but the
+            features, or a model of the `"attributes"` alone. A stack needs none.
+        max_rounds: The most rounds after the first guess.
+        n_sweeps: The number of rounds for Gibbs sampling.
+        local: `"chain"`, `"separate"` (the paper's classifier for each label), or another
+            estimator, such as `ChainMixture()`. `"auto"` is a chain if stacked, or else separate.
+        directed: Whether to keep out- and in-neighbours apart. `"auto"` does unless the training
+            graph is symmetric.
+        neighbour_penalty: λ on the weights of the aggregates, or `"auto"`. None means the same
+            number as `penalty`, or `"auto"` where that is.
+
+    Attributes:
+        directed_: Whether edges were taken as directed.
+        neighbour_penalty_: The penalty that was used. If it was chosen, it is that on the
+            standardised inputs of dependency 3.
+    """
+
+    def __init__(
+        self,
+        *,
+        dependencies: Collection[int] = (1, 2, 3),
+        aggregate: Any = "evidence",
+        update: str = "stacked",
+        bootstrap: str = "zeros",
+        max_rounds: int = 10,
+        n_sweeps: int = 200,
+        local: Any = "auto",
+        directed: bool | str = "auto",
+        neighbour_penalty: float | str | None = None,
+        penalty: float | str = "auto",
+        label_penalty: float | str | None = None,
+        standardize: bool | str = "auto",
+        conditional: Any = "linear",
+        n_landmarks: int = LANDMARKS,
+        random_state: Any = 0,
+        mesh: Mesh | None = None,
+        memory_budget: int = MEMORY_BUDGET,
+    ):
+        super().__init__(
+            penalty=penalty,
+            label_penalty=label_penalty,
+            standardize=standardize,
+            conditional=conditional,
+            n_landmarks=n_landmarks,
+            random_state=random_state,
+            mesh=mesh,
+            memory_budget=memory_budget,
+        )
+        self.dependencies = dependencies
+        self.aggregate = aggregate
+        self.update = update
+        self.bootstrap = bootstrap
+        self.max_rounds = max_rounds
+        self.n_sweeps = n_sweeps
+        self.local = local
+        self.directed = directed
+        self.neighbour_penalty = neighbour_penalty
+
+    _saved = (*MultiLabelEstimator._saved, "_blind", "_known_share", "neighbour_penalty_")
+
+    @classmethod
+    def paper(cls, method: str = "icml", **overrides: Any) -> Self:
+        """`"sl-ica"`, `"ml-ica"` or `"icml"` as published, but for the SVMs' squared hinge."""
+        check_choice("method", method, tuple(PAPER))
+        published = {"aggregate": "fraction", "update": "synchronous", "conditional": "svm"}
+        return cls(**published | {"dependencies": PAPER[method], "penalty": 1.0} | overrides)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, graph: Any = None) -> Self:
+        """Fit to a whole graph, with NaN in `y` for its unlabelled nodes.
+
+        `graph` is a SciPy sparse matrix, an edge list or a networkx graph, or a tuple of them for
+        several edge types. `X` may have no columns. A node of weight zero is not learned from, but
+        its neighbours still see its labels.
+        """
+        self._check_parameters()
+        with one_blas_thread():
+            self._fit_graph(X, y, sample_weight, graph)
+        if isinstance(self.local, str) and not self.info_.converged:
+            advice = "A local model did not converge. Raise the penalty, or scale the inputs."
+            warnings.warn(advice, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _fit_graph(self, X: Any, y: Any, sample_weight: Any, graph: Any) -> None:
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        Y, targets = read_targets(y, type(self).__name__)
+        X = X if hasattr(X, "shape") else np.asarray(X)
+        if X.shape[:1] != (len(Y),):
+            raise ValueError(f"X has shape {X.shape}, but the labels have {len(Y)} rows.")
+        structure = self._learner(Y.shape[1], None)
+        if self._is_joint() and OWN in self.dependencies:
+            structure = chain(np.argsort(-np.nansum(Y, axis=0), kind="stable"))
+        aggregate = aggregate_named(self.aggregate, Y)
+        edges = read_graph(graph, X)
+        graph = as_graph(edges, len(Y), directed=self.directed, mesh=self.mesh)
+        weight = checked_weights(sample_weight, len(Y)) * ~np.isnan(Y).all(1)
+        if not weight.any():
+            raise ValueError("There is nothing to learn from: no node that counts has a label.")
+        encoder = Encoder.fit(X, weight)
+        X = encoder.transform(X)
+        scaling = Scaling.fit(X, weight, self.standardize, None)
+        penalties = self.penalty, self.label_penalty, self.neighbour_penalty
+        has_folds = self.update == "stacked" or "auto" in penalties
+        order = canonical_order(X, Y, edges) if has_folds else np.arange(len(Y))
+        nodes = Nodes(scaling.transform(X), Y, weight, order[weight[order] > 0], graph)
+
+        training = Training(self, nodes, aggregate, structure, jax.random.key(seed))
+        core, info, chosen = training.run(Y)
+        # A stack leans on known neighbours, so a new graph that has none gets a stack of its own.
+        needs_blind = self.update == "stacked" and X.shape[1] > 0
+        blind = training.run(np.full_like(Y, np.nan))[0] if needs_blind else None
+
+        self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
+        self._core, self._blind, self.info_ = map_arrays(
+            lambda leaf: jnp.asarray(np.asarray(leaf)), (core, blind, info)
+        )
+        self._known_share = float(np.mean(~np.isnan(Y)))
+        self.penalty_, self.label_penalty_, self.neighbour_penalty_ = chosen
+
+    def _learner(self, d: int, names: list[Any] | None) -> Any:
+        dependencies = checked_dependencies(self.dependencies)
+        check_choice("update", self.update, ("stacked", *get_args(Update)))
+        check_choice("bootstrap", self.bootstrap, ("zeros", "attributes"))
+        check_choice("directed", self.directed, ("auto", True, False))
+        check_count("n_sweeps", self.n_sweeps)
+        if not (isinstance(self.max_rounds, Integral) and self.max_rounds >= 0):
+            raise ValueError(f"max_rounds is a whole number from 0 up, not {self.max_rounds!r}.")
+        penalty: Any = self.neighbour_penalty
+        if not (penalty is None or (isinstance(penalty, Real) and 0 <= float(penalty) < np.inf)):
+            check_choice("neighbour_penalty", penalty, ("auto",), "a number from 0 up")
+        if self.update in ("gibbs", "soft") and self._is_svm():
+            raise ValueError(f'update="{self.update}" needs probabilities, and an SVM has none.')
+        if not isinstance(self.local, MultiLabelEstimator) or hasattr(self.local, "update"):
+            check_choice("local", self.local, ("auto", "chain", "separate"), "a jmlcc estimator")
+        elif dependencies != {OWN, SAME, CROSS} or self.conditional != "linear":
+            raise ValueError(
+                "An estimator given as local sees every input, through its own conditional. "
+                "Leave dependencies and conditional at their defaults."
+            )
+        if self.update == "stacked" and self.local == "separate" and OWN in dependencies:
+            raise ValueError('A stack models dependency 1 jointly: use local="chain", or drop 1.')
+        return separate(d, dependencies)
+
+    def _is_svm(self) -> bool:
+        if isinstance(self.local, MultiLabelEstimator):
+            return self.local._is_svm()
+        return super()._is_svm()
+
+    def _is_joint(self) -> bool:
+        return self.update == "stacked" or self.local not in ("auto", "separate")
+
+    def _has_distribution(self) -> bool:
+        return self._is_joint() and not self._is_svm()
+
+    @property
+    def directed_(self) -> bool:
+        self._fitted()
+        return self._core.directed
