@@ -17,7 +17,7 @@ from ..learning._regressions import family_named
 from ..learning._rows import Penalty, Rows
 from ..learning._structure_search import learn_chain, learn_tree
 from ..models._gates import Gate
-from ..models._mixture import Mixture, Model, map_arrays
+from ..models._mixture import Mixture, Model, as_mixture, map_arrays, pool
 from ..models._structure import Structure, chain, independent
 from ..solvers._blocks import MEMORY_BUDGET
 from ._base import MultiLabelEstimator, check_choice, check_count
@@ -198,6 +198,9 @@ class ChainMixture(MultiLabelEstimator):
     Parameters:
         structure: `"chain"`, `"tree"`, or any structure learner.
         n_experts: How many experts. `"auto"` adds up to `max_experts` while held-out rows gain.
+        n_restarts: Grow this many mixtures, each on its own held-out rows, and average them.
+            Few held-out rows mislead growth, so where `n_experts` is `"auto"` too, `"auto"` takes
+            enough to hold out 1000 rows in all, and at most 4. `info_` is the first one's.
         fitting: `"em"`, or `"gradient"` with the optax `optimizer` (by default Adam).
         inference: `"exact"`, or `"anneal"` (the source's search) or `"seen"`, as for a chain.
         gate: A `jmlcc.Gate` of your own, with an output for each possible expert.
@@ -210,6 +213,7 @@ class ChainMixture(MultiLabelEstimator):
         *,
         n_experts: int | str = "auto",
         max_experts: int = 8,
+        n_restarts: int | str = "auto",
         fitting: str = "em",
         optimizer: Any = None,
         inference: str = "exact",
@@ -237,6 +241,7 @@ class ChainMixture(MultiLabelEstimator):
         self.structure = structure
         self.n_experts = n_experts
         self.max_experts = max_experts
+        self.n_restarts = n_restarts
         self.fitting = fitting
         self.optimizer = optimizer
         self.inference = inference
@@ -247,8 +252,9 @@ class ChainMixture(MultiLabelEstimator):
         check_choice("fitting", self.fitting, ("em", "gradient"))
         check_choice("inference", self.inference, ("exact", "anneal", "seen"))
         check_count("max_experts", self.max_experts)
-        if self.n_experts != "auto":
-            check_count("n_experts", self.n_experts)
+        for name in ("n_experts", "n_restarts"):
+            if getattr(self, name) != "auto":
+                check_count(name, getattr(self, name))
         if self.optimizer is not None and self.fitting == "em":
             raise ValueError('An optimizer is for fitting="gradient".')
         if self._is_svm():
@@ -262,18 +268,27 @@ class ChainMixture(MultiLabelEstimator):
         features, labels, _ = recipe.penalty
         if "auto" in (self.label_penalty, self.label_penalty is None and self.penalty):
             # An expert has fewer rows than the chain for which the penalty was picked.
-            labels = jnp.maximum(labels, 0.1)
+            labels = jnp.clip(0.1, labels, 5 * labels)
         if self.fitting == "gradient":
             recipe = recipe._replace(optimizer=self.optimizer or ADAM)
         sizes = (1, self.max_experts) if self.n_experts == "auto" else (int(self.n_experts),) * 2
         penalty = Penalty(features, labels, 2 * features)
         # Responsibilities compare whole label sets, so here a drawn label counts as seen.
-        return grow_from(recipe, rows.completed(), penalty, *sizes, self.gate, key=key)
+        rows = rows.completed()
+        restarts = self.n_restarts
+        if restarts == "auto":
+            restarts = min(4, -(-4000 // len(rows.weight))) if self.n_experts == "auto" else 1
+        grown = [
+            grow_from(recipe, rows, penalty, *sizes, self.gate, key=key, restart=restart)
+            for restart in range(int(restarts))
+        ]
+        mixture, info = grown[0]
+        return (mixture if len(grown) == 1 else pool([each for each, _ in grown])), info
 
     @property
     def n_experts_(self) -> int:
         """How many experts the fitted mixture has."""
-        return int(self.info_.n_experts)
+        return int(as_mixture(self._fitted()._core).active.sum())
 
 
 def _random_chain(X: Any, Y: Any, sample_weight: Any, *, key: PRNGKeyArray) -> Structure:

@@ -8,7 +8,7 @@ from ..learning._more_learners import learn_dag, learn_trellis
 from ..learning._structure_search import learn_chain, learn_tree
 from ..models._conditionals import MLP, Linear, PerParent
 from ..models._features import Nystrom
-from ..models._gates import SoftmaxGate, UniformGate
+from ..models._gates import PooledGate, SoftmaxGate, UniformGate
 from ..models._mixture import Expert, Mixture
 from ..models._structure import Structure
 from ..solvers._losses import Logistic, SquaredHinge
@@ -41,6 +41,7 @@ register(
     mlp=MLP,
     nystrom=Nystrom,
     softmax_gate=SoftmaxGate,
+    pooled_gate=PooledGate,
     uniform_gate=UniformGate,
     logistic=Logistic,
     squared_hinge=SquaredHinge,

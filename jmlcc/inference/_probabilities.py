@@ -76,7 +76,7 @@ def marginals(
     """The probability of each label given `known`, which has NaN where a label is not.
 
     Exact on trees, their mixtures, and up to 16 labels. Beyond, it needs a `key` and averages over
-    `n_samples` draws: by default 1024, falling to 64 as the labels grow past 90.
+    about `n_samples` draws: by default 1024, falling to 64 as the labels grow past 90.
     """
     require_probabilities(model)
     options = {"key": key, "n_samples": n_samples, "mesh": mesh, "memory_budget": memory_budget}
@@ -108,7 +108,8 @@ def floats_per_row(mixture: Mixture, n_samples: int | None) -> int:
 
 def _per_expert(mixture: Mixture, n_samples: int | None) -> int:
     total = n_samples or max(64, min(1024, 2**23 // mixture.n_labels**2))
-    return -(-total // len(mixture.active))
+    # Slots may be idle, so each gets at least a quarter.
+    return -(-total // min(len(mixture.active), 4))
 
 
 def _log_probs(batch: Batch) -> Float[Array, " n"]:

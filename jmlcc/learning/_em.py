@@ -125,9 +125,17 @@ def run_em(
 
 @compiled
 def refine_by_em(
-    mixture: Mixture, rows: Rows, judged: Float[Array, " n"], penalty: Penalty, steps: Array
+    mixture: Mixture,
+    rows: Rows,
+    judged: Float[Array, " n"],
+    penalty: Penalty,
+    steps: Array,
+    tilt: Float[Array, "K n"],
 ) -> Best:
-    """EM on `rows`, kept at the step with the best log-likelihood under the weights `judged`."""
+    """EM on `rows`, kept at the step with the best log-likelihood under the weights `judged`.
+
+    `tilt` is added to the log-responsibilities of the first step.
+    """
 
     def advance(mixture: Mixture, shares: Array) -> tuple[Mixture, Array, Array]:
         mixture = m_step(mixture, rows, shares, penalty)
@@ -135,6 +143,7 @@ def refine_by_em(
         return mixture, shares, judged @ log_probs
 
     shares, log_probs = e_step(mixture, rows)
+    shares = jax.nn.softmax(jnp.log(shares) + tilt, axis=0)
     return best_round(advance, mixture, shares, judged @ log_probs, steps, patience=5)
 
 

@@ -23,7 +23,7 @@ from ._rows import Penalty, Rows, deal_folds, penalties, rows_of
 from ._stopping import Best, choose, while_loop
 from ._structure_search import Learner, learn_chain
 
-GROWTH_ROUNDS, FINAL_ROUNDS = 12, 8
+GROWTH_ROUNDS, FINAL_ROUNDS = 20, 8
 
 
 class GrowthInfo(NamedTuple):
@@ -88,15 +88,22 @@ def grow_from(
     gate: Gate | None,
     *,
     key: PRNGKeyArray,
+    restart: int = 0,
 ) -> tuple[Mixture, GrowthInfo]:
-    """`grow` on prepared rows. `penalty` is for the joint refits; `recipe` has its own."""
+    """`grow` on prepared rows. `penalty` is for the joint refits; `recipe` has its own.
+
+    Restarts with one key hold out each quarter of the rows in turn.
+    """
     if not 1 <= min_experts <= max_experts:
         raise ValueError(f"Cannot have from {min_experts} to {max_experts} experts.")
-    split_key, refine_key = jax.random.split(jax.random.fold_in(key, max_experts))
-    judged = jnp.where(deal_folds(len(rows.weight), 4, key=split_key) == 0, rows.weight, 0)
+    split_key = jax.random.fold_in(key, restart // 4)
+    refine_key, growth_key = jax.random.split(jax.random.fold_in(split_key, restart))
+    judged = jnp.where(
+        deal_folds(len(rows.weight), 4, key=split_key) == restart % 4, rows.weight, 0
+    )
     train = rows.weighted(rows.weight - judged)
 
-    def refine(mixture: Mixture, rows: Rows, judged: Array, rounds: Array) -> Best:
+    def refine(mixture: Mixture, rows: Rows, judged: Array, rounds: Array, tilt: Array) -> Best:
         share = jnp.minimum(1, 2 / mixture.active.sum().astype(float))
         settings = (
             mixture,
@@ -106,17 +113,18 @@ def grow_from(
             rounds,
         )
         if recipe.optimizer is None:
-            return refine_by_em(*settings)
+            return refine_by_em(*settings, tilt)
         return refine_by_gradient(*settings, recipe.optimizer, refine_key)
 
     def add_expert(state: _Growth) -> _Growth:
         slot = state.info.n_experts
-        slot_key = jax.random.fold_in(key, max_experts + 1 + slot)
+        slot_key = jax.random.fold_in(growth_key, slot)
         boosted = train.weighted(_boosting_weights(state.mixture, train))
         expert, _ = recipe.fit(recipe.learn(boosted, slot_key), boosted, slot_key)
         larger = _enlarge(state.mixture, expert, slot, train)
-        best = refine(larger, train, judged, jnp.array(GROWTH_ROUNDS, int))
-        return _keep_if_better(state, best, judged, min_experts)
+        tilt = _random_region(train, slot, max_experts, slot_key)
+        best = refine(larger, train, judged, jnp.array(GROWTH_ROUNDS, int), tilt)
+        return _keep_if_better(state, best, train, judged, min_experts)
 
     # The first structure is the one that a single expert would have, so growth can only add to it.
     structure = recipe.learn(rows, key)
@@ -133,7 +141,13 @@ def grow_from(
     alone = jnp.where(info.gated, 0, info.n_experts)
     mixture, _ = while_loop(lambda state: state[1] < alone, refit_alone, (mixture, 0 * alone))
     if max_experts > 1:
-        mixture = refine(mixture, rows, rows.weight, FINAL_ROUNDS * info.gated.astype(int)).mixture
+        mixture = refine(
+            mixture,
+            rows,
+            rows.weight,
+            FINAL_ROUNDS * info.gated.astype(int),
+            jnp.zeros((max_experts, len(judged))),
+        ).mixture
     return mixture, info
 
 
@@ -144,7 +158,7 @@ def _begin(first: Expert, gate: Gate | None, slots: int, train: Rows, judged: Ar
     if (width := jax.eval_shape(lambda: mixture.gate.log_weights(train.X)).shape[1]) != slots:
         raise ValueError(f"The gate weighs {width} experts, but there are {slots} slots for them.")
     score = judged @ train.log_likelihoods(first)
-    held_out = jnp.full(slots, jnp.nan).at[0].set(score / judged.sum())
+    held_out = jnp.full(slots, jnp.nan, float).at[0].set(score / judged.sum())
     info = GrowthInfo(jnp.ones((), int), held_out, jnp.array(False))
     return _Growth(mixture, score, info, jnp.array(slots > 1))
 
@@ -154,6 +168,20 @@ def _boosting_weights(mixture: Mixture, rows: Rows) -> Float[Array, " n"]:
     """`ω ∝ w·(1 − P(y | x))`, with the same total as `w`, so that the penalty keeps its meaning."""
     missed = rows.weight * (1e-6 - jnp.expm1(jnp.minimum(e_step(mixture, rows)[1], 0)))
     return missed * rows.weight.sum() / jnp.maximum(missed.sum(), 1e-30)
+
+
+@compiled
+def _random_region(rows: Rows, slot: Array, slots: int, key: PRNGKeyArray) -> Float[Array, "K n"]:
+    """A lead for the new expert on one side of a random hyperplane through the features.
+
+    Experts that are nearly alike sit at a saddle. EM leaves it slowly, and often for a split by
+    the labels alone, which no gate can follow.
+    """
+    share = rows.weight / jnp.maximum(rows.weight.sum(), 1e-30)
+    side = rows.X @ jax.random.normal(key, (rows.X.shape[1],))
+    side -= share @ side
+    lead = 3 * side * jax.lax.rsqrt(share @ side**2 + 1e-30)
+    return jnp.where((jnp.arange(slots) == slot)[:, None], lead.clip(-9, 9)[None], 0)
 
 
 @compiled
@@ -176,10 +204,15 @@ def _enlarge(mixture: Mixture, expert: Expert, slot: Array, rows: Rows) -> Mixtu
 
 
 @compiled
-def _keep_if_better(state: _Growth, best: Best, judged: Array, min_experts: int) -> _Growth:
+def _keep_if_better(
+    state: _Growth, best: Best, rows: Rows, judged: Array, min_experts: int
+) -> _Growth:
+    """An expert must gain half a standard error, or noise alone would add one half the time."""
     size = state.info.n_experts
     held_out = state.info.held_out.at[size].set(best.score / judged.sum())
     info = GrowthInfo(size + 1, held_out, state.info.gated | (best.round > 0))
     grown = _Growth(best.mixture, best.score, info, size + 1 < len(held_out))
     stopped = state._replace(info=state.info._replace(held_out=held_out), growing=jnp.array(False))
-    return choose((best.score > state.score) | (size < min_experts), grown, stopped)
+    gains = e_step(best.mixture, rows)[1] - e_step(state.mixture, rows)[1]
+    error = jnp.sqrt(judged**2 @ (gains - judged @ gains / judged.sum()) ** 2)
+    return choose((best.score - state.score > error / 2) | (size < min_experts), grown, stopped)

@@ -103,9 +103,9 @@ def total_variance(rows: Rows) -> Float[Array, ""]:
 
 @compiled
 def first_guess(rows: Rows) -> Float[Array, " 2"]:
-    """Penalties of the right order: a third of the features' total variance, and ½ on labels."""
+    """Penalties of the right order: a quarter of the features' total variance; 0.2 on labels."""
     row = jnp.minimum(rows.weight @ rows.weight / rows.weight.sum(), 1)
-    return jnp.nan_to_num(row, nan=1) * jnp.stack([total_variance(rows) / 3, 0.5])
+    return jnp.nan_to_num(row, nan=1) * jnp.stack([total_variance(rows) / 4, 0.2])
 
 
 def _walk(

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from ..solvers._sparse import Matrix, scores
 
@@ -36,3 +36,15 @@ class UniformGate(eqx.Module):
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
         return jnp.full((X.shape[0], self.n_experts), -jnp.log(self.n_experts))
+
+
+class PooledGate(eqx.Module):
+    """The gates of `R` mixtures side by side, each sharing out `1/R` among its own experts."""
+
+    gates: tuple[Gate, ...]
+    active: Bool[Array, "R K"]
+
+    def log_weights(self, X: Matrix) -> Float[Array, "n R*K"]:
+        logits = jnp.stack([gate.log_weights(X) for gate in self.gates], axis=1)
+        shares = jax.nn.log_softmax(jnp.where(self.active[None], logits, -jnp.inf))
+        return shares.reshape(len(shares), -1) - jnp.log(len(self.gates))

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from ..solvers._losses import SquaredHinge, softplus
 from ..solvers._sparse import Matrix
 from ._conditionals import MLP, Conditional, Linear, PerParent
-from ._gates import Gate, UniformGate
+from ._gates import Gate, PooledGate, UniformGate
 from ._structure import Structure
 
 FeatureMap = Callable[[Matrix], Matrix]
@@ -123,6 +123,17 @@ def as_mixture(model: Model) -> Mixture:
         return model
     stacked = map_arrays(lambda leaf: leaf[None], Expert(model.structure, model.conditional))
     return Mixture(stacked, features=model.features)
+
+
+def pool(mixtures: list[Mixture]) -> Mixture:
+    """The mean of several mixtures' distributions, as one mixture."""
+    experts = map_arrays(
+        lambda *leaves: jnp.concatenate(leaves), *(each.experts for each in mixtures)
+    )
+    active = jnp.stack([each.active for each in mixtures])
+    return Mixture(
+        experts, PooledGate(tuple(each.gate for each in mixtures), active), active.ravel()
+    )
 
 
 def apply_features(model: Model, X: Matrix) -> Matrix:

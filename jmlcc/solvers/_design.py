@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from ._sparse import Matrix, SparseMatrix, scores
 
-LARGEST_ROTATION = 2600
+LARGEST_ROTATION = 900
 """Past this many features the eigendecomposition costs more than the steps that it saves."""
 
 

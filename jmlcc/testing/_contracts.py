@@ -1,0 +1,112 @@
+"""The contracts of structures, learners, conditionals and gates."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..learning._structure_search import Learner
+from ..models._conditionals import Conditional
+from ..models._gates import Gate
+from ..models._mixture import Expert
+from ..models._structure import Structure, chain
+
+ROWS = 64
+
+
+def check_structure(structure: Structure) -> None:
+    """A structure has a square mask, an order that puts parents first, and keeps its bound."""
+    _require(isinstance(structure, Structure), f"{type(structure).__name__} is not a Structure.")
+    d = len(structure.order)
+    _require(
+        structure.parents.shape == (d, d) and structure.parents.dtype == bool,
+        f"parents must be a boolean array of shape ({d}, {d}).",
+    )
+    _require(
+        structure.valid,
+        "The structure has a cycle, a parent after its child in order, or more than max_parents.",
+    )
+
+
+def check_learner(learner: Learner, *, m: int = 3, d: int = 4) -> None:
+    """A learner gives a valid structure under `jit` and `vmap`, and ignores rows of weight zero."""
+    X, Y = _example(m, d)
+    key, weight = jax.random.key(0), (jnp.arange(ROWS) % 4 > 0).astype(float)
+
+    def learn(Y: Array, key: Array) -> Structure:
+        return learner(X, Y, weight, key=key)
+
+    structure = learn(Y, key)
+    check_structure(structure)
+    _require(len(structure.order) == d, f"Y has {d} labels, but the structure has another number.")
+    _require(eqx.tree_equal(structure, learn(Y, key)), "The same key gave another structure.")
+    for noise in jax.random.bernoulli(key, 0.5, (4, ROWS, 1)):
+        changed = jnp.where(weight[:, None] > 0, Y, noise.astype(float))
+        _require(
+            eqx.tree_equal(structure, learn(changed, key)),
+            "Rows of weight zero changed the structure. They are padding, or held out.",
+        )
+    stacked = _traced(lambda: jax.jit(jax.vmap(learn, (None, 0)))(Y, jax.random.split(key)))
+    _require(stacked.valid.all(), "Under jit and vmap, the learner gave an invalid structure.")
+
+
+def check_conditional(conditional: Conditional, *, m: int, d: int) -> None:
+    """A conditional for `m` features and `d` labels has finite logits and gradients, row by row."""
+    _require_module(conditional, Conditional, "encode(X) and logit(code, label, y, parents)")
+    X, Y = _example(m, d)
+
+    def logits(conditional: Conditional, X: Array, Y: Array) -> Array:
+        expert = Expert(chain(jnp.arange(d)), conditional)
+        return jax.vmap(expert.logits)(conditional.encode(X), Y)
+
+    _check_rowwise(logits, conditional, X, Y, width=d)
+
+
+def check_gate(gate: Gate, *, m: int, n_experts: int) -> None:
+    """A gate for `m` features has a finite log-weight for each expert, row by row."""
+    _require_module(gate, Gate, "log_weights(X)")
+    X, _ = _example(m, 1)
+    _check_rowwise(lambda gate, X: gate.log_weights(X), gate, X, width=n_experts)
+
+
+def _check_rowwise(function: Callable[..., Array], module: Any, *rows: Array, width: int) -> None:
+    values = _traced(lambda: eqx.filter_jit(function)(module, *rows))
+    _require(values.shape == (ROWS, width), f"Expected shape {(ROWS, width)}, got {values.shape}.")
+    _require(jnp.isfinite(values).all(), "Some values are NaN or infinite.")
+    few = function(module, *(each[:5] for each in rows))
+    _require(np.allclose(few, values[:5], atol=1e-2), "A row's values depend on the other rows.")
+    gradient = eqx.filter_grad(lambda module: jnp.sin(function(module, *rows)).sum())(module)
+    _require(
+        all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient)),
+        "Some gradients are NaN or infinite.",
+    )
+
+
+def _example(m: int, d: int) -> tuple[Float[Array, "n m"], Float[Array, "n d"]]:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(ROWS, m))
+    hidden = random.normal(size=(ROWS, 2)) @ random.normal(size=(2, d))
+    return jnp.asarray(X, float), jnp.asarray(X @ random.normal(size=(m, d)) + hidden > 0, float)
+
+
+def _traced(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except jax.errors.JAXTypeError as error:
+        raise AssertionError(f"It does not run under jit and vmap: {error}") from error
+
+
+def _require_module(part: Any, protocol: type, methods: str) -> None:
+    _require(
+        isinstance(part, eqx.Module) and isinstance(part, protocol),
+        f"A {protocol.__name__.lower()} is an equinox.Module with {methods}.",
+    )
+
+
+def _require(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise AssertionError(otherwise)

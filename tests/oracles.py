@@ -1,0 +1,117 @@
+"""Random models, and their distributions by brute force in NumPy."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import expit, softmax
+
+import jmlcc
+from jmlcc import structures
+from jmlcc.models._conditionals import PerParent
+
+M = 3
+
+
+def stack(parts):
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *parts)
+
+
+def random_expert(kind, d, seed, strength=1.5):
+    random = np.random.default_rng(seed)
+    order = random.permutation(d)
+    rank = np.argsort(order)
+    if kind == "independent":
+        structure = structures.independent(d)
+    elif kind == "chain":
+        structure = structures.chain(order)
+    elif kind == "dag":
+        structure = structures.from_parents((rank[:, None] > rank) & (random.random((d, d)) < 0.5))
+    else:
+        above = [random.integers(-1, place) for place in rank]
+        structure = structures.tree([order[place] if place >= 0 else -1 for place in above])
+
+    def draw(*shape):
+        return jnp.asarray(strength * random.normal(size=shape), float)
+
+    if kind == "per-parent":
+        return jmlcc.Expert(structure, PerParent(draw(d, 2, M), draw(d, 2)))
+    # Weights outside the mask are left in, to show that nothing reads them.
+    return jmlcc.Expert(structure, jmlcc.Linear(draw(d, M), draw(d, d), draw(d)))
+
+
+def random_model(name, d, strength=1.5):
+    """One expert of a kind, or for "m-" and a kind, three of them and an idle slot."""
+    if not name.startswith("m-"):
+        return random_expert(name, d, 0, strength)
+    experts = stack([random_expert(name[2:], d, seed, strength) for seed in range(4)])
+    weights = jnp.asarray(np.random.default_rng(9).normal(size=(4, M)), float)
+    gate = jmlcc.SoftmaxGate(weights, jnp.zeros(4))
+    return jmlcc.Mixture(experts, gate, jnp.array([True, False, True, True]))
+
+
+def features(n, seed=0):
+    return np.random.default_rng(seed).normal(size=(n, M))
+
+
+def label_sets(d):
+    return np.array(list(itertools.product([0, 1], repeat=d)), float)
+
+
+def joint(model, X, known=None):
+    """`P(y | x)` for every row and every one of `label_sets`, and 0 where `known` disagrees."""
+    if isinstance(model, jmlcc.Mixture):
+        slots = np.flatnonzero(model.active)
+        logits = X @ np.asarray(model.gate.weights).T + np.asarray(model.gate.intercept)
+        tables = [joint(model.expert(slot), X, known) for slot in slots]
+        return np.einsum("nk,kns->ns", softmax(logits[:, slots], axis=1), tables)
+    parents = np.asarray(model.structure.parents)
+    conditional = jax.tree.map(lambda leaf: np.asarray(leaf, float), model.conditional)
+    sets = label_sets(len(parents))
+    table = np.ones((len(X), len(sets)))
+    for label, mask in enumerate(parents):
+        logits = X @ conditional.weights[label].T + conditional.intercept[label]
+        if isinstance(conditional, PerParent):
+            logits = logits[:, (sets @ mask).astype(int)]
+        else:
+            logits = logits[:, None] + sets @ (mask * conditional.label_weights[label])
+        table *= expit(logits * (2 * sets[:, label] - 1))
+        if known is not None:
+            table *= known[:, label, None] != 1 - sets[:, label]
+    return table
+
+
+def numbers(Y):
+    """The position of each label set in `label_sets`."""
+    Y = np.asarray(Y).astype(int)
+    return Y @ (1 << np.arange(Y.shape[-1])[::-1])
+
+
+def draw_labels(model, X, seed=0):
+    table = joint(model, X)
+    picked = (table.cumsum(1) < np.random.default_rng(seed).random((len(X), 1))).sum(1)
+    return label_sets(table.shape[1].bit_length() - 1)[picked]
+
+
+def planted(n=256, d=4, seed=0):
+    """Features, and labels from a random chain."""
+    X = features(n, seed)
+    return X, draw_labels(random_expert("chain", d, 3, strength=1.0), X, seed)
+
+
+def two_regimes(n, seed=0):
+    """Four labels whose dependence on the features, and on each other, flips with `x_0`."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n, M))
+    regime = np.where(X[:, 0] > 0, 1, -1)
+    Y = np.zeros((n, 4))
+    Y[:, 0] = random.random(n) < expit(3 * regime * X[:, 1])
+    for label in (1, 2, 3):
+        logits = regime * (3 * Y[:, label - 1] - 1.5 + X[:, 2])
+        Y[:, label] = random.random(n) < expit(logits)
+    return X, Y
+
+
+def hide(Y, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(np.shape(Y)) < share, np.nan, Y)
