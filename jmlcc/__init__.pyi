@@ -9,6 +9,7 @@ from .estimators._classifiers import ChainEnsemble as ChainEnsemble
 from .estimators._classifiers import ChainMixture as ChainMixture
 from .estimators._classifiers import ClassifierChain as ClassifierChain
 from .estimators._classifiers import ClassifierTree as ClassifierTree
+from .estimators._collective import CollectiveClassifier as CollectiveClassifier
 from .estimators._files import load as load
 from .evaluation import evaluate as evaluate
 from .inference._annealing import anneal as anneal

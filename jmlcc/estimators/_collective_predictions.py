@@ -95,7 +95,12 @@ class CollectivePredictions(Predictions):
             chances = self.marginals(X, known, graph=graph).probabilities
         else:
             chances = self._infer(X, known, graph).scores
-        return self._as_probabilities(chances, known)
+        # Rounding to float32 must not turn a probability into a certainty.
+        chances = np.clip(chances.astype(float), 1e-38, 1 - 1e-9)
+        if known is not None:
+            known = self._targets.encode(known)
+            chances = np.where(np.isnan(known), chances, known)
+        return chances if self._targets.classes is None else np.hstack([1 - chances, chances])
 
     @available_if(_is_svm)
     def decision_function(
@@ -171,7 +176,9 @@ class CollectivePredictions(Predictions):
             Y = np.where(np.isnan(self._labels(known, len(Y))), Y, np.nan)
         if np.isnan(Y).all():
             raise ValueError("There is nothing to score: every label in y is NaN or in known.")
-        return self._exact_match(predicted, Y, sample_weight)
+        weight = np.ones(len(Y)) if sample_weight is None else np.asarray(sample_weight, float)
+        right = ((predicted == Y) | np.isnan(Y)).all(1)
+        return float(np.average(right, weights=weight * ~np.isnan(Y).all(1)))
 
     @property
     def model_(self) -> Any:

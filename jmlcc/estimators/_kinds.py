@@ -1,5 +1,7 @@
 """The names under which model files hold our classes. Importing this registers them."""
 
+from ..collective._aggregates import Evidence, count, fraction, mode
+from ..collective._model import CollectiveModel, Relational, Stack
 from ..data._encoding import Encoder
 from ..data._labels import LabelFormat
 from ..learning._fitting import FitInfo
@@ -19,6 +21,7 @@ from ._classifiers import (
     ClassifierChain,
     ClassifierTree,
 )
+from ._collective import CollectiveClassifier
 from ._files import register
 from ._scaling import Scaling
 from ._targets import Targets
@@ -29,6 +32,7 @@ register(
     classifier_tree=ClassifierTree,
     chain_ensemble=ChainEnsemble,
     chain_mixture=ChainMixture,
+    collective_classifier=CollectiveClassifier,
     encoder=Encoder,
     label_format=LabelFormat,
     targets=Targets,
@@ -43,6 +47,10 @@ register(
     softmax_gate=SoftmaxGate,
     pooled_gate=PooledGate,
     uniform_gate=UniformGate,
+    collective_model=CollectiveModel,
+    stack=Stack,
+    relational=Relational,
+    evidence=Evidence,
     logistic=Logistic,
     squared_hinge=SquaredHinge,
     fit_info=FitInfo,
@@ -51,4 +59,7 @@ register(
     learn_tree=learn_tree,
     learn_dag=learn_dag,
     learn_trellis=learn_trellis,
+    count_aggregate=count,
+    fraction_aggregate=fraction,
+    mode_aggregate=mode,
 )
