@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ._methods import METHODS
-from ._options import Data, Loss, LossOption, Reading, Training, with_flag_groups
+from ._options import Data, Loss, LossOption, PlotsOption, Reading, Training, with_flag_groups
 
 app = Typer(
     help="Probabilistic multi-label classification, on tables and on graphs.",
@@ -50,13 +50,14 @@ def evaluate(
     json: Annotated[
         Path | None, Option(metavar="FILE", help="Also write every fold's figures here.")
     ] = None,
+    plots: PlotsOption = None,
     reading: Reading,
 ) -> None:
     """Compare methods by cross-validation, and rank them if there are several data sets."""
     from ._evaluate import Plan, compare
 
     plan = Plan("given" if given_split else folds, test, labelled, loss, rank_by)
-    compare(data, methods or [], plan, training, reading, json)
+    compare(data, methods or [], plan, training, reading, json, plots)
 
 
 @app.command()
@@ -73,12 +74,13 @@ def fit(
         ),
     ] = None,
     training: Training,
+    plots: PlotsOption = None,
     reading: Reading,
 ) -> None:
     """Fit a method to all rows, and save the model."""
     from ._fit import fit_and_save
 
-    fit_and_save(data, method, training, reading, out)
+    fit_and_save(data, method, training, reading, out, plots)
 
 
 @app.command()

@@ -10,11 +10,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from .._atomic import atomic_write
 from ..data import Dataset
 from ..data._wording import counted
-from ..evaluation import Evaluation, Ranking, evaluate, rank
+from ..evaluation import Evaluation, Ranking, rank
+from ..evaluation._evaluate import cross_validate
 from ..evaluation._metrics import check_metric
+from ..evaluation._trial import Outcome
 from ._display import console, size_of
 from ._methods import DEFAULTS_FOR_GRAPHS, DEFAULTS_FOR_TABLES, METHODS, make_estimator
 from ._options import Loss, Reading, Training
+from ._pictures import Album, check_folder, save_figures, subfolders
 from ._sources import check_output, open_source, with_test_file
 from ._tables import show_ranking, show_results
 
@@ -55,16 +58,18 @@ def compare(
     training: Training,
     reading: Reading,
     out: Path | None,
+    plots: Path | None,
 ) -> None:
     names, methods = _sets_and_methods(arguments, methods)
     check_output(out, *names, plan.test, *reading.edges or ())
+    check_folder(plots)
     if len(names) > 1 and (plan.test or reading.edges):
         raise ValueError("--test and --edges belong to one data set, but there are several.")
     sources = {name: open_source(name, reading) for name in names}
     all_graphs = all(source.data.edge_types for source in sources.values())
     methods = methods or (DEFAULTS_FOR_GRAPHS if all_graphs else DEFAULTS_FOR_TABLES)
 
-    evaluations = {}
+    evaluations, albums = {}, {name: Album() for name in names if plots}
     for name, source in sources.items():
         data, test = (
             with_test_file(source, plan.test, reading) if plan.test else (source.data, None)
@@ -73,7 +78,8 @@ def compare(
             method: make_estimator(method, training, has_graph=all_graphs, directed=data.directed)
             for method in methods
         }
-        evaluations[name] = _evaluate(name, estimators, data, test, plan, training.seed)
+        album = albums.get(name)
+        evaluations[name] = _evaluate(name, estimators, data, test, plan, training.seed, album)
         console().print(f"{name}: {size_of(data)}", style="bold")
         console().print(f"{plan}\n")
         show_results(evaluations[name])
@@ -84,6 +90,9 @@ def compare(
     if out:
         with atomic_write(out) as file:
             file.write(json.dumps(_report(evaluations, ranking), indent=2).encode())
+    if plots:
+        for name, folder in subfolders(plots, names).items():
+            save_figures(albums[name].figures(), folder)
 
 
 def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[str], list[str]]:
@@ -105,21 +114,22 @@ def _evaluate(
     test: Dataset | None,
     plan: Plan,
     seed: int,
+    album: Album | None,
 ) -> Evaluation:
     label = TextColumn("{task.description}", markup=False)
     screen = console(stderr=True)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
         task = bar.add_task(Path(name).name, total=plan.n_folds * len(estimators))
-        return evaluate(
-            estimators,
-            data,
-            folds=plan.folds,
-            seed=seed,
-            loss=plan.loss.value,
-            test=test,
-            labelled=plan.labelled,
-            progress=lambda *_: bar.advance(task),
+
+        def observe(method: str, number: int, outcome: Outcome) -> None:
+            bar.advance(task)
+            if album:
+                album.add(method, number, outcome)
+
+        loss = plan.loss.value
+        return cross_validate(
+            estimators, data, plan.folds, seed, loss, test, plan.labelled, observe
         )
 
 

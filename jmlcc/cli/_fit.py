@@ -13,13 +13,20 @@ from ._display import console, size_of, unknown_labels
 from ._memory import remember
 from ._methods import make_estimator
 from ._options import Reading, Training
+from ._pictures import check_folder, model_figures, save_figures
 from ._sources import Source, check_output, open_source
 
 
 def fit_and_save(
-    argument: str, method: str | None, training: Training, reading: Reading, out: Path
+    argument: str,
+    method: str | None,
+    training: Training,
+    reading: Reading,
+    out: Path,
+    plots: Path | None,
 ) -> None:
     check_output(out, argument, *reading.edges or ())
+    check_folder(plots)
     source = open_source(argument, reading)
     data, layout = source.data, source.layout
     has_graph = data.graph is not None
@@ -37,6 +44,8 @@ def fit_and_save(
     remember(estimator, layout, reading)
     estimator.save(out)
     console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
+    if plots:
+        save_figures(model_figures(method, estimator, replace(data, X=X)), plots)
 
 
 def _empty_tags(source: Source) -> str | None:

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: _report("Warning", message)
         try:
             app(arguments, prog_name="jmlcc")
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, ImportError) as error:
             _report("Error", error)
         except MemoryError as error:
             _report("Error", f"Out of memory. {error}")

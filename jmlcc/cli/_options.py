@@ -35,6 +35,9 @@ Data = Annotated[
 LossOption = Annotated[
     Loss, Option(metavar="NAME", help="The loss to minimise: subset, hamming or f1.")
 ]
+PlotsOption = Annotated[
+    Path | None, Option(metavar="DIR", help="Also draw pictures, as PNG files in this folder.")
+]
 
 
 def _reading(name: str, metavar: str | None, help: str) -> Any:

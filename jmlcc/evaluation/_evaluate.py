@@ -14,7 +14,7 @@ from ..data._labels import LabelFormat, encode_labels
 from ._folds import Fold, splits
 from ._metrics import METRICS
 from ._results import Evaluation
-from ._trial import Trial, run_trial, uses_graph
+from ._trial import Outcome, Trial, run_trial, uses_graph
 
 
 def evaluate(
@@ -45,6 +45,25 @@ def evaluate(
         labelled: Train on only this share of the rows, and test on the rest, `folds` times.
         progress: Called with a method's name and a fold's number, from 0, as each is finished.
     """
+
+    def observe(name: str, number: int, _: Outcome) -> None:
+        if progress:
+            progress(name, number)
+
+    return cross_validate(estimators, data, folds, seed, loss, test, labelled, observe)
+
+
+def cross_validate(
+    estimators: Mapping[str, Any],
+    data: Any,
+    folds: Any,
+    seed: int,
+    loss: str,
+    test: Any,
+    labelled: float | None,
+    observe: Callable[[str, int, Outcome], None],
+) -> Evaluation:
+    """`evaluate`, showing each fitted estimator to `observe` before it is dropped."""
     if not isinstance(estimators, Mapping) or not estimators:
         raise ValueError('Give the estimators by name, as in {"pcc": ClassifierChain()}.')
     if loss not in ("subset", "hamming", "f1"):
@@ -67,9 +86,9 @@ def evaluate(
     trials: dict[str, list[Trial]] = {name: [] for name in estimators}
     for number, fold in enumerate(all_folds):
         for name, estimator in estimators.items():
-            trials[name].append(run_trial(estimator, fold, loss))
-            if progress:
-                progress(name, number)
+            trial, outcome = run_trial(estimator, fold, loss)
+            trials[name].append(trial)
+            observe(name, number, outcome)
 
     def gather(field: str) -> dict[str, list[Any]]:
         return {name: [getattr(trial, field) for trial in each] for name, each in trials.items()}

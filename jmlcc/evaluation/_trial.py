@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from inspect import signature
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -35,11 +35,19 @@ class Trial:
     sampled: bool
 
 
+class Outcome(NamedTuple):
+    """What a trial leaves that is too large to keep: the fitted estimator and its test scores."""
+
+    estimator: Any
+    fold: Fold
+    scores: Float[np.ndarray, "rows d"] | None
+
+
 def uses_graph(estimator: Any) -> bool:
     return has_fit_parameter(estimator, "graph")
 
 
-def run_trial(estimator: Any, fold: Fold, loss: str) -> Trial:
+def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
     estimator = clone(estimator, safe=False)
     on_graph = uses_graph(estimator)
     if not on_graph:
@@ -57,7 +65,8 @@ def run_trial(estimator: Any, fold: Fold, loss: str) -> Trial:
 
     scores = None if answers.scores is None else answers.scores[fold.scored]
     values = metrics(fold.truth, answers.labels[fold.scored], scores, log_probs)
-    return Trial(values, fitted - start, finished - fitted, answers.uncertified, answers.sampled)
+    trial = Trial(values, fitted - start, finished - fitted, answers.uncertified, answers.sampled)
+    return trial, Outcome(estimator, fold, scores)
 
 
 def fit(estimator: Any, data: Dataset) -> None:

@@ -1,0 +1,106 @@
+"""`--plots DIR`: whichever pictures suit the fitted methods."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import plots
+from .._atomic import atomic_write
+from ..data import Dataset
+from ..data._wording import counted
+from ..estimators._classifiers import ChainMixture
+from ..evaluation._trial import Outcome, uses_graph
+from ..plots._canvas import require_matplotlib
+from ..plots._experts import count_restarts, experts_of
+from ._display import console
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Figures = dict[str, "Figure"]
+
+
+def check_folder(folder: Path | None) -> None:
+    """Find out before the work, and not after it, that its pictures cannot be drawn."""
+    if folder is None:
+        return
+    require_matplotlib()
+    nearest = next(each for each in [folder, *folder.resolve().parents] if each.exists())
+    if not nearest.is_dir():
+        raise ValueError(f"Cannot put pictures in {folder}: {nearest} is a file.")
+
+
+def model_figures(method: str, estimator: Any, data: Dataset) -> Figures:
+    """The structures of a model that has any, and the gate and growth of a mixture."""
+    if uses_graph(estimator) and not estimator.model_.joint:
+        return {}
+    mixture = experts_of(estimator, 0, None).mixture
+    figures, n_restarts = {}, count_restarts(mixture)
+    is_grown = isinstance(estimator, ChainMixture)
+    for restart in range(n_restarts):
+        options: dict[str, Any] = {"restart": restart, "label_names": data.label_names}
+        suffix = f"-{restart + 1}" if n_restarts > 1 else ""
+        if np.any(mixture.experts.structure.parents):
+            figures[f"{method}-structures{suffix}"] = plots.structures(estimator, **options)
+        if is_grown:
+            figures[f"{method}-gate{suffix}"] = plots.gate(estimator, data.X, data.Y, **options)
+    if is_grown:
+        figures[f"{method}-growth"] = plots.growth(estimator)
+    return figures
+
+
+@dataclass
+class Album:
+    """Pictures of an evaluation: calibration over all folds, and the rest on the first."""
+
+    first: dict[str, Outcome] = field(default_factory=dict)
+    truth: dict[int, np.ndarray] = field(default_factory=dict)
+    probabilities: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, method: str, number: int, outcome: Outcome) -> None:
+        self.first.setdefault(method, outcome)
+        self.truth[number] = outcome.fold.truth
+        if hasattr(outcome.estimator, "predict_proba"):
+            self.probabilities[method].append(outcome.scores)
+
+    def figures(self) -> Figures:
+        figures = {}
+        for method, (estimator, fold, _) in self.first.items():
+            figures |= model_figures(method, estimator, fold.train)
+        if self.probabilities:
+            stacked = {method: np.vstack(each) for method, each in self.probabilities.items()}
+            figures["calibration"] = plots.calibration(np.vstack([*self.truth.values()]), stacked)
+        if on_graph := {name: each for name, each in self.first.items() if uses_graph(each[0])}:
+            figures["rounds"] = _rounds(on_graph)
+        return figures
+
+
+def _rounds(outcomes: dict[str, Outcome]) -> "Figure":
+    fold = next(iter(outcomes.values())).fold
+    X, known, graph = fold.query.X, fold.query.Y, fold.query.graph
+    Y = np.full_like(known, np.nan)
+    Y[fold.scored] = fold.truth
+    results = {name: each.estimator.infer(X, known, graph=graph) for name, each in outcomes.items()}
+    return plots.rounds(Y, results)
+
+
+def subfolders(folder: Path, arguments: list[str]) -> dict[str, Path]:
+    """Several data sets get a folder each, numbered since files in two places may share a name."""
+    if len(arguments) == 1:
+        return {arguments[0]: folder}
+    return {each: folder / f"{k}-{Path(each).stem}" for k, each in enumerate(arguments, 1)}
+
+
+def save_figures(figures: Figures, folder: Path) -> None:
+    if not figures:
+        console(stderr=True).print("No pictures: the labels have no structure to draw.")
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in figures.items():
+        with atomic_write(folder / f"{name}.png") as file:
+            figure.savefig(file, format="png", dpi=130)
+    note = f"Drew {counted(len(figures), 'picture')} in {folder}."
+    console(stderr=True).print(note, soft_wrap=True)

@@ -1,0 +1,135 @@
+"""Which expert a mixture's gate picks where."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy import linalg, sparse, special
+
+from ..data._dataset import as_csr
+from ..data._labels import encode_labels
+from ..estimators._predictions import Predictions
+from ..models._mixture import apply_features
+from ..solvers._placement import as_matrix
+from ._canvas import add_legend, look, name_rows, new_figure
+from ._experts import experts_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_ROWS, MAX_LABELS = 1500, 20
+TIE = 1e-4
+
+
+def gate(
+    model: Any,
+    X: Any,
+    Y: Any = None,
+    *,
+    restart: int = 0,
+    label_names: Sequence[Any] | None = None,
+) -> "Figure":
+    """A map of the rows, each in the colour of the expert with the most weight there.
+
+    The axes are the directions in which the gate's log-weights vary most. Where it has fewer than
+    two, principal components of the features take their place.
+
+    Parameters:
+        model: A fitted estimator, or a pure model.
+        X: Features, as the model takes them. Of more than 1500 rows, a fixed sample is drawn.
+        Y: Their labels, to show how common each is in each expert's share of the rows.
+        restart: Which of a mixture's averaged restarts to draw.
+        label_names: Names in place of the estimator's.
+    """
+    found = experts_of(model, restart, label_names)
+    if hasattr(model, "infer") or hasattr(model, "aggregate"):
+        raise ValueError("A collective model's gate reads the graph too, so X cannot map it.")
+    X, Y = _sample(model, X, Y)
+    log_weights = found.mixture.log_weights(apply_features(found.mixture, as_matrix(X)))
+    log_weights = special.log_softmax(np.asarray(log_weights, float)[:, found.slots], axis=1)
+    weights = np.exp(log_weights)
+
+    figure = new_figure(6 if Y is None else 9 + 0.4 * len(found.slots), 5.2)
+    figure.suptitle(found.title("Which expert the gate picks where"))
+    ratios = [1] if Y is None else [6, 1.5 + 0.4 * len(found.slots)]
+    panels = figure.subplots(1, len(ratios), width_ratios=ratios, squeeze=False)[0]
+    _draw_map(panels[0], _coordinates(log_weights, X), weights)
+    if Y is not None:
+        _draw_frequencies(panels[1], weights, Y, found.label_names)
+    return figure
+
+
+def _sample(model: Any, X: Any, Y: Any) -> tuple[Any, Float[np.ndarray, "n d"] | None]:
+    """Some of the rows, as the pure model sees them."""
+    is_estimator = isinstance(model, Predictions)
+    X = model._encode(X) if is_estimator else as_csr(X) if sparse.issparse(X) else np.asarray(X)
+    n = X.shape[0]
+    if Y is not None:
+        Y = model._targets.encode(Y) if is_estimator else encode_labels(Y)[0]
+        if len(Y) != n:
+            raise ValueError(f"X has {n} rows, but the labels have {len(Y)}.")
+    rows = np.sort(np.random.default_rng(0).permutation(n)[:MAX_ROWS])
+    X = model._scaling.transform(X[rows]) if is_estimator else X[rows]
+    return X, None if Y is None else Y[rows]
+
+
+def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Any) -> dict[str, np.ndarray]:
+    """Two named axes for the rows."""
+    contrasts = log_weights - log_weights.mean(axis=1, keepdims=True)
+    axes = {}
+    for name, values in ("gate direction", contrasts), ("principal component", X):
+        if len(axes) < 2:
+            axes |= {f"{name} {k}": each for k, each in enumerate(_components(values), 1)}
+    nothing = np.zeros(len(log_weights))
+    return dict([*axes.items(), ("", nothing), (" ", nothing)][:2])
+
+
+def _components(values: Any) -> list[Float[np.ndarray, " n"]]:
+    """Up to two principal components, from inner products so that sparse values stay sparse."""
+    values = values.astype(float)
+    products = values @ values.T
+    products = products.toarray() if sparse.issparse(products) else products
+    n, noise = len(products), 1e-9 * (len(products) + products.trace())
+    products = products - products.mean(axis=0) - products.mean(axis=1)[:, None] + products.mean()
+    sizes, vectors = linalg.eigh(products, subset_by_index=[max(n - 2, 0), n - 1])
+    return list((vectors[:, sizes > noise] * np.sqrt(sizes[sizes > noise])).T[::-1])
+
+
+def _draw_map(
+    axes: "Axes", coordinates: dict[str, np.ndarray], weights: Float[np.ndarray, "n K"]
+) -> None:
+    (across, x), (up, y) = coordinates.items()
+    is_tied = (weights > weights.max(axis=1, keepdims=True) - TIE).sum(axis=1) > 1
+    picked = np.where(is_tied, -1, weights.argmax(axis=1))
+    groups = {f"expert {k + 1}": (picked == k, look(k)) for k in range(weights.shape[1])}
+    if is_tied.any():
+        groups = {name: group for name, group in groups.items() if group[0].any()}
+        groups["a tie"] = is_tied, {"color": "0.6"}
+    entries = {
+        f"{name}: {rows.mean():.0%}": axes.scatter(x[rows], y[rows], 12, lw=0, alpha=0.7, **style)
+        for name, (rows, style) in groups.items()
+    }
+    axes.set(xlabel=across, ylabel=up)
+    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
+    add_legend(axes, entries, fontsize=8, markerscale=1.6, columnspacing=0.8, **place)
+
+
+def _draw_frequencies(
+    axes: "Axes", weights: Float[np.ndarray, "n K"], Y: Float[np.ndarray, "n d"], names: list[str]
+) -> None:
+    """`Σ_n g_k(x_n)·y_ni / Σ_n g_k(x_n)`, for the labels on which the experts differ most."""
+    frequency = (Y == 1).T @ weights / np.maximum(~np.isnan(Y).T @ weights, 1e-30)
+    differs = np.ptp(frequency, axis=1).round(6)
+    labels = np.lexsort((-frequency.mean(axis=1), -differs))[:MAX_LABELS]
+    shown, top = frequency[labels], frequency[labels].max() or 1
+    axes.imshow(shown, cmap="Greys", vmin=0, vmax=top, aspect="auto")
+    for (row, k), value in np.ndenumerate(shown):
+        colour = "white" if value > 0.55 * top else "black"
+        axes.text(k, row, f"{value:.0%}", ha="center", va="center", color=colour, fontsize=8)
+    experts = range(weights.shape[1])
+    axes.set_xticks(experts, [str(k + 1) for k in experts])
+    axes.set_xlabel("expert")
+    axes.set_title("Rows with the label", fontsize=10)
+    name_rows(axes, [names[label] for label in labels])

@@ -1,0 +1,42 @@
+"""Held-out likelihood against the number of experts."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..estimators._classifiers import ChainMixture
+from ..learning._growth import GrowthInfo
+from ._canvas import add_legend, count_along, new_figure
+from ._experts import experts_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def growth(model: Any) -> "Figure":
+    """The held-out log-likelihood at each size that growth tried, and the size that it kept.
+
+    Parameters:
+        model: A fitted `ChainMixture`, whose first restart is drawn, or the info from `jmlcc.grow`.
+    """
+    info, title = model, "Growth"
+    if isinstance(model, ChainMixture):
+        title = experts_of(model, 0, None).title(title)
+        info = model.info_
+    if not isinstance(info, GrowthInfo):
+        raise ValueError("Give a fitted ChainMixture, or the info that jmlcc.grow returns.")
+    held_out, kept = np.asarray(info.held_out, float), int(info.n_experts)
+    tried = np.flatnonzero(~np.isnan(held_out))
+
+    figure = new_figure(5.5, 3.8)
+    axes = figure.subplots()
+    axes.plot(tried + 1, held_out[tried], marker="o")
+    ring = axes.scatter(kept, held_out[kept - 1], 170, facecolors="none", edgecolors="tab:red")
+    axes.set(xlabel="experts", ylabel="held-out log-likelihood per row", title=title)
+    axes.set_xlim(0.5, max(len(tried), kept) + 0.5)
+    axes.margins(y=0.1)
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.grid(color="0.92")
+    count_along(axes)
+    add_legend(axes, {"kept": ring})
+    return figure
