@@ -11,7 +11,7 @@ from ._graph import Adjacency, Graph
 
 Labels = Float[Array, "n d"]
 Known = Float[Array, "n #d"]
-SMOOTHING = 0.5
+SMOOTHING = 1.0
 
 
 class Aggregate(Protocol):

@@ -20,6 +20,15 @@ class Stack(eqx.Module):
     rate: Float[Array, " d"]
 
 
+class Condensed(eqx.Module):
+    """A feature map from many features to one score for each label."""
+
+    scorer: Linear
+
+    def __call__(self, X: Matrix) -> Float[Array, "n d"]:
+        return self.scorer.encode(X)
+
+
 class CollectiveModel(eqx.Module):
     """What `collective.fit` returns.
 

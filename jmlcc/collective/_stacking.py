@@ -44,6 +44,7 @@ def first_inputs(
     return jnp.hstack([silence, known_inputs(aggregate, graph, known, whole), *sizes])
 
 
+@jax.jit
 def with_echo(inputs: Float[Array, "n q"], echo: Echo) -> Float[Array, "n q"]:
     return inputs.at[:, : echo.shape[1]].set(echo)
 

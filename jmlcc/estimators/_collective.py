@@ -24,8 +24,9 @@ from ..solvers._blocks import MEMORY_BUDGET
 from ..solvers._compile import one_blas_thread
 from ._base import MultiLabelEstimator, check_choice, check_count
 from ._collective_graphs import canonical_order, read_graph
+from ._collective_nodes import Nodes, deal_folds
 from ._collective_predictions import CollectivePredictions
-from ._collective_training import Nodes, Training
+from ._collective_training import Training
 from ._scaling import Scaling
 from ._targets import read_targets
 from ._training_set import checked_weights
@@ -151,7 +152,10 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         penalties = self.penalty, self.label_penalty, self.neighbour_penalty
         has_folds = self.update == "stacked" or "auto" in penalties
         order = canonical_order(X, Y, edges) if has_folds else np.arange(len(Y))
-        nodes = Nodes(scaling.transform(X), Y, weight, order[weight[order] > 0], graph)
+        kept = order[weight[order] > 0]
+        fold = deal_folds(kept, len(Y), seed)
+        where = self.mesh, self.memory_budget
+        nodes = Nodes(scaling.transform(X), Y, weight, kept, fold, graph, *where)
 
         training = Training(self, nodes, aggregate, structure, jax.random.key(seed))
         core, info, chosen = training.run(Y)

@@ -1,50 +1,38 @@
 """Fitting a `CollectiveClassifier`'s pure model to a graph whose data are already encoded."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from sklearn.base import clone
 
 from ..collective._aggregates import Aggregate, known_inputs, label_rates
-from ..collective._graph import Graph
 from ..collective._model import CollectiveModel, Relational, Stack
 from ..collective._regressions import Wiring, about_same_label, parent_columns, regress
 from ..collective._stacking import SIZES, first_inputs, rehearse, with_echo
 from ..learning._experts import FINAL_TOLERANCE, Recipe
 from ..learning._fitting import FitInfo
-from ..learning._kernel import select_kernel
 from ..learning._missing import redraw_unknown
-from ..learning._penalties import first_guess
-from ..learning._rows import Rows, penalties, rows_of
+from ..learning._rows import Rows, penalties
 from ..models._conditionals import MLP, Linear
 from ..models._mixture import Expert, Model, as_mixture
-from ..models._structure import Structure, independent
-from ..solvers._blocks import bucket
+from ..models._structure import Structure
 from ..solvers._compile import compiled
 from ..solvers._design import design_of
 from ..solvers._losses import Logistic, SquaredHinge
-from ..solvers._placement import pad_rows, place
+from ..solvers._placement import place
 from ..solvers._sparse import append_columns
-from ._collective_tuning import FOLDS, CrossValidation, Layout, Penalties
+from ._collective_features import prepare_features
+from ._collective_nodes import FOLDS, Nodes
+from ._collective_tuning import CrossValidation, Layout, Penalties
 
 WORTH_A_ROUND = 0.002
 """A stack grows while a round takes this share off the held-out loss."""
 REDRAWS = 3
-
-
-class Nodes(NamedTuple):
-    """A graph to learn from. `kept` lists the nodes that have a label and a weight."""
-
-    X: Any
-    Y: Float[np.ndarray, "n d"]
-    weight: Float[np.ndarray, " n"]
-    kept: Int[np.ndarray, " labelled"]
-    graph: Graph
 
 
 class Training:
@@ -58,34 +46,23 @@ class Training:
         structure: Structure,
         key: PRNGKeyArray,
     ):
-        self.settings, self.nodes = settings, nodes
-        self.aggregate, self.structure, self.key = aggregate, structure, key
+        self.settings, self.aggregate = settings, aggregate
+        self.structure, self.key = structure, key
         self.loss = SquaredHinge() if settings._is_svm() else Logistic()
         unknown = np.isnan(nodes.Y)
         self.whole = bool((unknown == unknown[:, :1]).all())
-        # Rows of weight zero bring similar sizes, such as those of folds, to one compiled shape.
-        size = bucket(len(nodes.kept))
-        labelled = (pad_rows(values[nodes.kept], size) for values in nodes[:3])
-        self.rows = rows_of(*labelled, mesh=settings.mesh, memory_budget=settings.memory_budget)
-        self.picked = pad_rows(nodes.kept, len(self.rows.weight))
-        self.features = ()
-        if settings.conditional == "kernel" and nodes.X.shape[1]:
-            given = jnp.array([np.nan if settings.penalty == "auto" else settings.penalty, 1.0])
-            probe = independent(nodes.Y.shape[1])
-            kernel, self.rows, _ = select_kernel(probe, self.rows, settings.n_landmarks, given, key)
-            self.features = (kernel,)
+        self.features, self.nodes, self.condensing_penalty = prepare_features(settings, nodes, key)
+        self.labelled = self.nodes.labelled()
+        self.sample = self.labelled if self.nodes.is_small else self.nodes.sample()
 
     def run(self, known: Float[np.ndarray, "n d"]) -> tuple[CollectiveModel, FitInfo, Penalties]:
         """Fit to the kept nodes, whose neighbours show the labels in `known`."""
         settings, graph = self.settings, self.nodes.graph
         stacked, d = settings.update == "stacked", known.shape[1]
         seen = place(settings.mesh, known)[0]
-        inputs = (first_inputs if stacked else known_inputs)(
-            self.aggregate, graph, seen, self.whole
-        )
-        relational = _take(inputs, self.picked)
-        del inputs
-        same = about_same_label(d, relational.shape[1])
+        read = first_inputs if stacked else known_inputs
+        inputs = read(self.aggregate, graph, seen, self.whole)
+        same = about_same_label(d, inputs.shape[1])
         if stacked:
             same[:, -SIZES * len(graph.relations) :] = True
         chosen, automatic = self._first_penalties()
@@ -93,70 +70,66 @@ class Training:
 
         stack = None
         if stacked:
-            stack, relational, chosen = self._stack(seen, relational, layout, chosen, automatic)
+            stack, inputs, chosen = self._stack(seen, inputs, layout, chosen, automatic)
             automatic = [name for name in automatic if name == "labels"]
         if automatic:
-            validation = CrossValidation(self.loss, self.rows, layout, self.key)
-            chosen = validation.search(relational, self.structure.parents, chosen, automatic)
-        wiring = layout.wiring(self.rows, relational, parent_columns(self.structure), chosen)
+            validation = CrossValidation(self.loss, self.sample, layout)
+            sampled = self.sample.take(inputs)
+            chosen = validation.search(sampled, self.structure.parents, chosen, automatic)
+
+        rows, relational = self.labelled.rows, self.labelled.take(inputs)
+        del inputs
+        wiring = layout.wiring(rows, relational, parent_columns(self.structure), chosen)
         local, info = self._local(relational, wiring)
         attributes = None
         if settings.bootstrap == "attributes" and not stacked:
-            attributes, _ = self._regress(self.rows, relational, wiring.features_only())
+            attributes, _ = self._regress(rows, relational, wiring.features_only())
         described = settings._is_joint(), graph.directed, len(graph.edge_types)
         model = CollectiveModel(local, self.aggregate, *described, attributes, stack, self.features)
-        return model, info, chosen
+        return model, info, chosen._replace(features=self.condensing_penalty or chosen.features)
 
     def _first_penalties(self) -> tuple[Penalties, list[str]]:
         """The given penalties with guesses for the rest, and which of those are worth a search."""
-        settings = self.settings
+        settings, rows = self.settings, self.sample.rows
         given = [settings.penalty, settings.label_penalty, settings.neighbour_penalty]
         given = [settings.penalty if value is None else value for value in given]
         if "auto" not in given:
             return Penalties(*map(float, given)), []
-        features, labels = np.asarray(first_guess(self.rows)).tolist()
-        guesses = features, labels, 40 * labels * self.rows.Y.shape[1]
-        matters = self.rows.X.shape[1] > 0, self.structure.max_parents != 0, True
+        guesses = Penalties.guess(rows)
+        matters = rows.X.shape[1] > 0, self.structure.max_parents != 0, True
         values = (guess if x == "auto" else x for x, guess in zip(given, guesses, strict=True))
         each = zip(Penalties._fields, given, matters, strict=True)
         return Penalties(*values), [name for name, x, counts in each if x == "auto" and counts]
 
     def _stack(
-        self,
-        seen: Array,
-        relational: Array,
-        layout: Layout,
-        chosen: Penalties,
-        automatic: list[str],
+        self, seen: Array, inputs: Array, layout: Layout, chosen: Penalties, automatic: list[str]
     ) -> tuple[Stack, Array, Penalties]:
         """Add rounds while they help: the stack, the inputs that it leads to, and its penalties."""
         nodes, (n, d) = self.nodes, seen.shape
-        validation = CrossValidation(Logistic(), self.rows, layout, self.key)
-        no_parents = jnp.zeros((d, d), bool)
+        validation = CrossValidation(Logistic(), self.sample, layout)
+        no_parents, sampled = jnp.zeros((d, d), bool), self.sample.take(inputs)
         names = [name for name in automatic if name != "labels"]
-        chosen = validation.search(relational, no_parents, chosen, names)
-        models, least = validation.fit(relational, no_parents, chosen)
+        chosen = validation.search(sampled, no_parents, chosen, names)
+        models, least = validation.fit(sampled, no_parents, chosen)
 
-        X, rate = place(self.settings.mesh, nodes.X)[0], label_rates(nodes.Y)
-        X = self.features[0](X) if self.features else X
-        fold = np.full(n, -1)
-        fold[nodes.kept] = np.asarray(validation.fold)[: len(nodes.kept)]
+        X, rate = nodes.mapped(), label_rates(nodes.Y)
         echoes, stages = jnp.zeros((FOLDS, n, d * len(nodes.graph.relations))), []
+        echo = echoes[0]
         while len(stages) < self.settings.max_rounds:
             echoes, heard = rehearse(
-                self.aggregate, X, nodes.graph, seen, fold, models, echoes, rate, self.whole
+                self.aggregate, X, nodes.graph, seen, nodes.fold, models, echoes, rate, self.whole
             )
-            inputs = with_echo(relational, _take(heard, self.picked))
-            following, loss = validation.fit(inputs, no_parents, chosen)
+            sampled = with_echo(sampled, self.sample.take(heard))
+            following, loss = validation.fit(sampled, no_parents, chosen)
             if not loss < least * (1 - WORTH_A_ROUND):
                 break
             stages.append(models)
-            models, least, relational = following, loss, inputs
+            models, least, echo = following, loss, heard
 
         # Idle slots give every depth one compiled shape. A stage is the mean of its folds' models.
         slots = stages + [models] * (self.settings.max_rounds + 1 - len(stages))
-        mean = jax.tree.map(lambda *leaves: jnp.asarray(np.mean(leaves, axis=1)), *slots)
-        return Stack(mean, jnp.asarray(len(stages), int), rate), relational, chosen
+        stacked = jax.tree.map(lambda *leaves: jnp.asarray(np.mean(leaves, axis=1)), *slots)
+        return Stack(stacked, jnp.asarray(len(stages), int), rate), with_echo(inputs, echo), chosen
 
     def _regress(self, rows: Rows, relational: Array, wiring: Wiring) -> tuple[Linear, FitInfo]:
         settings = None, None, jnp.asarray(FINAL_TOLERANCE)
@@ -167,7 +140,7 @@ class Training:
     def _local(self, relational: Array, wiring: Wiring) -> tuple[Model, FitInfo]:
         if not isinstance(self.settings.local, str):
             return self._borrowed(relational)
-        rows, structure = self.rows, self.structure
+        rows, structure = self.labelled.rows, self.structure
         linear, info = self._regress(rows, relational, wiring)
         if not self.whole and self.settings._has_distribution() and structure.max_parents != 0:
             for draw in range(REDRAWS):
@@ -204,11 +177,6 @@ class Training:
         X = append_columns(rows.X, relational)
         rows = dataclasses.replace(rows, X=X, design=design_of(X, rows.weight))
         return Recipe(self.structure, conditional, penalty).fit(self.structure, rows, self.key)[0]
-
-
-@jax.jit
-def _take(values: Array, picked: Any) -> Array:
-    return values[picked]
 
 
 @compiled

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 from ..collective._regressions import Wiring, regress, visible_inputs
-from ..learning._penalties import SEARCH_TOLERANCE
-from ..learning._rows import Rows, deal_folds
+from ..learning._penalties import SEARCH_TOLERANCE, first_guess
+from ..learning._rows import Rows
 from ..models._conditionals import Linear
 from ..solvers._losses import BinaryLoss
+from ._collective_nodes import FOLDS, Labelled
 
-FOLDS = 5
 SAME_LABEL_PENALTY = 3.0
 """On a standardised input about the label itself. These are few and strong, so it hardly counts."""
 FACTOR, MAX_MOVES = 3.0, 6
@@ -25,6 +25,12 @@ class Penalties(NamedTuple):
     features: float
     labels: float
     neighbours: float
+
+    @classmethod
+    def guess(cls, rows: Rows) -> "Penalties":
+        """Penalties of the right order, to search from."""
+        features, labels = np.asarray(first_guess(rows)).tolist()
+        return cls(features, labels, 40 * labels * rows.Y.shape[1])
 
 
 class Layout(NamedTuple):
@@ -55,11 +61,10 @@ def _variance(values: Float[Array, "n q"], weight: Float[Array, " n"]) -> Float[
 class CrossValidation:
     """Local models fitted in five inner folds, each fit starting from the one before."""
 
-    def __init__(self, loss: BinaryLoss, rows: Rows, layout: Layout, key: PRNGKeyArray):
-        (n, d), m = rows.Y.shape, rows.X.shape[1]
-        self.loss, self.rows, self.layout = loss, rows, layout
-        self.fold = deal_folds(n, FOLDS, key=key)
-        self.held_out = (self.fold[None] == jnp.arange(FOLDS)[:, None]).astype(float)
+    def __init__(self, loss: BinaryLoss, sample: Labelled, layout: Layout):
+        self.loss, self.rows, self.layout = loss, sample.rows, layout
+        (n, d), m = self.rows.Y.shape, self.rows.X.shape[1]
+        self.held_out = jnp.asarray(sample.fold == np.arange(FOLDS)[:, None], float)
         self.start = jnp.zeros((FOLDS * d, m + layout.same.shape[1] + d + 1))
         self.search_folds = max(1, min(FOLDS, 200_000 // (n * d)))
 

@@ -1,7 +1,7 @@
 """The names under which model files hold our classes. Importing this registers them."""
 
 from ..collective._aggregates import Evidence, count, fraction, mode
-from ..collective._model import CollectiveModel, Relational, Stack
+from ..collective._model import CollectiveModel, Condensed, Relational, Stack
 from ..data._encoding import Encoder
 from ..data._labels import LabelFormat
 from ..learning._fitting import FitInfo
@@ -49,6 +49,7 @@ register(
     uniform_gate=UniformGate,
     collective_model=CollectiveModel,
     stack=Stack,
+    condensed=Condensed,
     relational=Relational,
     evidence=Evidence,
     logistic=Logistic,
