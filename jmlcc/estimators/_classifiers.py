@@ -271,7 +271,8 @@ class ChainMixture(MultiLabelEstimator):
             labels = jnp.clip(0.1, labels, 5 * labels)
         if self.fitting == "gradient":
             recipe = recipe._replace(optimizer=self.optimizer or ADAM)
-        sizes = (1, self.max_experts) if self.n_experts == "auto" else (int(self.n_experts),) * 2
+        most = self.max_experts if self.n_experts == "auto" else int(self.n_experts)
+        least = 1 if self.n_experts == "auto" else most
         penalty = Penalty(features, labels, 2 * features)
         # Responsibilities compare whole label sets, so here a drawn label counts as seen.
         rows = rows.completed()
@@ -279,7 +280,7 @@ class ChainMixture(MultiLabelEstimator):
         if restarts == "auto":
             restarts = min(4, -(-4000 // len(rows.weight))) if self.n_experts == "auto" else 1
         grown = [
-            grow_from(recipe, rows, penalty, *sizes, self.gate, key=key, restart=restart)
+            grow_from(recipe, rows, penalty, least, most, self.gate, key=key, restart=restart)
             for restart in range(int(restarts))
         ]
         mixture, info = grown[0]

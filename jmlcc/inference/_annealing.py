@@ -58,15 +58,12 @@ def _annealed(batch: Batch, key: PRNGKeyArray, steps: int) -> Mode:
             accept, record = proposed - score > threshold, proposed > best_score
             current = jnp.where(accept[:, None], proposal, current)
             best = jnp.where(record[:, None], proposal, best)
-            score, best_score = (
-                jnp.where(accept, proposed, score),
-                jnp.maximum(proposed, best_score),
-            )
-            return (current, score, best, best_score), None
+            score = jnp.where(accept, proposed, score)
+            return (current, score, best, jnp.maximum(proposed, best_score)), None
 
         start = jax.vmap(clamp, (0, None))(mixture.map_experts(own_mode, joint.codes), known)
         state = (start, joint.log_prob(start)) * 2
-        (_, _, best, best_score), _ = jax.lax.scan(propose, state, (flips, thresholds))
+        *_, best, best_score = jax.lax.scan(propose, state, (flips, thresholds))[0]
         return Mode(best[best_score.argmax()].astype(int), best_score.max(), jnp.array(False))
 
     return batch.map(at_row, (8 * slots + 8 * NARROW_BEAM) * d)

@@ -71,7 +71,7 @@ def fit_gradient(
     return mixture if isinstance(model, Mixture) else mixture.expert(0), GradientInfo(objective)
 
 
-def _learnable(mixture: Mixture) -> Mixture:
+def _learnable(mixture: Mixture) -> Any:
     """The arrays to fit: all floats but those of the feature maps."""
     return eqx.filter(dataclasses.replace(mixture, features=()), eqx.is_inexact_array)
 
@@ -91,12 +91,7 @@ def _step(
     arrays = _learnable(mixture)
     value, gradient = jax.value_and_grad(loss)(arrays)
     updates, state = optax.with_extra_args_support(optimizer).update(
-        gradient,
-        state,
-        arrays,
-        value=value,
-        grad=gradient,
-        value_fn=loss,  # pyright: ignore
+        gradient, state, arrays, value=value, grad=gradient, value_fn=loss
     )
     fitted = eqx.apply_updates(bare, updates)
     return dataclasses.replace(fitted, features=mixture.features), state, -total * value

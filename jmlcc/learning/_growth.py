@@ -175,12 +175,13 @@ def _random_region(rows: Rows, slot: Array, slots: int, key: PRNGKeyArray) -> Fl
     """A lead for the new expert on one side of a random hyperplane through the features.
 
     Experts that are nearly alike sit at a saddle. EM leaves it slowly, and often for a split by
-    the labels alone, which no gate can follow.
+    the labels alone, which no gate can follow. The second expert gets only a nudge, so that a
+    clear split in the data prevails over the random one.
     """
     share = rows.weight / jnp.maximum(rows.weight.sum(), 1e-30)
     side = rows.X @ jax.random.normal(key, (rows.X.shape[1],))
     side -= share @ side
-    lead = 3 * side * jax.lax.rsqrt(share @ side**2 + 1e-30)
+    lead = jnp.where(slot == 1, 0.3, 3.0) * side * jax.lax.rsqrt(share @ side**2 + 1e-30)
     return jnp.where((jnp.arange(slots) == slot)[:, None], lead.clip(-9, 9)[None], 0)
 
 
