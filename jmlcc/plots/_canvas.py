@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def height_for(n_labels: int) -> float:
 
 def name_rows(axes: "Axes", names: Sequence[str]) -> None:
     """List labels down the side, from the top. Of very many, only every so many are named."""
-    rows = range(0, len(names), -(-len(names) // MAX_NAMED))
+    rows = range(0, len(names), ceil(len(names) / MAX_NAMED))
     axes.set_yticks(rows, [_shortened(names[row]) for row in rows], fontsize=8, **VERBATIM)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

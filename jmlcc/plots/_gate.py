@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS, MAX_LABELS = 1500, 20
-TIE = 1e-4
+TIE = 1e-6
 
 
 def gate(
@@ -105,8 +105,7 @@ def _draw_map(
     picked = np.where(is_tied, -1, weights.argmax(axis=1))
     groups = {f"expert {k + 1}": (picked == k, look(k)) for k in range(weights.shape[1])}
     if is_tied.any():
-        groups = {name: group for name, group in groups.items() if group[0].any()}
-        groups["a tie"] = is_tied, {"color": "0.6"}
+        groups = ({} if is_tied.all() else groups) | {"a tie": (is_tied, {"color": "0.6"})}
     entries = {
         f"{name}: {rows.mean():.0%}": axes.scatter(x[rows], y[rows], 12, lw=0, alpha=0.7, **style)
         for name, (rows, style) in groups.items()

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..estimators._classifiers import ChainMixture
 from ..learning._growth import GrowthInfo
-from ._canvas import add_legend, count_along, new_figure
+from ._canvas import count_along, new_figure
 from ._experts import experts_of
 
 if TYPE_CHECKING:
@@ -31,12 +31,13 @@ def growth(model: Any) -> "Figure":
     figure = new_figure(5.5, 3.8)
     axes = figure.subplots()
     axes.plot(tried + 1, held_out[tried], marker="o")
-    ring = axes.scatter(kept, held_out[kept - 1], 170, facecolors="none", edgecolors="tab:red")
+    point = kept, held_out[kept - 1]
+    axes.scatter(*point, s=170, facecolors="none", edgecolors="tab:red")
+    axes.annotate("kept", point, (0, 10), textcoords="offset points", ha="center", color="tab:red")
     axes.set(xlabel="experts", ylabel="held-out log-likelihood per row", title=title)
     axes.set_xlim(0.5, max(len(tried), kept) + 0.5)
-    axes.margins(y=0.1)
+    axes.margins(y=0.15)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(color="0.92")
     count_along(axes)
-    add_legend(axes, {"kept": ring})
     return figure

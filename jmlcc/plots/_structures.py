@@ -1,6 +1,7 @@
 """Which labels each expert lets each label depend on."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_EXPERTS, PER_ROW = 12, 4
-ARCS_PER_LABEL = 3
+ARCS_PER_LABEL = 2
 RAISES, LOWERS, UNSIGNED = "tab:red", "tab:blue", "0.45"
 
 
@@ -38,7 +39,8 @@ def structures(
     weights = [_label_weights(expert) for expert in experts]
     largest = max(0 if each is None else float(np.abs(each).max()) for each in weights)
 
-    n_columns, n_rows = min(len(experts), PER_ROW), -(-len(experts) // PER_ROW)
+    n_rows = ceil(len(experts) / PER_ROW)
+    n_columns = ceil(len(experts) / n_rows)
     height = 0.7 + height_for(max(len(found.label_names), 8))
     figure = new_figure(max(3.4 * n_columns, 5.5), 0.7 + n_rows * height)
     for place, (expert, each) in enumerate(zip(experts, weights, strict=True)):

@@ -23,8 +23,9 @@ def test_help_imports_no_numerical_library():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache on Linux")
-def test_compiled_code_is_kept_in_the_users_cache(songs, tmp_path):
+def test_fit_caches_its_compiled_code_and_needs_no_matplotlib(songs, tmp_path):
     flags = ["--labels", "-2", "--id", "song", "--method", "br", "--penalty", "1"]
     data, model = tmp_path / "songs.csv", tmp_path / "model"
-    run("fit", data, *flags, "--out", model, XDG_CACHE_HOME=str(tmp_path))
+    result = run("fit", data, *flags, "--out", model, XDG_CACHE_HOME=str(tmp_path))
     assert any((tmp_path / "jmlcc" / "compiled").iterdir())
+    assert "matplotlib" not in result.stderr
