@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data import Dataset
 from ..data._wording import counted, listed
-from ._display import console, plain_table, size_of, unknown_labels
+from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
 from ._options import Reading
 from ._sources import open_source
 
@@ -21,12 +21,15 @@ def show_description(argument: str, reading: Reading) -> None:
     positive, known = (data.Y == 1).sum(axis=0), (~np.isnan(data.Y)).sum(axis=0)
     is_constant = (positive == 0) | (positive == known)
     groups = {
-        "Categorical features": layout.categorical,
-        "Text features": layout.text,
         f"Rare labels, in fewer than {RARE} rows": names[~is_constant & (positive < RARE)],
         "Constant labels": names[is_constant],
     }
-    facts = [*_label_sets(data), unknown_labels(data), _isolated_nodes(data)]
+    facts = [
+        *_label_sets(data),
+        unknown_labels(data),
+        _isolated_nodes(data),
+        *encoded_columns(layout),
+    ]
     facts += [f"{title}: {listed(group)}." for title, group in groups.items() if len(group)]
     console().print(f"{argument}: {size_of(data)}", style="bold")
     console().print("\n".join(filter(None, facts)) + "\n")

@@ -7,7 +7,8 @@ from rich.table import Table
 
 from ..data import Dataset
 from ..data._dataset import shape
-from ..data._wording import counted
+from ..data._layout import Layout
+from ..data._wording import counted, listed
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -32,6 +33,23 @@ def size_of(data: Dataset) -> str:
         n_entries = sum(graph.nnz for graph in data.edge_types)
         parts.append(counted(n_entries if data.directed else n_entries // 2, "edge"))
     return ", ".join(parts)
+
+
+def encoded_columns(layout: Layout) -> list[str]:
+    """A sentence on each kind of feature that is not a number."""
+    kinds = {"Categorical": layout.categorical, "Text": layout.text}
+    return [f"{kind} features: {listed(names)}." for kind, names in kinds.items() if names]
+
+
+def empty_tags(data: Dataset, layout: Layout) -> str | None:
+    """A sentence on empty cells of tags, if they were read as the empty set."""
+    count = int((data.Y == 0).all(axis=1).sum())
+    if not (layout.tags and count and layout.empty_tags == "empty"):
+        return None
+    return (
+        f"Empty tags: {counted(count, 'row')}, read as having no label. "
+        "If they are unlabelled, pass --empty-tags unknown."
+    )
 
 
 def unknown_labels(data: Dataset) -> str | None:

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data._wording import counted
 from ..evaluation._trial import fit
-from ._display import console, size_of, unknown_labels
+from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
 from ._methods import make_estimator
 from ._options import Reading, Training
 from ._pictures import check_folder, model_figures, save_figures
-from ._sources import Source, check_output, open_source
+from ._sources import check_output, open_source
 
 
 def fit_and_save(
@@ -33,7 +32,9 @@ def fit_and_save(
     method = (method or ("collective" if has_graph else "m-cc")).lower()
     estimator = make_estimator(method, training, has_graph=has_graph, directed=data.directed)
     console().print(f"{argument}: {size_of(data)}", style="bold")
-    for note in filter(None, [unknown_labels(data), _empty_tags(source)]):
+    for note in filter(
+        None, [*encoded_columns(layout), unknown_labels(data), empty_tags(data, layout)]
+    ):
         console().print(note)
 
     # With names, the saved model also matches columns by name when it is used from Python.
@@ -46,13 +47,3 @@ def fit_and_save(
     console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
     if plots:
         save_figures(model_figures(method, estimator, replace(data, X=X)), plots)
-
-
-def _empty_tags(source: Source) -> str | None:
-    count = int((source.data.Y == 0).all(axis=1).sum())
-    if not (source.layout.tags and count and source.layout.empty_tags == "empty"):
-        return None
-    return (
-        f"Empty tags: {counted(count, 'row')}, read as having no label. "
-        "If they are unlabelled, pass --empty-tags unknown."
-    )

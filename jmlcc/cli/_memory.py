@@ -19,7 +19,7 @@ def remember(model: Any, layout: Layout, reading: Reading) -> None:
 
 def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Dataset, Layout]:
     """The rows of a file or a named set, with their columns in the model's order."""
-    memory = getattr(model, "source_", None) or {}
+    memory = _recalled(model)
     layout = Layout(**memory["layout"]) if "layout" in memory else None
     if is_named_set(argument):
         source = open_source(argument, reading)
@@ -40,6 +40,15 @@ def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Datase
         edge_weight = reading.edge_weight or memory.get("edge_weight")
         reading = replace(reading, directed=model.directed, edge_weight=edge_weight)
     return read_like(table, layout, reading), layout
+
+
+def _recalled(model: Any) -> dict[str, Any]:
+    """What `remember` kept, unless the model has since been fitted to other columns in Python."""
+    if not (memory := getattr(model, "source_", None)):
+        return {}
+    layout = Layout(**memory["layout"])
+    fits = len(layout.features) == model.n_features_in_ and layout == _with_names_of(model, layout)
+    return memory if fits else {}
 
 
 def _with_names_of(model: Any, layout: Layout) -> Layout:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ import jmlcc
 from .._atomic import atomic_write
 from ..data import Dataset
 from ..data._layout import Layout
-from ..data._wording import counted, listed
+from ..data._wording import counted, listed, quoted
 from ..evaluation._trial import Answers, ask, uses_graph
-from ._display import console
+from ._display import console, empty_tags
 from ._memory import rows_to_predict
 from ._options import Loss, Reading
 from ._sources import check_output
@@ -51,6 +52,8 @@ def predict_and_write(
         notes.print(f"Wrote {counted(len(table), 'prediction')} to {out}.", soft_wrap=True)
     else:
         sys.stdout.write(text)
+    for note in _unseen_categories(model, data):
+        notes.print(note, soft_wrap=True)
     if answers.uncertified:
         notes.print(f"Not proven the most probable: {counted(answers.uncertified, 'label set')}.")
     if answers.sampled:
@@ -60,7 +63,19 @@ def predict_and_write(
 def _known(data: Dataset, layout: Layout) -> np.ndarray:
     if unseen := (data.label_names or [])[len(layout.labels) :]:
         console(stderr=True).print(f"Passing over tags that the model lacks: {listed(unseen)}.")
+    if note := empty_tags(data, layout):
+        console(stderr=True).print(note)
     return data.Y[:, : len(layout.labels)]
+
+
+def _unseen_categories(model: Any, data: Dataset) -> Iterator[str]:
+    if not isinstance(data.X, pd.DataFrame):
+        return
+    for place, categories in model._encoder.categories.items():
+        column = data.X.iloc[:, place].dropna()
+        if len(unseen := column[categories.places(column) < 0].unique()):
+            name = quoted(column.name)
+            yield f"Not seen in training, so read as missing: {listed(unseen)} in {name}."
 
 
 def _table(data: Dataset, layout: Layout, answers: Answers, score: str) -> pd.DataFrame:

@@ -14,7 +14,9 @@ from ._table import TEXT, Table
 from ._vocabularies import spelling
 from ._wording import quoted
 
-_MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "none")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+_MISSING = ("", "?", "na", "n/a", "nan", "null", "none", *_SPREADSHEET_ERRORS)
+_FEW_CATEGORIES = 20
 _WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
     **dict.fromkeys(("no", "n", "false", "f"), 0.0),
@@ -91,7 +93,11 @@ def holds_categories(table: Table, name: str) -> bool:
     if any(re.match(r"\W*\d", text) for text in table.cells[name]):
         return False
     counts = Counter(text for text in table.strings(name) if text.lower() not in _MISSING)
-    return len(counts) < counts.total() and not all(text.lower() in _WORDS for text in counts)
+    # Names and free text repeat too, but only now and then.
+    repeats = len(counts) < counts.total() and len(counts) <= max(
+        _FEW_CATEGORIES, counts.total() / 2
+    )
+    return repeats and not all(text.lower() in _WORDS for text in counts)
 
 
 def tag_sets(table: Table, name: str, *, empty_is_unknown: bool) -> list[list[str] | None]:

@@ -70,7 +70,7 @@ def tabulate(
     leading = columns[kept[0]]
     if leading[-1].strip(" :").lower() in _SUMMARIES and leading[-1] not in leading[:-1]:
         raise ValueError(f"{path}, {unit} {lines[-1]} looks like a row of totals. Remove it.")
-    names = [header[place] if named else f"column {order}" for order, place in enumerate(kept, 1)]
+    names = [header[place] if named else f"column {place + 1}" for place in kept]
     names[0] = names[0] or INDEX
     if "" in names:
         raise ValueError(

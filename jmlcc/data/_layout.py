@@ -1,5 +1,6 @@
 """Which columns of a table are features, labels and ids."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from ._cells import holds_categories, tag_sets
 from ._grid import INDEX
 from ._labels import sorted_tags
 from ._table import Table
-from ._wording import counted, listed
+from ._vocabularies import folded
+from ._wording import counted, listed, quoted
 
 Columns: TypeAlias = str | Sequence[str] | None
 EmptyTags: TypeAlias = Literal["empty", "unknown"]
@@ -66,12 +68,16 @@ def choose_layout(
     texts = {*_select(table, text), *(name for name in table.text if name not in asked)}
     asked.update(table.categorical)
     categories = [name for name in features if name in asked or holds_categories(table, name)]
+    categories = [name for name in categories if name not in texts]
+    for name in categories:
+        if need_labels and name not in table.categorical:
+            _warn_of_twins(table, name)
     return Layout(
         features,
         label_names,
         tags,
         id,
-        [name for name in categories if name not in texts],
+        categories,
         [name for name in features if name in texts],
         empty_tags,
     )
@@ -103,6 +109,19 @@ def _label_columns(table: Table, labels: Columns | int, candidates: list[str]) -
             f"{counted(len(candidates), 'column')} to choose from."
         )
     return names
+
+
+def _warn_of_twins(table: Table, column: str) -> None:
+    """`Major` beside `major` is a slip, but `AA` beside `Aa` is not, so neither is merged."""
+    first: dict[str, str] = {}
+    for value in dict.fromkeys(table.strings(column)):
+        if (twin := first.setdefault(folded(value), value)) != value:
+            warnings.warn(
+                f"{table.path}, column {quoted(column)}: {quoted(twin)} and {quoted(value)} are "
+                "read as two categories. If they are one, spell them alike.",
+                stacklevel=4,
+            )
+            return
 
 
 def _no_labels(table: Table) -> ValueError:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,42 @@ def test_tags_come_back_as_tags_and_empty_ones_are_counted(jmlcc, songs):
     assert_array_equal(table(jmlcc("predict model songs.csv"))["moods"], expected)
 
 
+def test_conditioning_on_empty_tags_is_pointed_out(jmlcc, songs):
+    jmlcc(f"fit tags.csv --tags moods --id song {BR}")
+    assert "Empty tags" in jmlcc("predict model tags.csv --known").err
+    assert not jmlcc("predict model tags.csv --known --empty-tags unknown").err
+
+
+def test_a_category_is_matched_in_any_case_and_an_unseen_one_is_named(jmlcc, songs):
+    assert 'Categorical features: "key".' in jmlcc(f"fit {SONGS} {BR}").out
+    songs.loc[0, "key"] = "dorian"
+    songs.assign(key=songs["key"].str.upper()).to_csv("new.csv", index=False)
+    result = jmlcc("predict model new.csv")
+    assert_array_equal(table(result)[MOODS][1:], songs[MOODS][1:])
+    assert result.err == 'Not seen in training, so read as missing: "DORIAN" in "key".\n'
+
+
+def test_a_model_that_is_fitted_again_forgets_its_file(jmlcc, songs):
+    jmlcc(f"fit {SONGS} {BR}")
+    load("model").fit(songs[["key", "tempo"]], songs[MOODS[::-1]]).save("model")
+    assert_array_equal(table(jmlcc("predict model songs.csv"))[MOODS], songs[MOODS])
+
+
+def test_fit_draws_what_the_method_has(jmlcc, songs):
+    jmlcc(f"fit {SONGS} {BR} --plots a/b")
+    assert not Path("a").exists()
+    jmlcc(f"fit {SONGS} --method pcc --penalty 1 --out model --plots a/b")
+    [picture] = Path("a/b").iterdir()
+    assert (picture.name, picture.read_bytes()[1:4]) == ("pcc-structures.png", b"PNG")
+
+
+def test_without_matplotlib_plots_are_refused_before_the_work(jmlcc, songs, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    [line] = jmlcc(f"fit {SONGS} {BR} --plots pictures", status=1).err.splitlines()
+    assert "jmlcc[plots]" in line
+    assert not Path("model").exists()
+
+
 def test_text_that_looks_like_a_formula_stays_text(jmlcc, songs):
     songs.loc[:3, "song"] = ["=1+1", "@home", "-7", "-A1"]
     songs.rename(columns={"calm": "+calm"}).to_csv("songs.csv", index=False)
@@ -79,7 +116,8 @@ def test_a_graph_model_labels_the_other_nodes_and_remembers_its_edge_flags(jmlcc
 
 def test_evaluate_gives_each_method_the_metrics_that_it_has(jmlcc, songs):
     flags = "--edges edges.csv --methods br bsvm ml-ica --penalty 1 --folds 2 --json out.json"
-    jmlcc(f"evaluate {SONGS} {flags}")
+    jmlcc(f"evaluate {SONGS} {flags} --plots pictures")
+    assert sorted(each.stem for each in Path("pictures").iterdir()) == ["calibration", "rounds"]
     results = json.loads(Path("out.json").read_text())["results"]
     assert all(0 < loss < 30 * np.log(4) / 2 for loss in results["br"]["cll_loss"])
     assert results["bsvm"]["cll_loss"] == results["ml-ica"]["cll_loss"] == [None, None]
@@ -90,6 +128,7 @@ def test_evaluate_gives_each_method_the_metrics_that_it_has(jmlcc, songs):
     ("command", "cause"),
     [
         ("fit short.csv --labels -1 --out out.csv", 'column "tempo"'),
+        (f"fit {SONGS} --out out.csv --plots short.csv/pictures", "short.csv is a file"),
         ("predict model short.csv --out out.csv", 'no column "key"'),
         ("predict songs.csv songs.csv --out out.csv", "songs.csv"),
         ("predict absent songs.csv --out out.csv", "absent"),

@@ -1,6 +1,7 @@
 """Choosing columns, and what their cells mean."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -32,6 +33,25 @@ def test_categories_and_text_make_a_frame(write):
     assert data.X["plot"].tolist() == ["A spy, alone", "Two friends", None]
 
 
+def test_categories_that_differ_only_in_case_stay_apart_with_a_warning(write):
+    path = write("genes.csv", "gene,y\nAA,1\nAa,0\nAA,1\nother,0\n")
+    with pytest.warns(UserWarning, match='"AA" and "Aa" are read as two categories'):
+        encoder = Encoder.fit(read(path, labels="y").X)
+    later = pd.DataFrame({"gene": ["Aa", "aa", "OTHER", "Ｏther."]})
+    assert_array_equal(encoder.transform(later), [[0, 1, 0], [0, 0, 0], [0, 0, 1], [0, 0, 1]])
+
+
+def test_a_column_of_names_with_one_repeat_is_not_taken_for_categories(write):
+    path = write("films.csv", "title,y\n" + "".join(f"Part {k % 39},1\n" for k in range(40)))
+    with pytest.raises(ValueError, match="--categorical, --text or --ignore"):
+        read(path, labels="y")
+
+
+def test_without_a_header_an_empty_column_does_not_renumber_the_others(write):
+    data = read(write("rows.csv", "5,,1,0\n6,,0,0\n"), labels="column 3")
+    assert_array_equal(data.Y, [[1], [0]])
+
+
 def test_a_sparse_file_with_categories_stays_sparse(write):
     header = (
         "@relation '-C 1'\n@attribute y {0,1}\n@attribute n real\n@attribute key {C,G}\n@data\n"
@@ -51,6 +71,7 @@ def test_a_sparse_file_with_categories_stays_sparse(write):
         (["0.5", "1.234"], [0.5, 1.234]),
         (["1,5E-2", "n/a"], [0.015, np.nan]),
         (["yes", "No"], [1, 0]),
+        (["#DIV/0!", "#VALUE!", "2"], [np.nan, np.nan, 2]),
     ],
 )
 def test_numbers_are_read_as_their_writer_meant(write, cells, values):

@@ -42,6 +42,7 @@ def test_a_bad_sample_is_refused(inputs, name, options, cause):
         ("a.csv", "x,y\n", LAST, "no rows"),
         ("a.csv", "x,y\n1,0\n-inf,1\n", LAST, 'line 3, column "x": -inf is infinite'),
         ("a.csv", "x,y\n1,0\nfast,1\n", LAST, '"fast" is not a number. Name the column in'),
+        ("a.csv", "x,y\n\x1b[32m1,0\n", LAST, r'"\x1b[32m1" is not a number'),
         ("a.csv", "x,y\n5%,0\n5%,1\n", LAST, '"5%" is not a number'),
         ("a.csv", "x,y\n1,-1\n2,0\n", LAST, "absent or unknown"),
         ("a.csv", "x,x,y\n1,2,0\n", LAST, 'several columns named "x"'),

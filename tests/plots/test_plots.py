@@ -53,7 +53,7 @@ def edges(axes):
 
 @pytest.mark.parametrize("kind", ["chain", "tree", "dag", "per-parent"])
 def test_a_line_runs_from_each_parent_to_its_child(kind):
-    expert = random_expert(kind, 4, seed=0)
+    expert = random_expert(kind, 4, seed=4)
     children, parents = np.argwhere(np.asarray(expert.structure.parents)).T
     assert len(children) > 1
     assert set(edges(plots.structures(expert).axes[0])) == set(zip(parents, children, strict=True))

@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import jax.numpy as jnp
+from numpy.testing import assert_allclose
+
+import jmlcc
+from jmlcc.cli._pictures import Album, model_figures, subfolders
+from jmlcc.data import Dataset
+from jmlcc.evaluation._evaluate import cross_validate
+from jmlcc.learning._growth import GrowthInfo
+from jmlcc.models._mixture import pool
+from tests.oracles import planted, random_model
+
+X, Y = planted()
+
+
+def test_calibration_pairs_every_row_with_its_own_held_out_probabilities():
+    album, separable = Album(), (X > 0).astype(float)
+    methods = {"br": jmlcc.BinaryRelevance(penalty=0.1)}
+    cross_validate(methods, (X, separable), 2, 0, "subset", None, None, album.add)
+    curves, sizes = album.figures()["calibration"].axes
+    assert sizes.lines[0].get_ydata().sum() == separable.size
+    assert_allclose(curves.lines[1].get_ydata()[[0, -1]], [0, 1])
+
+
+def test_each_restart_of_a_mixture_gets_its_pictures():
+    class Planted(jmlcc.ChainMixture):
+        def _fit_model(self, *_):
+            return pool([random_model("m-chain", 4)] * 2), GrowthInfo(3, -jnp.ones(3), True)
+
+    figures = model_figures("m", Planted(penalty=1.0).fit(X, Y), Dataset(X, Y, None, list("abcd")))
+    assert set(figures) == {"m-structures-1", "m-structures-2", "m-gate-1", "m-gate-2", "m-growth"}
+    names = figures["m-gate-2"].axes[1].get_yticklabels()
+    assert sorted(name.get_text() for name in names) == list("abcd")
+
+
+def test_files_of_one_name_get_a_folder_each():
+    folders = subfolders(Path("out"), ["a/songs.csv", "b/songs.csv"])
+    assert list(folders.values()) == [Path("out/1-songs"), Path("out/2-songs")]
