@@ -124,6 +124,11 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         X = X if hasattr(X, "shape") else np.asarray(X)
         if X.shape[:1] != (len(Y),):
             raise ValueError(f"X has shape {X.shape}, but the labels have {len(Y)} rows.")
+        # Without features there is still a joint distribution to learn, but not of one target.
+        if X.shape[1:] == (0,) and targets.classes is not None:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            )
         learner = self._learner(Y.shape[1], targets.format.names)
         weight = checked_weights(sample_weight, len(Y))
         encoder = Encoder.fit(X, weight)

@@ -165,7 +165,7 @@ class Predictions:
         if targets.classes is not None:
             return targets.classes
         # Scorers would take the numbers of one or two labels for the classes of a single target.
-        return np.arange(d) if d > 2 else [np.array([0, 1])] * d
+        return np.arange(d) if d > 2 else np.tile([0, 1], (d, 1))
 
     @property
     def n_features_in_(self) -> int:

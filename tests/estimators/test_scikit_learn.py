@@ -8,20 +8,32 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import jmlcc
 from tests.oracles import planted
 
-# The checks use many shapes, and each compiles anew. So only the first estimator searches for
-# its penalty; that code is shared.
 ESTIMATORS = [
     jmlcc.BinaryRelevance(),
-    jmlcc.ClassifierChain(penalty=1.0),
-    jmlcc.ClassifierTree(penalty=1.0),
-    jmlcc.ChainEnsemble(2, penalty=1.0),
-    jmlcc.ChainMixture(max_experts=2, penalty=1.0),
+    jmlcc.ClassifierChain(),
+    jmlcc.ClassifierTree(),
+    jmlcc.ChainEnsemble(),
+    jmlcc.ChainMixture(),
 ]
 
 
-@parametrize_with_checks(ESTIMATORS)
-def test_estimator_checks(estimator, check):
+# The checks use many shapes, and each compiles anew. So by default one estimator stands for all,
+# whose handling of input is shared.
+@parametrize_with_checks([jmlcc.ClassifierChain(penalty=1.0)])
+def test_a_chain_passes_the_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks(ESTIMATORS)
+def test_every_estimator_passes_the_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_every_parameter_is_kept_as_given(estimator):
+    given = {name: object() for name in estimator.get_params()}
+    assert type(estimator)(**given).get_params() == given
 
 
 def test_a_search_over_a_pipeline_prefers_the_sensible_penalty():

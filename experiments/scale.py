@@ -1,0 +1,121 @@
+"""Time and peak memory on large problems, each in a fresh process. Run nothing else meanwhile.
+
+python experiments/scale.py
+"""
+
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from _chains import seconds
+from _report import publish, remembered, share
+
+import jmlcc
+
+N_LABELS = 20
+
+
+def real(name: str, estimator: Any) -> dict[str, Any]:
+    train, test = halves(jmlcc.data.load(name))
+    start = time.perf_counter()
+    estimator.fit(*train)
+    fitted = time.perf_counter()
+    found = estimator.mode(test[0])
+    exact_match = (found.labels == test[1]).all(1).mean()
+    note = f"exact match {share(exact_match)}, {found.certified.mean():.0%} certified"
+    return {"first": fitted - start, "predict": time.perf_counter() - fitted, "note": note}
+
+
+def halves(data: jmlcc.data.Dataset) -> list[tuple[Any, np.ndarray]]:
+    return [
+        (data.X[rows], data.Y[rows]) for rows in (slice(data.n_train), slice(data.n_train, None))
+    ]
+
+
+def dense_rows(n: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((n, 100), np.float32)
+
+
+def sparse_rows(n: int, words: int = 50) -> Any:
+    """Documents over 100,000 words, whose frequencies follow Zipf's law."""
+    columns = (100_000 ** np.random.default_rng(0).random(n * words)).astype(np.int32) - 1
+    parts = np.ones(n * words, np.float32), columns, np.arange(n + 1) * words
+    return scipy.sparse.csr_array(parts, (n, 100_000)).sign()
+
+
+def generated(make: Callable[[int], Any], n: int) -> dict[str, Any]:
+    """A chain with every default, on labels that share a hidden cause."""
+    X, random = make(n), np.random.default_rng(1)
+    signal = X @ random.standard_normal((X.shape[1], N_LABELS), np.float32)
+    noise = random.logistic(size=(n, N_LABELS)) + random.normal(size=(n, 1))
+    Y = (2 * (signal - signal.mean(0)) / signal.std(0) + noise > 1).astype(np.int8)
+    del signal, noise
+    chain = jmlcc.ClassifierChain()
+    first, later = (seconds(lambda: chain.fit(X, Y), within=0) for _ in range(2))
+    return {"first": first, "later": later}
+
+
+def share_of_peak() -> dict[str, float]:
+    """GFLOP/s of a large square product, and of the solver's steps on ten chains."""
+    square = jnp.ones((4096, 4096))
+    peak = 2 * 4096**3 / seconds(lambda: square @ square) / 1e9
+    rates = {"peak": peak}
+    for n, m in [(100_000, 100), (10_000, 1000)]:
+        random = np.random.default_rng(0)
+        X, Y = random.standard_normal((n, m), np.float32), random.random((n, N_LABELS)) < 0.3
+
+        def fit(X: Any = X, Y: Any = Y) -> Any:
+            return jmlcc.fit_ensemble(X, Y, key=jax.random.key(0))[1]
+
+        # A step is two products, and so are the start and each measurement of the Hessian.
+        steps = int(fit().steps)
+        products = 2 * (steps + 1 + int(np.ceil(np.log(2 * steps / 3 + 1) / np.log(3))))
+        rates[f"{n:,} × {m:,}"] = products * 2 * n * (m + N_LABELS) * 200 / seconds(fit) / 1e9
+    return rates
+
+
+WORK = {
+    "M-CC, Bibtex": partial(real, "bibtex", jmlcc.ChainMixture()),
+    "tree, Delicious": partial(real, "delicious", jmlcc.ClassifierTree()),
+    "chain, 100,000 dense rows": partial(generated, dense_rows, 100_000),
+    "chain, 1,000,000 dense rows": partial(generated, dense_rows, 1_000_000),
+    "chain, 20,000 sparse rows": partial(generated, sparse_rows, 20_000),
+    "chain, 200,000 sparse rows": partial(generated, sparse_rows, 200_000),
+}
+
+
+def with_peak_memory(name: str) -> dict[str, Any]:
+    return WORK[name]() | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
+
+
+def in_a_fresh_process(name: str) -> dict[str, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(with_peak_memory, name).result()
+
+
+def main() -> None:
+    rows = []
+    for name in WORK:
+        found = remembered(f"scale/{name}", partial(in_a_fresh_process, name))
+        figures = [found.get(field) for field in ("first", "later", "predict", "memory")]
+        rows.append([name, *(f"{x:.1f}" if x else "" for x in figures), found.get("note", "")])
+    header = ["", "first fit, s", "compiled fit, s", "predict, s", "peak GiB", ""]
+    publish("speed", "scale", header, rows)
+    rates = remembered("scale/peak", share_of_peak)
+    peak = rates.pop("peak")
+    rows = [
+        [name, f"{rate:.0f}", f"{rate / peak:.0%} of {peak:.0f}"] for name, rate in rates.items()
+    ]
+    publish("speed", "peak", ["rows × features", "GFLOP/s", "share of the peak"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+site_name: jmlcc
+site_description: Probabilistic multi-label classification on JAX
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+nav:
+  - Quick start: index.md
+  - Guide:
+      - choosing.md
+      - data.md
+      - graphs.md
+      - evaluation.md
+      - plots.md
+      - command-line.md
+      - model-files.md
+  - Research:
+      - mathematics.md
+      - extending.md
+      - devices.md
+  - Results:
+      - results.md
+      - results-graphs.md
+      - speed.md
+  - api.md
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: {warn_unknown_params: false, warnings: false}
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false

@@ -1,0 +1,27 @@
+"""The code in the README and the manual runs, page by page."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCKS = {
+    page.name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+@pytest.mark.parametrize("page", [page for page, blocks in BLOCKS.items() if blocks])
+def test_the_code_on_the_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "manual"}
+    for block in BLOCKS[page]:
+        exec(compile(block, page, "exec"), names)
+
+
+def test_the_reference_lists_every_public_name():
+    public = re.findall(r" as (\w+)", (ROOT / "jmlcc" / "__init__.pyi").read_text())
+    listed = re.findall(r"::: jmlcc\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
+    # `evaluate` is listed with the rest of `jmlcc.evaluation`.
+    assert set(public) - set(listed) == {"evaluate"}
