@@ -1,6 +1,7 @@
 """`jmlcc evaluate`."""
 
 import json
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,7 @@ def compare(
         console().print(f"{plan}\n")
         show_results(evaluations[name])
 
-    ranking = rank(evaluations, plan.rank_by) if len(names) > 1 else None
+    ranking = _ranking(evaluations, plan.rank_by) if len(names) > 1 else None
     if ranking:
         show_ranking(ranking)
     if out:
@@ -133,6 +134,17 @@ def _evaluate(
         )
 
 
+def _ranking(evaluations: dict[str, Evaluation], metric: str) -> Ranking | None:
+    """A metric that no method gives must not cost the user the results themselves."""
+    try:
+        return rank(evaluations, metric)
+    except ValueError as error:
+        warnings.warn(str(error), stacklevel=2)
+        return None
+
+
 def _report(evaluations: dict[str, Evaluation], ranking: Ranking | None) -> dict[str, Any]:
     reports = [{"data": name, **each.to_dict()} for name, each in evaluations.items()]
-    return {"sets": reports, "ranking": ranking.to_dict()} if ranking else reports[0]
+    if len(reports) == 1:
+        return reports[0]
+    return {"sets": reports, "ranking": ranking and ranking.to_dict()}

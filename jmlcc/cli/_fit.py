@@ -31,7 +31,7 @@ def fit_and_save(
     has_graph = data.graph is not None
     method = (method or ("collective" if has_graph else "m-cc")).lower()
     estimator = make_estimator(method, training, has_graph=has_graph, directed=data.directed)
-    console().print(f"{argument}: {size_of(data)}", style="bold")
+    console().print(f"{argument}: {size_of(data)}", style="bold", soft_wrap=True)
     for note in filter(
         None, [*encoded_columns(layout), unknown_labels(data), empty_tags(data, layout)]
     ):

@@ -69,14 +69,8 @@ def layout_from_flags(table: Table, reading: Reading, *, need_labels: bool) -> L
 
 def read_like(table: Table, layout: Layout, reading: Reading) -> Dataset:
     """A table's rows in a known layout, with the edges that the flags name."""
-    if table.omits_zeros and not reading.ignore:
-        expected = {*layout.features, *layout.labels, *table.labels}
-        if unseen := [name for name in table.names if name not in expected]:
-            warnings.warn(
-                f"{table.path} has {listed(unseen)}, which the training file did not. Check that "
-                "both count their indices from the same number.",
-                stacklevel=2,
-            )
+    if not table.named:
+        _check_positions(table, layout)
     return to_dataset(
         table,
         layout,
@@ -84,6 +78,20 @@ def read_like(table: Table, layout: Layout, reading: Reading) -> Dataset:
         directed=reading.directed,
         edge_weight=reading.edge_weight,
     )
+
+
+def _check_positions(table: Table, layout: Layout) -> None:
+    """Columns without names are matched by position, so one too many may have moved the rest."""
+    expected = {layout.id, layout.tags, *layout.features, *layout.labels, *layout.ignored}
+    expected.update(table.labels)
+    if not (unseen := [name for name in table.names if name not in expected]):
+        return
+    problem = f"{table.path} has {listed(unseen)}, which the training data did not."
+    # One LIBSVM file may well have indices that another happened to lack.
+    if not (table.omits_zeros and all(name.startswith("feature ") for name in layout.features)):
+        raise ValueError(f"{problem} Give it the same columns, under the same names if any.")
+    advice = "Check that both count their indices from the same number."
+    warnings.warn(f"{problem} {advice}", stacklevel=3)
 
 
 def plain_layout(data: Dataset) -> Layout:

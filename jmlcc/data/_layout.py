@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
@@ -25,6 +25,7 @@ class Layout:
     Attributes:
         labels: The label columns or, if `tags` names a column, the tags that occur in it.
         categorical, text: The features that are not numbers.
+        ignored: The columns that were left out.
     """
 
     features: list[str]
@@ -34,6 +35,7 @@ class Layout:
     categorical: list[str]
     text: list[str]
     empty_tags: EmptyTags
+    ignored: list[str] = field(default_factory=list)
 
 
 def choose_layout(
@@ -53,7 +55,8 @@ def choose_layout(
     if empty_tags not in ("empty", "unknown"):
         raise ValueError(f'empty_tags must be "empty" or "unknown", not {empty_tags!r}.')
     tags, id = (None if name is None else table.require(name) for name in (tags, id))
-    aside = {INDEX, tags, id, *_select(table, ignore)}
+    ignored = _select(table, ignore)
+    aside = {INDEX, tags, id, *ignored}
     candidates = [name for name in table.names if name not in aside]
     if tags is None:
         label_names = _label_columns(table, labels, candidates)
@@ -80,6 +83,7 @@ def choose_layout(
         categories,
         [name for name in features if name in texts],
         empty_tags,
+        ignored,
     )
 
 

@@ -46,18 +46,21 @@ def read_parquet(path: Path) -> Table:
             continue
         if arrow.types.is_dictionary(column.type):
             categorical.append(name)
-        if arrow.types.is_nested(column.type):
-            cells[name] = np.array([_list_cell(tags) for tags in column.to_pylist()], TEXT)
-        elif arrow.types.is_floating(column.type):
+        if arrow.types.is_floating(column.type):
             cells[name] = column.to_numpy().astype(float)
-        else:
+            continue
+        try:
             cells[name] = np.array(column.cast("string").fill_null("").to_pylist(), TEXT)
+        except arrow.ArrowException:  # Lists, records and raw bytes have no cast.
+            cells[name] = np.array(list(map(_object_cell, column.to_pylist())), TEXT)
     rows = np.arange(1, content.num_rows + 1)
     return Table(path, list(cells), rows, cells, categorical=categorical, unit="row")
 
 
-def _list_cell(tags: list[Any] | None) -> str:
-    return "?" if tags is None else json.dumps(list(map(str, tags)), ensure_ascii=False)
+def _object_cell(value: Any) -> str:
+    if isinstance(value, list):
+        return json.dumps(list(map(str, value)), ensure_ascii=False)
+    return "?" if value is None else str(value)
 
 
 def _extra(module: str, extra: str, path: Path) -> Any:

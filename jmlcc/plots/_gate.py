@@ -7,8 +7,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse, special
 
+from ..collective._model import CollectiveModel
 from ..data._dataset import as_csr
 from ..data._labels import encode_labels
+from ..estimators._collective import CollectiveClassifier
 from ..estimators._predictions import Predictions
 from ..models._mixture import apply_features
 from ..solvers._placement import as_matrix
@@ -44,7 +46,7 @@ def gate(
         label_names: Names in place of the estimator's.
     """
     found = experts_of(model, restart, label_names)
-    if hasattr(model, "infer") or hasattr(model, "aggregate"):
+    if isinstance(model, CollectiveClassifier | CollectiveModel):
         raise ValueError("A collective model's gate reads the graph too, so X cannot map it.")
     X, Y = _sample(model, X, Y)
     log_weights = found.mixture.log_weights(apply_features(found.mixture, as_matrix(X)))
@@ -105,7 +107,8 @@ def _draw_map(
     picked = np.where(is_tied, -1, weights.argmax(axis=1))
     groups = {f"expert {k + 1}": (picked == k, look(k)) for k in range(weights.shape[1])}
     if is_tied.any():
-        groups = ({} if is_tied.all() else groups) | {"a tie": (is_tied, {"color": "0.6"})}
+        groups = {} if is_tied.all() else groups
+        groups["a tie"] = is_tied, {"color": "0.6"}
     entries = {
         f"{name}: {rows.mean():.0%}": axes.scatter(x[rows], y[rows], 12, lw=0, alpha=0.7, **style)
         for name, (rows, style) in groups.items()

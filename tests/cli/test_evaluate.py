@@ -54,6 +54,23 @@ def test_several_sets_rank_the_methods(jmlcc, songs):
     assert "average rank 1.00 2.00" in " ".join(out.split())
 
 
+def test_results_are_kept_when_they_cannot_be_ranked(jmlcc, songs):
+    songs[:40].to_csv("fewer.csv", index=False)
+    flags = "--methods br --folds 2 --rank-by cll_loss --json out.json"
+    assert "No method gives cll_loss" in jmlcc(f"evaluate fewer.csv {SONGS} {flags}").err
+    assert (len(report()["sets"]), report()["ranking"]) == (2, None)
+
+
+def test_columns_without_names_must_be_those_of_the_training_file(jmlcc):
+    Path("train.csv").write_text("7,1,0\n8,0,1\n")
+    Path("wider.csv").write_text("7,1,1,0\n")
+    Path("sparse.svm").write_text("0 1:1\n")
+    jmlcc("evaluate train.csv --labels -1 --ignore *1 --methods cc --test train.csv")
+    for test, column in ("wider.csv", "column 4"), ("sparse.svm", "feature 1"):
+        error = jmlcc(f"evaluate train.csv --labels -1 --methods cc --test {test}", status=1).err
+        assert f'{test} has "{column}", which the training data did not' in error
+
+
 def test_a_test_file_is_matched_by_name_and_its_new_tags_count(jmlcc):
     Path("test.csv").write_text("moods,key,tempo\ncalm,major,61\nsad|angry,minor,141\n")
     jmlcc("evaluate tags.csv --tags moods --id song --test test.csv --methods cc --json out.json")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -65,6 +66,13 @@ def test_a_model_that_is_fitted_again_forgets_its_file(jmlcc, songs):
     jmlcc(f"fit {SONGS} {BR}")
     load("model").fit(songs[["key", "tempo"]], songs[MOODS[::-1]]).save("model")
     assert_array_equal(table(jmlcc("predict model songs.csv"))[MOODS], songs[MOODS])
+
+
+def test_a_file_of_format_1_still_remembers_how_to_read(jmlcc):
+    shutil.copytree(Path(__file__).parents[1] / "estimators" / "format-1", "old")
+    predicted = table(jmlcc("predict old/command-line.jmlcc old/rows.csv"))
+    labels = json.loads(Path("old/command-line.json").read_text())["labels"]
+    assert predicted.iloc[:, :4].to_dict("list") == {"song": list("abcde"), **labels}
 
 
 def test_fit_draws_what_the_method_has(jmlcc, songs):

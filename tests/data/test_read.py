@@ -145,6 +145,15 @@ def test_parquet_may_hold_lists_of_tags_and_an_index(tmp_path):
     assert_is_the_songs(read(tmp_path / "songs.parquet", tags="moods"))
 
 
+def test_parquet_columns_of_bytes_or_records_can_be_ignored_and_are_not_misread(tmp_path):
+    songs = pd.DataFrame(np.hstack([X, Y]), columns=FEATURES + MOODS)
+    songs = songs.assign(cover=b"\xff\xd8", album=[{"year": 1990 + k} for k in range(5)])
+    songs.to_parquet(path := tmp_path / "songs.parquet")
+    assert_is_the_songs(read(path, labels=MOODS, ignore="cover,album"))
+    with pytest.raises(ValueError, match='column "album"'):
+        read(path, labels=MOODS, ignore="cover")
+
+
 def test_a_sparse_matlab_matrix_stays_sparse(tmp_path):
     io.savemat(tmp_path / "songs.mat", {"X": sparse.csc_array(X), "Y": sparse.csc_array(Y)})
     data = read(tmp_path / "songs.mat")

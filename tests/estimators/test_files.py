@@ -19,6 +19,7 @@ from tests.oracles import planted
 from tests.parts import Quadratic, frequent_first
 
 X, Y = planted()
+FORMAT_1 = Path(__file__).parent / "format-1"
 
 
 class Tempered(Quadratic):
@@ -225,3 +226,14 @@ def test_predictions_keep_the_form_of_the_labels(path, y):
     model = chain(order="random").fit(X, y)
     model.save(path)
     assert list(jmlcc.load(path).predict(X)) == list(model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "name", ["mixture", "kernel-chain", "per-parent-tree", "mlp", "svm-ensemble", "command-line"]
+)
+def test_a_file_of_format_1_predicts_as_it_did(name):
+    model, rows = jmlcc.load(FORMAT_1 / f"{name}.jmlcc"), pd.read_csv(FORMAT_1 / "rows.csv")
+    expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
+    scores = model.decision_function if name == "svm-ensemble" else model.predict_proba
+    assert model.predict(rows).to_dict("list") == expected["labels"]
+    assert_allclose(scores(rows), expected["scores"], atol=1e-4)
