@@ -20,6 +20,19 @@ class Stack(eqx.Module):
     rate: Float[Array, " d"]
 
 
+class Opening(Linear):
+    """A linear conditional that adds `openings_i` to the logit where no parent is 1.
+
+    A linear chain cannot tell that a label set is seldom empty, and so often takes it for the mode.
+    """
+
+    openings: Float[Array, " d"] = eqx.field(kw_only=True)
+
+    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
+        none_yet = jax.nn.relu(1 - y @ parents.astype(y.dtype))
+        return super().logit(code, label, y, parents) + self.openings[label] * none_yet
+
+
 class Condensed(eqx.Module):
     """A feature map from many features to one score for each label."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -13,9 +14,11 @@ from ..models._structure import Structure, independent
 from ..solvers._batch import MAX_STEPS, Problem, Solution, solve
 from ..solvers._compile import compiled
 from ..solvers._losses import BinaryLoss
+from ._model import Opening
 
 OWN, SAME, CROSS = 1, 2, 3
 """The dependencies: a node's other labels, the same label at its neighbours, and their others."""
+OPENING_PENALTY = 0.3
 
 
 class Wiring(NamedTuple):
@@ -104,6 +107,29 @@ def regress(
     coefficients = solution.coefficients.reshape(*shape, -1)
     on_labels = coefficients[..., width:-1] if n_parents else jnp.zeros((*shape, d))
     return Linear(coefficients[..., :width], on_labels, coefficients[..., -1], loss), solution
+
+
+@compiled
+def regress_with_openings(
+    loss: BinaryLoss,
+    rows: Rows,
+    relational: Float[Array, "n q"],
+    wiring: Wiring,
+    tolerance: Float[Array, ""],
+) -> tuple[Opening, Solution]:
+    """`regress`, with one more input for each label: whether none of its parents is 1."""
+    d = rows.Y.shape[1]
+    none_yet = jax.nn.relu(1 - rows.Y @ wiring.parents.T.astype(float))
+    weak = jnp.full((d, d), jnp.minimum(wiring.label_penalty, OPENING_PENALTY))
+    wiring = wiring._replace(
+        visible=jnp.hstack([wiring.visible, jnp.diag(wiring.parents.any(1))]),
+        relational_penalty=jnp.hstack([wiring.relational_penalty, weak]),
+    )
+    inputs = jnp.hstack([relational, none_yet])
+    linear, solution = regress(loss, rows, inputs, wiring, None, None, tolerance)
+    weights, openings = linear.weights[:, :-d], jnp.diag(linear.weights[:, -d:])
+    conditional = Opening(weights, linear.label_weights, linear.intercept, loss, openings=openings)
+    return conditional, solution
 
 
 def parent_columns(structure: Structure) -> Bool[Array, "d _"]:

@@ -37,9 +37,9 @@ PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
 class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
     """Labels the nodes of a graph together, from their features and their neighbours' labels.
 
-    By default each node has a chain over its labels, which reads the known labels within two hops
-    and stacked guesses at the rest. `CollectiveClassifier.paper` gives the methods of Kong, Shi
-    and Yu. It also takes the parameters that all estimators share.
+    By default each node has a chain over its labels, averaged with its reverse, which reads the
+    known labels within two hops and stacked guesses at the rest. `CollectiveClassifier.paper` gives
+    the methods of Kong, Shi and Yu. It also takes the parameters that all estimators share.
 
     Parameters:
         dependencies: Any of 1 (the node's other labels), 2 (the same label among its neighbours)
@@ -139,7 +139,7 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
             raise ValueError(f"X has shape {X.shape}, but the labels have {len(Y)} rows.")
         structure = self._learner(Y.shape[1], None)
         if self._is_joint() and OWN in self.dependencies:
-            structure = chain(np.argsort(-np.nansum(Y, axis=0), kind="stable"))
+            structure = chain(np.argsort(np.nansum(Y, axis=0), kind="stable"))
         aggregate = aggregate_named(self.aggregate, Y)
         edges = read_graph(graph, X)
         graph = as_graph(edges, len(Y), directed=self.directed, mesh=self.mesh)
@@ -158,10 +158,10 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         nodes = Nodes(scaling.transform(X), Y, weight, kept, fold, graph, *where)
 
         training = Training(self, nodes, aggregate, structure, jax.random.key(seed))
-        core, info, chosen = training.run(Y)
+        core, info, chosen = training.run(training.labelled, Y)
         # A stack leans on known neighbours, so a new graph that has none gets a stack of its own.
         needs_blind = self.update == "stacked" and X.shape[1] > 0
-        blind = training.run(np.full_like(Y, np.nan))[0] if needs_blind else None
+        blind = training.run(training.sample, np.full_like(Y, np.nan))[0] if needs_blind else None
 
         self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
         self._core, self._blind, self.info_ = map_arrays(

@@ -12,14 +12,20 @@ from sklearn.base import clone
 
 from ..collective._aggregates import Aggregate, known_inputs, label_rates
 from ..collective._model import CollectiveModel, Relational, Stack
-from ..collective._regressions import Wiring, about_same_label, parent_columns, regress
+from ..collective._regressions import (
+    Wiring,
+    about_same_label,
+    parent_columns,
+    regress,
+    regress_with_openings,
+)
 from ..collective._stacking import SIZES, first_inputs, rehearse, with_echo
 from ..learning._experts import FINAL_TOLERANCE, Recipe
 from ..learning._fitting import FitInfo
 from ..learning._missing import redraw_unknown
 from ..learning._rows import Rows, penalties
 from ..models._conditionals import MLP, Linear
-from ..models._mixture import Expert, Model, as_mixture
+from ..models._mixture import Expert, Mixture, Model, as_mixture, map_arrays
 from ..models._structure import Structure
 from ..solvers._compile import compiled
 from ..solvers._design import design_of
@@ -27,7 +33,7 @@ from ..solvers._losses import Logistic, SquaredHinge
 from ..solvers._placement import place
 from ..solvers._sparse import append_columns
 from ._collective_features import prepare_features
-from ._collective_nodes import FOLDS, Nodes
+from ._collective_nodes import FOLDS, Labelled, Nodes
 from ._collective_tuning import CrossValidation, Layout, Penalties
 
 WORTH_A_ROUND = 0.002
@@ -49,14 +55,17 @@ class Training:
         self.settings, self.aggregate = settings, aggregate
         self.structure, self.key = structure, key
         self.loss = SquaredHinge() if settings._is_svm() else Logistic()
+        self.is_chain = settings._is_joint() and structure.max_parents != 0
         unknown = np.isnan(nodes.Y)
         self.whole = bool((unknown == unknown[:, :1]).all())
         self.features, self.nodes, self.condensing_penalty = prepare_features(settings, nodes, key)
         self.labelled = self.nodes.labelled()
         self.sample = self.labelled if self.nodes.is_small else self.nodes.sample()
 
-    def run(self, known: Float[np.ndarray, "n d"]) -> tuple[CollectiveModel, FitInfo, Penalties]:
-        """Fit to the kept nodes, whose neighbours show the labels in `known`."""
+    def run(
+        self, labelled: Labelled, known: Float[np.ndarray, "n d"]
+    ) -> tuple[CollectiveModel, FitInfo, Penalties]:
+        """Fit to some labelled nodes, whose neighbours show the labels in `known`."""
         settings, graph = self.settings, self.nodes.graph
         stacked, d = settings.update == "stacked", known.shape[1]
         seen = place(settings.mesh, known)[0]
@@ -77,10 +86,10 @@ class Training:
             sampled = self.sample.take(inputs)
             chosen = validation.search(sampled, self.structure.parents, chosen, automatic)
 
-        rows, relational = self.labelled.rows, self.labelled.take(inputs)
+        rows, relational = labelled.rows, labelled.take(inputs)
         del inputs
         wiring = layout.wiring(rows, relational, parent_columns(self.structure), chosen)
-        local, info = self._local(relational, wiring)
+        local, info = self._local(labelled, relational, wiring)
         attributes = None
         if settings.bootstrap == "attributes" and not stacked:
             attributes, _ = self._regress(rows, relational, wiring.features_only())
@@ -131,36 +140,56 @@ class Training:
         stacked = jax.tree.map(lambda *leaves: jnp.asarray(np.mean(leaves, axis=1)), *slots)
         return Stack(stacked, jnp.asarray(len(stages), int), rate), with_echo(inputs, echo), chosen
 
+    def _local(
+        self, labelled: Labelled, relational: Array, wiring: Wiring
+    ) -> tuple[Model, FitInfo]:
+        settings, structure = self.settings, self.structure
+        if not isinstance(settings.local, str):
+            return self._borrowed(labelled, relational)
+        expert, rows, info = self._expert(structure, labelled.rows, relational, wiring)
+        if settings.conditional not in ("linear", "svm", "kernel"):
+            return self._module(expert.conditional, rows, relational, wiring), info
+        if not (self.is_chain and settings._has_distribution()):
+            return expert, info
+        # A chain's errors fall on its last labels, so it is averaged with its reverse.
+        reverse = Structure(structure.parents.T, structure.order[::-1])
+        mirror, _, more = self._expert(reverse, rows, relational, wiring)
+        info = FitInfo(info.converged & more.converged, max(info.steps, more.steps), info.valid)
+        return Mixture(map_arrays(lambda *leaves: np.stack(leaves), expert, mirror)), info
+
+    def _expert(
+        self, structure: Structure, rows: Rows, relational: Array, wiring: Wiring
+    ) -> tuple[Expert, Rows, FitInfo]:
+        """A linear local model, and the rows with any unknown parents drawn from it."""
+        wiring = wiring._replace(parents=parent_columns(structure))
+        linear, info = self._regress(rows, relational, wiring)
+        has_draws = self.is_chain and not self.whole and self.settings._has_distribution()
+        for draw in range(REDRAWS if has_draws else 0):
+            key = jax.random.fold_in(self.key, draw)
+            rows = _redrawn(Expert(structure, linear), rows, relational, key)
+            linear, info = self._regress(rows, relational, wiring)
+        return Expert(structure, linear), rows, info
+
     def _regress(self, rows: Rows, relational: Array, wiring: Wiring) -> tuple[Linear, FitInfo]:
-        settings = None, None, jnp.asarray(FINAL_TOLERANCE)
-        linear, solution = regress(self.loss, rows, relational, wiring, *settings)
+        problem, tolerance = (self.loss, rows, relational, wiring), jnp.asarray(FINAL_TOLERANCE)
+        if self.is_chain:
+            linear, solution = regress_with_openings(*problem, tolerance)
+        else:
+            linear, solution = regress(*problem, None, None, tolerance)
         converged, steps = np.asarray(solution.converged), np.asarray(solution.steps)
         return linear, FitInfo(*map(jnp.asarray, (converged.all(), steps.max(), True)))
 
-    def _local(self, relational: Array, wiring: Wiring) -> tuple[Model, FitInfo]:
-        if not isinstance(self.settings.local, str):
-            return self._borrowed(relational)
-        rows, structure = self.labelled.rows, self.structure
-        linear, info = self._regress(rows, relational, wiring)
-        if not self.whole and self.settings._has_distribution() and structure.max_parents != 0:
-            for draw in range(REDRAWS):
-                key = jax.random.fold_in(self.key, draw)
-                rows = _redrawn(Expert(structure, linear), rows, relational, key)
-                linear, info = self._regress(rows, relational, wiring)
-        if self.settings.conditional in ("linear", "svm", "kernel"):
-            return Expert(structure, linear), info
-        return self._module(linear, rows, relational, wiring), info
-
-    def _borrowed(self, relational: Array) -> tuple[Model, FitInfo]:
+    def _borrowed(self, labelled: Labelled, relational: Array) -> tuple[Model, FitInfo]:
         """Another estimator's model, fitted to the features and relational inputs side by side."""
-        X, Y, weight = (values[self.nodes.kept] for values in self.nodes[:3])
-        columns = [X, np.asarray(relational)[: len(Y)]]
+        is_real = np.asarray(labelled.rows.weight) > 0
+        X, Y, weight = (values[labelled.node[is_real]] for values in self.nodes[:3])
+        columns = [X, np.asarray(relational)[is_real]]
         inputs = scipy.sparse.hstack(columns) if scipy.sparse.issparse(X) else np.hstack(columns)
         local: Any = clone(self.settings.local)
         local.set_params(mesh=self.settings.mesh).fit(inputs, Y, weight)
         return local.model_, local.info_
 
-    def _module(self, linear: Linear, rows: Rows, relational: Array, wiring: Wiring) -> Expert:
+    def _module(self, linear: Any, rows: Rows, relational: Array, wiring: Wiring) -> Expert:
         """A module by gradient steps, beside relational weights that start from the linear fit."""
         (d, q), m = wiring.visible.shape, rows.X.shape[1]
         inner, penalty = self.settings.conditional, self.settings.penalty

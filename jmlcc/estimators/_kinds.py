@@ -1,7 +1,7 @@
 """The names under which model files hold our classes. Importing this registers them."""
 
 from ..collective._aggregates import Evidence, count, fraction, mode
-from ..collective._model import CollectiveModel, Condensed, Relational, Stack
+from ..collective._model import CollectiveModel, Condensed, Opening, Relational, Stack
 from ..data._encoding import Encoder
 from ..data._labels import LabelFormat
 from ..learning._fitting import FitInfo
@@ -9,7 +9,7 @@ from ..learning._growth import GrowthInfo
 from ..learning._more_learners import learn_dag, learn_trellis
 from ..learning._structure_search import learn_chain, learn_tree
 from ..models._conditionals import MLP, Linear, PerParent
-from ..models._features import Nystrom
+from ..models._features import Nystrom, Standardize
 from ..models._gates import PooledGate, SoftmaxGate, UniformGate
 from ..models._mixture import Expert, Mixture
 from ..models._structure import Structure
@@ -44,12 +44,14 @@ register(
     per_parent=PerParent,
     mlp=MLP,
     nystrom=Nystrom,
+    standardize=Standardize,
     softmax_gate=SoftmaxGate,
     pooled_gate=PooledGate,
     uniform_gate=UniformGate,
     collective_model=CollectiveModel,
     stack=Stack,
     condensed=Condensed,
+    opening=Opening,
     relational=Relational,
     evidence=Evidence,
     logistic=Logistic,
