@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -24,13 +24,15 @@ from ..learning._kernel import LANDMARKS, select_kernel
 from ..learning._missing import stochastic_em
 from ..learning._penalties import first_guess, search_penalties
 from ..learning._regressions import LOGISTIC, family_named
+from ..learning._relevance import scale_by_relevance
 from ..learning._rows import Penalty, Rows, penalties, rows_of
 from ..models._conditionals import MLP, Conditional
-from ..models._mixture import Model, map_arrays
+from ..models._mixture import FeatureMap, Model, map_arrays
 from ..models._structure import Structure, chain
 from ..solvers._blocks import MEMORY_BUDGET, bucket
 from ..solvers._compile import one_blas_thread
 from ..solvers._placement import over_hosts, pad_rows
+from ..solvers._sparse import SparseMatrix
 from . import _files
 from ._predictions import Predictions
 from ._scaling import Scaling
@@ -49,7 +51,8 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         label_penalty: λ on the weights of parent labels, or `"auto"`. None means the same number
             as `penalty`, or `"auto"` where that is.
         standardize: Whether to scale the features to unit variance. `"auto"` scales measurements,
-            and leaves indicators and sparse counts alone.
+            and leaves indicators and sparse counts alone. Where `penalty` is `"auto"` too, it
+            scales sparse features by their relevance to the labels, if that validates better.
         conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"mlp"`, or a `jmlcc.Conditional`.
         n_landmarks: The size of the kernel's approximation.
         random_state: Seeds inner folds, orders and sampled figures.
@@ -165,26 +168,39 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         if has_unknown and probe.max_parents != 0:
             rows = _impute(probe, rows, imputing_key)
 
-        label_penalty = self.penalty if self.label_penalty is None else self.label_penalty
-        given = jnp.array(
-            [np.nan if x == "auto" else x for x in (self.penalty, label_penalty)], float
-        )
-        features, conditional = (), self._family_name()
-        if self.conditional == "kernel":
-            kernel, rows, (*given, _) = select_kernel(
-                probe, rows, self.n_landmarks, given, tuning_key
-            )
-            features = (kernel,)
-        elif self.conditional not in ("linear", "svm"):
-            given, conditional = jnp.nan_to_num(given, nan=1.0), self.conditional
+        conditional = self._family_name()
+        if self.conditional in ("linear", "svm", "kernel"):
+            features, rows, penalty = self._tune(probe, rows, tuning_key)
+        else:
+            features, penalty = (), penalties(*jnp.nan_to_num(self._given_penalties(), nan=1.0))
+            conditional = self.conditional
             if conditional == "mlp":
                 conditional = MLP(rows.X.shape[1], d, key=module_key)
-        elif "auto" in (self.penalty, label_penalty):
+        model, info = self._fit_model(Recipe(learner, conditional, penalty), rows, model_key)
+        return dataclasses.replace(model, features=features), info, penalty
+
+    def _given_penalties(self) -> Float[Array, " 2"]:
+        """The penalties on features and on labels, with NaN for one that is to be chosen."""
+        given = self.penalty, self.penalty if self.label_penalty is None else self.label_penalty
+        return jnp.array([np.nan if value == "auto" else value for value in given], float)
+
+    def _tune(
+        self, probe: Structure, rows: Rows, key: PRNGKeyArray
+    ) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
+        """Choose feature maps and penalties on inner folds, and give the rows under those maps."""
+        given, is_kernel = self._given_penalties(), self.conditional == "kernel"
+        is_automatic = self.penalty == self.standardize == "auto" and not self._is_svm()
+        rescales = is_automatic and isinstance(rows.X, SparseMatrix)
+        features, penalty = (), penalties(*given)
+        if np.isnan(given).any() and (rescales or not is_kernel):
             family = family_named("svm") if self._is_svm() else LOGISTIC
-            *given, _ = search_penalties(family, probe, rows, given, tuning_key)
-        recipe = Recipe(learner, conditional, penalties(*given))
-        model, info = self._fit_model(recipe, rows, model_key)
-        return dataclasses.replace(model, features=features), info, recipe.penalty
+            penalty = penalties(*search_penalties(family, probe, rows, given, key)[:2])
+        if rescales:
+            features, rows, penalty = scale_by_relevance(probe, rows, penalty, key)
+        if is_kernel:
+            kernel, rows, selection = select_kernel(probe, rows, self.n_landmarks, given, key)
+            features, penalty = (*features, kernel), penalties(*selection[:2])
+        return features, rows, penalty
 
     def _check_parameters(self) -> None:
         for name in ("penalty", "label_penalty"):
