@@ -6,6 +6,7 @@ python experiments/reading.py [ROWS]
 import sys
 import tempfile
 import time
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
@@ -52,14 +53,13 @@ def write_files(folder: Path, n: int) -> dict[str, Callable[[], Dataset]]:
 
 
 def cost(reader: Callable[[], Dataset]) -> tuple[float, float]:
-    """Processor seconds and peak megabytes, in separate runs since tracing memory is slow."""
+    """The least processor time of five runs, and peak megabytes in a sixth: tracing is slow."""
     tracemalloc.start()
     reader()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    start = time.process_time()
-    reader()
-    return time.process_time() - start, peak / 1e6
+    seconds = timeit.repeat(reader, "gc.enable()", time.process_time, repeat=5, number=1)
+    return min(seconds), peak / 1e6
 
 
 def main(n: int) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_EXPERTS, PER_ROW = 12, 4
-ARCS_PER_LABEL = 2
+ARCS_PER_LABEL, MAX_ARCS = 2, 50
 RAISES, LOWERS, UNSIGNED = "tab:red", "tab:blue", "0.45"
 
 
@@ -83,7 +83,8 @@ def _draw(
     values = np.zeros(len(edges)) if weights is None else weights[parents]
     spans = points[edges[:, 0], 1] - points[edges[:, 1], 1]
     # The strongest come last, on top. Without weights, those are the shortest.
-    shown = np.lexsort((-spans, np.abs(values)))[-ARCS_PER_LABEL * d :]
+    most = d if is_tree else min(ARCS_PER_LABEL * d, MAX_ARCS)
+    shown = np.lexsort((-spans, np.abs(values)))[-most:]
     if len(shown) < len(edges):
         kind = "shortest" if weights is None else "strongest"
         axes.set_xlabel(f"the {len(shown):,} {kind} of {len(edges):,} edges", fontsize=8)

@@ -59,8 +59,8 @@ def test_a_line_runs_from_each_parent_to_its_child(kind):
     assert set(edges(plots.structures(expert).axes[0])) == set(zip(parents, children, strict=True))
 
 
-@pytest.mark.parametrize("kind", ["chain", "tree"])
-def test_of_159_labels_the_strongest_edges_are_drawn_by_sign_and_size(kind):
+@pytest.mark.parametrize(("kind", "most"), [("chain", 50), ("tree", 159)])
+def test_of_159_labels_the_strongest_edges_are_drawn_by_sign_and_size(kind, most):
     expert = random_expert(kind, 159, seed=0)
     weights = np.where(expert.structure.parents, expert.conditional.label_weights, 0)
     [axes] = plots.structures(expert).axes
@@ -68,7 +68,7 @@ def test_of_159_labels_the_strongest_edges_are_drawn_by_sign_and_size(kind):
     values = np.array([weights[child, parent] for parent, child in drawn])
     colours, widths = zip(*drawn.values(), strict=True)
     assert len(set(row_names(axes))) == 159
-    assert_array_equal(np.abs(values), np.sort(np.abs(weights[weights != 0]))[-318:])
+    assert_array_equal(np.abs(values), np.sort(np.abs(weights[weights != 0]))[-most:])
     assert list(colours) == [to_hex("tab:red" if x > 0 else "tab:blue") for x in values]
     assert np.corrcoef(widths, np.abs(values))[0, 1] > 0.999
 
