@@ -1,9 +1,7 @@
 """Ten chains, fitted to the same objective value by jmlcc and by scikit-learn."""
 
-import os
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +9,7 @@ import jax
 import numpy as np
 import scipy.sparse
 from _report import remembered
+from _timing import CORES, seconds
 from joblib import Parallel, delayed, parallel_config
 from sklearn.linear_model import LogisticRegression
 from sklearn.multioutput import ClassifierChain
@@ -23,22 +22,11 @@ N_CHAINS = 10
 GAP = 1e-3
 """Each side stops at its loosest tolerance that comes within this share of the optimum."""
 TOLERANCES = [10 ** (-step / 2) for step in range(1, 17)]
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # liblinear penalises the intercept, which a large constant column all but undoes.
 LIBLINEAR = {"solver": "liblinear", "intercept_scaling": 10.0}
 DENSE_SOLVERS = [{"solver": name} for name in ("lbfgs", "newton-cg", "newton-cholesky")]
 LAYOUTS = [("loky", CORES, 1), ("threading", CORES, 1), ("loky", 1, CORES), ("loky", 1, 1)]
 """A joblib backend, its jobs, and the BLAS threads of each."""
-
-
-def seconds(work: Callable[[], Any], *, within: float = 3.0) -> float:
-    """The shortest of as many runs as start within some seconds."""
-    times: list[float] = []
-    while sum(times) <= within:
-        start = time.perf_counter()
-        jax.block_until_ready(work())
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def features_and_labels(name: str) -> tuple[Any, np.ndarray]:

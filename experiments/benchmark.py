@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from _chains import CORES, Chains, features_and_labels, seconds
+from _chains import Chains, features_and_labels
 from _report import publish, remembered
+from _timing import CORES, seconds
 from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV

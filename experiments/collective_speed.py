@@ -14,8 +14,9 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.sparse
-from _chains import CORES, GAP, TOLERANCES, seconds
+from _chains import GAP, TOLERANCES
 from _report import publish, remembered
+from _timing import CORES, seconds
 from joblib import Parallel, delayed
 from sklearn.model_selection import KFold
 from sklearn.svm import LinearSVC

@@ -12,7 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.sparse
-from _chains import CORES, Chains, features_and_labels, seconds
+from _chains import Chains, features_and_labels
+from _timing import CORES, seconds
 from benchmark import DENSE, SPARSE
 
 import jmlcc

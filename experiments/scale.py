@@ -3,11 +3,8 @@
 python experiments/scale.py
 """
 
-import multiprocessing
-import resource
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -15,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from _chains import seconds
 from _report import publish, remembered, share
+from _timing import in_a_fresh_process, seconds
 
 import jmlcc
 
@@ -92,19 +89,10 @@ WORK = {
 }
 
 
-def with_peak_memory(name: str) -> dict[str, Any]:
-    return WORK[name]() | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
-
-
-def in_a_fresh_process(name: str) -> dict[str, Any]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(with_peak_memory, name).result()
-
-
 def main() -> None:
     rows = []
-    for name in WORK:
-        found = remembered(f"scale/{name}", partial(in_a_fresh_process, name))
+    for name, work in WORK.items():
+        found = remembered(f"scale/{name}", partial(in_a_fresh_process, work))
         figures = [found.get(field) for field in ("first", "later", "predict", "memory")]
         rows.append([name, *(f"{x:.1f}" if x else "" for x in figures), found.get("note", "")])
     header = ["", "first fit, s", "compiled fit, s", "predict, s", "peak GiB", ""]

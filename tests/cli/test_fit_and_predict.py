@@ -12,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jmlcc import BinaryRelevance, load
+from jmlcc.data import Dataset
+from jmlcc.evaluation._folds import splits
 
 MOODS = ["calm", "sad"]
 BR = "--method br --penalty 1 --out model"
@@ -120,6 +122,21 @@ def test_a_graph_model_labels_the_other_nodes_and_remembers_its_edge_flags(jmlcc
     assert_array_equal(table(predicted)[MOODS], songs[MOODS])
     assert predicted.out == jmlcc(f"predict model songs.csv --edges edges.csv {flags}").out
     assert "--edges" in jmlcc("predict model songs.csv", status=1).err
+
+
+def test_the_labels_of_test_nodes_reach_no_method(jmlcc, songs):
+    flags = "--edges edges.csv --methods icml collective --labelled 0.5 --folds 1 --json out.json"
+    _, test = next(splits(Dataset(songs, songs[MOODS].to_numpy()), 1, 0, 0.5))
+
+    def losses():
+        jmlcc(f"evaluate {SONGS} {flags}")
+        results = json.loads(Path("out.json").read_text())["results"]
+        return np.array([values["hamming_loss"] for values in results.values()])
+
+    before = losses()
+    songs.loc[test, MOODS] = 1 - songs.loc[test, MOODS]
+    songs.to_csv("songs.csv", index=False)
+    assert_allclose(losses(), 1 - before)
 
 
 def test_evaluate_gives_each_method_the_metrics_that_it_has(jmlcc, songs):

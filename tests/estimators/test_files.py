@@ -228,12 +228,11 @@ def test_predictions_keep_the_form_of_the_labels(path, y):
     assert list(jmlcc.load(path).predict(X)) == list(model.predict(X))
 
 
-@pytest.mark.parametrize(
-    "name", ["mixture", "kernel-chain", "per-parent-tree", "mlp", "svm-ensemble", "command-line"]
-)
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.jmlcc")))
 def test_a_file_of_format_1_predicts_as_it_did(name):
     model, rows = jmlcc.load(FORMAT_1 / f"{name}.jmlcc"), pd.read_csv(FORMAT_1 / "rows.csv")
     expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
-    scores = model.decision_function if name == "svm-ensemble" else model.predict_proba
-    assert model.predict(rows).to_dict("list") == expected["labels"]
-    assert_allclose(scores(rows), expected["scores"], atol=1e-4)
+    scores = getattr(model, "predict_proba", None) or model.decision_function
+    context = expected.get("context", {})
+    assert model.predict(rows, **context).to_dict("list") == expected["labels"]
+    assert_allclose(scores(rows, **context), expected["scores"], atol=1e-4)

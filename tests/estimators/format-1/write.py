@@ -22,7 +22,15 @@ ESTIMATORS = {
     "per-parent-tree": jmlcc.ClassifierTree(per_parent=True, penalty=1.0),
     "mlp": jmlcc.ClassifierChain(MOODS, conditional="mlp"),
     "svm-ensemble": jmlcc.ChainEnsemble(2, conditional="svm", penalty=1.0),
+    "collective": jmlcc.CollectiveClassifier(max_rounds=2),
+    "icml": jmlcc.CollectiveClassifier.paper(bootstrap="attributes"),
 }
+
+
+def on_a_path(model, n):
+    """The keyword that links each row to the next, for the models that take one."""
+    is_collective = isinstance(model, jmlcc.CollectiveClassifier)
+    return {"graph": [(row, row + 1) for row in range(n - 1)]} if is_collective else {}
 
 
 def songs(n=256):
@@ -46,13 +54,17 @@ def write(name):
         table.unlink()
         model = jmlcc.load(path)
     else:
-        model = ESTIMATORS[name].fit(X, Y)
+        model = ESTIMATORS[name].fit(X, Y, **on_a_path(ESTIMATORS[name], len(X)))
         model.save(path)
     rows = pd.read_csv(HERE / "rows.csv")
     scores = getattr(model, "predict_proba", None) or model.decision_function
+    context = on_a_path(model, len(rows))
+    if name == "collective":
+        context["known"] = [[1, 0, 1]] + [[np.nan] * 3] * (len(rows) - 1)
     expected = {
-        "labels": model.predict(rows).to_dict("list"),
-        "scores": scores(rows).round(6).tolist(),
+        "context": context,
+        "labels": model.predict(rows, **context).to_dict("list"),
+        "scores": scores(rows, **context).round(6).tolist(),
     }
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 

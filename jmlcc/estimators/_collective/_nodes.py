@@ -7,12 +7,12 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from ..collective._graph import Graph
-from ..learning._rows import Rows, rows_of
-from ..models._mixture import FeatureMap
-from ..solvers._blocks import bucket
-from ..solvers._placement import pad_rows, place
-from ..solvers._sparse import Matrix
+from ...collective._graph import Graph
+from ...learning._rows import Rows, rows_of
+from ...models._mixture import FeatureMap
+from ...solvers._blocks import bucket
+from ...solvers._placement import pad_rows, place
+from ...solvers._sparse import Matrix
 
 FOLDS = 5
 MAX_SAMPLE = 40_000

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from ..collective._regressions import Wiring, regress, visible_inputs
-from ..learning._penalties import SEARCH_TOLERANCE, first_guess
-from ..learning._rows import Rows
-from ..models._conditionals import Linear
-from ..solvers._losses import BinaryLoss
-from ._collective_nodes import FOLDS, Labelled
+from ...collective._regressions import Wiring, regress, visible_inputs
+from ...learning._penalties import SEARCH_TOLERANCE, first_guess
+from ...learning._rows import Rows
+from ...models._conditionals import Linear
+from ...solvers._losses import BinaryLoss
+from ._nodes import FOLDS, Labelled
 
 SAME_LABEL_PENALTY = 3.0
 """On a standardised input about the label itself. These are few and strong, so it hardly counts."""

@@ -7,17 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..collective._model import Condensed
-from ..learning._kernel import select_kernel
-from ..models._conditionals import Linear
-from ..models._mixture import FeatureMap
-from ..models._structure import independent
-from ..solvers._compile import compiled
-from ..solvers._losses import Logistic
-from ..solvers._placement import pad_rows
-from ..solvers._sparse import Matrix
-from ._collective_nodes import FOLDS, Nodes
-from ._collective_tuning import CrossValidation, Layout, Penalties
+from ...collective._model import Condensed
+from ...learning._kernel import select_kernel
+from ...models._conditionals import Linear
+from ...models._mixture import FeatureMap
+from ...models._structure import independent
+from ...solvers._compile import compiled
+from ...solvers._losses import Logistic
+from ...solvers._placement import pad_rows
+from ...solvers._sparse import Matrix
+from ._nodes import FOLDS, Nodes
+from ._tuning import CrossValidation, Layout, Penalties
 
 MANY_FEATURES = 64
 """A stack condenses its features if they are more than this, and over four for each label."""

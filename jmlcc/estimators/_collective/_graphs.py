@@ -8,8 +8,8 @@ import pandas as pd
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from ..data._adjacency import adjacency
-from ._training_set import _hash_rows
+from ...data._adjacency import adjacency
+from .._training_set import _hash_rows
 
 
 def read_graph(graph: Any, X: Any) -> tuple[Any, ...]:

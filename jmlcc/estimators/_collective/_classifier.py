@@ -12,24 +12,24 @@ from jax.sharding import Mesh
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from ..collective._aggregates import aggregate_named
-from ..collective._graph import as_graph
-from ..collective._regressions import CROSS, OWN, SAME, checked_dependencies, separate
-from ..collective._rounds import Update
-from ..data._encoding import Encoder
-from ..learning._kernel import LANDMARKS
-from ..models._mixture import map_arrays
-from ..models._structure import chain
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import one_blas_thread
-from ._base import MultiLabelEstimator, check_choice, check_count
-from ._collective_graphs import canonical_order, read_graph
-from ._collective_nodes import Nodes, deal_folds
-from ._collective_predictions import CollectivePredictions
-from ._collective_training import Training
-from ._scaling import Scaling
-from ._targets import read_targets
-from ._training_set import checked_weights
+from ...collective._aggregates import aggregate_named
+from ...collective._graph import as_graph
+from ...collective._regressions import CROSS, OWN, SAME, checked_dependencies, separate
+from ...collective._rounds import Update
+from ...data._encoding import Encoder
+from ...learning._kernel import LANDMARKS
+from ...models._mixture import map_arrays
+from ...models._structure import chain
+from ...solvers._blocks import MEMORY_BUDGET
+from ...solvers._compile import one_blas_thread
+from .._base import MultiLabelEstimator, check_choice, check_count
+from .._scaling import Scaling
+from .._targets import read_targets
+from .._training_set import checked_weights
+from ._graphs import canonical_order, read_graph
+from ._nodes import Nodes, deal_folds
+from ._predictions import CollectivePredictions
+from ._training import Training
 
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
 

@@ -12,17 +12,17 @@ from jaxtyping import Array, Float, Int
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from ..collective._inference import Inference, infer, settle, task_of
-from ..collective._model import CollectiveModel
-from ..inference import _decisions, _modes, _probabilities
-from ..inference._decisions import LossName
-from ..inference._modes import Mode
-from ..inference._probabilities import Marginals
-from ..solvers._blocks import bucket
-from ..solvers._placement import pad_rows, place
-from ..solvers._sparse import Matrix, append_columns
-from ._collective_graphs import read_graph
-from ._predictions import Predictions
+from ...collective._inference import Inference, infer, settle, task_of
+from ...collective._model import CollectiveModel
+from ...inference import _decisions, _modes, _probabilities
+from ...inference._decisions import LossName
+from ...inference._modes import Mode
+from ...inference._probabilities import Marginals
+from ...solvers._blocks import bucket
+from ...solvers._placement import pad_rows, place
+from ...solvers._sparse import Matrix, append_columns
+from .._predictions import Predictions
+from ._graphs import read_graph
 
 
 def _is_svm(estimator: Any) -> bool:

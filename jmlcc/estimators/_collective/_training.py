@@ -10,31 +10,31 @@ import scipy.sparse
 from jaxtyping import Array, Float, PRNGKeyArray
 from sklearn.base import clone
 
-from ..collective._aggregates import Aggregate, known_inputs, label_rates
-from ..collective._model import CollectiveModel, Relational, Stack
-from ..collective._regressions import (
+from ...collective._aggregates import Aggregate, known_inputs, label_rates
+from ...collective._model import CollectiveModel, Relational, Stack
+from ...collective._regressions import (
     Wiring,
     about_same_label,
     parent_columns,
     regress,
     regress_with_openings,
 )
-from ..collective._stacking import SIZES, first_inputs, rehearse, with_echo
-from ..learning._experts import FINAL_TOLERANCE, Recipe
-from ..learning._fitting import FitInfo
-from ..learning._missing import redraw_unknown
-from ..learning._rows import Rows, penalties
-from ..models._conditionals import MLP, Linear
-from ..models._mixture import Expert, Mixture, Model, as_mixture, map_arrays
-from ..models._structure import Structure
-from ..solvers._compile import compiled
-from ..solvers._design import design_of
-from ..solvers._losses import Logistic, SquaredHinge
-from ..solvers._placement import place
-from ..solvers._sparse import append_columns
-from ._collective_features import prepare_features
-from ._collective_nodes import FOLDS, Labelled, Nodes
-from ._collective_tuning import CrossValidation, Layout, Penalties
+from ...collective._stacking import SIZES, first_inputs, rehearse, with_echo
+from ...learning._experts import FINAL_TOLERANCE, Recipe
+from ...learning._fitting import FitInfo
+from ...learning._missing import redraw_unknown
+from ...learning._rows import Rows, penalties
+from ...models._conditionals import MLP, Linear
+from ...models._mixture import Expert, Mixture, Model, as_mixture, map_arrays
+from ...models._structure import Structure
+from ...solvers._compile import compiled
+from ...solvers._design import design_of
+from ...solvers._losses import Logistic, SquaredHinge
+from ...solvers._placement import place
+from ...solvers._sparse import append_columns
+from ._features import prepare_features
+from ._nodes import FOLDS, Labelled, Nodes
+from ._tuning import CrossValidation, Layout, Penalties
 
 WORTH_A_ROUND = 0.002
 """A stack grows while a round takes this share off the held-out loss."""
