@@ -5,6 +5,11 @@ import jax
 
 # The suite is nearly all compilation, of problems far too small to repay optimising.
 jax.config.update("jax_disable_most_optimizations", True)
+FLAGS = ["--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):
+    # The older code generator compiles twice as fast. Later versions abort at this flag.
+    FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

@@ -20,7 +20,7 @@ def planted_graph(dependency, seed=0):
     X = 0.6 * Y + random.normal(size=(N, M))
     if dependency == 1:
         # The last label is not linear in the features, but is in the other labels.
-        X[:, :2] = (2 * Y[:, :2] - 1) * (0.3 + random.exponential(size=(N, 2)) ** 2)
+        X[:, :2] = (2 * Y[:, :2] - 1) * random.choice([1, 5], (N, 2), p=[0.6, 0.4])
         X[:, 2], Y[:, 2] = random.normal(size=N), Y[:, 0] * Y[:, 1]
         return X, Y, link(np.ones((N, N), bool), random)
     if dependency == 2:

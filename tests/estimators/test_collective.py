@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import jmlcc
 from jmlcc import CollectiveClassifier
-from tests.graphs import fit_by_hand, masked, noisy_graph, planted_graph, rounds_by_hand
+from tests.graphs import fit_by_hand, masked, noisy_graph, planted_graph, rounds_by_hand, weights_of
 
 X, Y, A = noisy_graph()
 KNOWN, HIDDEN = masked(Y)
@@ -31,9 +31,10 @@ def exact_match(estimator, X, Y, A):
 
 
 def test_the_paper_is_one_argument_away():
-    relations = [A.toarray()]
-    expected = rounds_by_hand(fit_by_hand(X, KNOWN, relations, (1, 2, 3)), X, KNOWN, relations)
-    found = clone(ICML).set_params(standardize=False).fit(X, KNOWN, graph=A)
+    found, relations = clone(ICML).fit(X, KNOWN, graph=A), [A.toarray()]
+    scaled, weights = (X - X[~HIDDEN].mean(0)) / X[~HIDDEN].std(0), weights_of(found.model_)
+    assert_allclose(weights, fit_by_hand(scaled, KNOWN, relations, (1, 2, 3)), atol=0.02)
+    expected = rounds_by_hand(weights, scaled, KNOWN, relations)
     assert_array_equal(found.infer(X, KNOWN, graph=A).history[: len(expected)], expected)
 
 
@@ -47,8 +48,8 @@ def test_only_methods_with_the_planted_dependency_gain(planted):
     alone = score(CollectiveClassifier.paper(dependencies=()))
     for dependencies in (1,), (2,), (3,), (2, 3), (1, 2, 3):
         gain = score(CollectiveClassifier.paper(dependencies=dependencies)) - alone
-        assert gain > 0.06 if planted in dependencies else gain < 0.03, (dependencies, gain)
-    assert score(CollectiveClassifier()) > alone + 0.06
+        assert gain > 0.08 if planted in dependencies else gain < 0.03, (dependencies, gain)
+    assert score(CollectiveClassifier()) > alone + 0.08
 
 
 @pytest.mark.parametrize("estimator", [ICML, CollectiveClassifier()], ids=["icml", "default"])
@@ -94,10 +95,12 @@ def test_each_node_has_a_distribution_that_every_answer_agrees_with():
 
 
 def test_a_new_graph_is_labelled_with_or_without_known_nodes():
-    features, labels, edges = noisy_graph(seed=5)
+    *training, graph = planted_graph(2)
+    model = CollectiveClassifier().fit(*training, graph=graph)
+    features, labels, edges = planted_graph(2, seed=5)
     known, hidden = masked(labels)
-    alone = jmlcc.BinaryRelevance(penalty=1.0).fit(X, KNOWN).predict(features)
-    blind, told = (default().predict(features, known=k, graph=edges) for k in (None, known))
+    alone = features > 0.3  # The Bayes rule without edges.
+    blind, told = (model.predict(features, known=k, graph=edges) for k in (None, known))
     errors = [(each != labels)[hidden].mean() for each in (alone, blind, told)]
     assert errors[0] - 0.03 > errors[1] > errors[2] + 0.03
 

@@ -14,7 +14,6 @@ from ...models._mixture import FeatureMap
 from ...models._structure import independent
 from ...solvers._compile import compiled
 from ...solvers._losses import Logistic
-from ...solvers._placement import pad_rows
 from ...solvers._sparse import Matrix
 from ._nodes import FOLDS, Nodes
 from ._tuning import CrossValidation, Layout, Penalties
@@ -51,7 +50,7 @@ def _condense(nodes: Nodes) -> tuple[tuple[FeatureMap, ...], Nodes, float]:
     chosen = validation.search(no_inputs, no_parents, Penalties.guess(sample.rows), ["features"])
     models, _ = validation.fit(no_inputs, no_parents, chosen)
     X = nodes.mapped()
-    condensed, scores = _out_of_fold(models, X, pad_rows(nodes.fold, X.shape[0]))
+    condensed, scores = _out_of_fold(models, X, nodes.padded_fold(X.shape[0]))
     condensed_nodes = nodes._replace(X=np.asarray(scores)[:n], maps=())
     return (*nodes.maps, condensed), condensed_nodes, chosen.features
 

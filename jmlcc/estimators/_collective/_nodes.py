@@ -68,6 +68,10 @@ class Nodes(NamedTuple):
             X = feature_map(X)
         return X
 
+    def padded_fold(self, n: int) -> Int[np.ndarray, " n"]:
+        """`fold` for `n` rows, since a mesh adds nodes until they divide evenly."""
+        return np.pad(self.fold, (0, n - len(self.fold)), constant_values=-1)
+
     def _rows(self, picked: np.ndarray) -> Labelled:
         # Rows of weight zero bring similar sizes, such as those of folds, to one compiled shape.
         size = bucket(len(picked))

@@ -121,12 +121,12 @@ class Training:
         chosen = validation.search(sampled, no_parents, chosen, names)
         models, least = validation.fit(sampled, no_parents, chosen)
 
-        X, rate = nodes.mapped(), label_rates(nodes.Y)
+        X, rate, fold = nodes.mapped(), label_rates(nodes.Y), nodes.padded_fold(n)
         echoes, stages = jnp.zeros((FOLDS, n, d * len(nodes.graph.relations))), []
         echo = echoes[0]
         while len(stages) < self.settings.max_rounds:
             echoes, heard = rehearse(
-                self.aggregate, X, nodes.graph, seen, nodes.fold, models, echoes, rate, self.whole
+                self.aggregate, X, nodes.graph, seen, fold, models, echoes, rate, self.whole
             )
             sampled = with_echo(sampled, self.sample.take(heard))
             following, loss = validation.fit(sampled, no_parents, chosen)
