@@ -1,11 +1,13 @@
 """Keeping results between runs, and writing them into the manual."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 import jmlcc
@@ -28,11 +30,18 @@ def remembered(name: str, compute: Callable[[], Any]) -> Any:
 
 def evaluated(study: str, data: str, method: str, estimator: Any, **options: Any) -> Evaluation:
     """One method on one data set. The folds depend on the seed alone, so methods share them."""
-    fields = remembered(
-        f"{study}/{data}/{method}",
-        lambda: jmlcc.evaluate({method: estimator}, data, **options).to_dict(),
-    )
-    return Evaluation(**fields)
+
+    def compute() -> dict[str, Any]:
+        return jmlcc.evaluate({method: estimator}, turn_to(data), **options).to_dict()
+
+    return Evaluation(**remembered(f"{study}/{data}/{method}", compute))
+
+
+@functools.lru_cache(1)
+def turn_to(name: str) -> jmlcc.data.Dataset:
+    """Load a data set, and drop the code compiled for the last: a process can map only so much."""
+    jax.clear_caches()
+    return jmlcc.data.load(name)
 
 
 def mean(evaluation: Evaluation, metric: str) -> float:

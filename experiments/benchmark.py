@@ -37,8 +37,10 @@ class Timing(NamedTuple):
 
     def cells(self) -> list[str]:
         first = "" if self.first_call is None else f"{self.first_call:.1f}"
-        ratio = f"**{self.theirs / self.ours:.1f}×**"
-        return [self.work, f"{self.ours:.3g}", first, f"{self.theirs:.3g}", ratio, self.peer]
+        ours, theirs, ratio = (
+            f"{float(f'{x:.3g}'):,.9g}" for x in (self.ours, self.theirs, self.theirs / self.ours)
+        )
+        return [self.work, ours, first, theirs, f"**{ratio}×**", self.peer]
 
 
 def ten_chains(name: str) -> Iterator[Timing]:

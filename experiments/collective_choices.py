@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from _report import mean, publish, remembered, share
+from _report import mean, publish, remembered, share, turn_to
 from sklearn.model_selection import KFold
 
 import jmlcc
@@ -29,7 +29,7 @@ CANDIDATES = {
 
 def validate(name: str, candidate: str, labelled: float) -> list[float]:
     """Subset loss and macro-AP, with the test nodes of the study's first fold never labelled."""
-    data = jmlcc.data.load(name)
+    data = turn_to(name)
     usable, test = next(KFold(5, shuffle=True, random_state=0).split(data.Y))
     nodes = np.split(np.random.default_rng(0).permutation(usable), [round(labelled * len(data.Y))])
 
@@ -43,16 +43,17 @@ def validate(name: str, candidate: str, labelled: float) -> list[float]:
     return [1 - mean(found, "exact_match"), mean(found, "macro_ap")]
 
 
-def cell(candidate: str, labelled: float) -> str:
-    each = [
-        remembered(f"choices/{labelled}/{x}/{candidate}", partial(validate, x, candidate, labelled))
-        for x in SETS
-    ]
-    return " / ".join(map(share, np.mean(each, axis=0)))
+def figures(name: str, candidate: str, labelled: float) -> list[float]:
+    work = partial(validate, name, candidate, labelled)
+    return remembered(f"choices/{labelled}/{name}/{candidate}", work)
 
 
 def main() -> None:
-    rows = [[candidate, cell(candidate, 0.6), cell(candidate, 0.1)] for candidate in CANDIDATES]
+    each = [[[figures(x, y, z) for z in (0.6, 0.1)] for y in CANDIDATES] for x in SETS]
+    rows = [
+        [candidate, *(" / ".join(map(share, pair)) for pair in means)]
+        for candidate, means in zip(CANDIDATES, np.mean(each, axis=0), strict=True)
+    ]
     publish("results-graphs", "choices", ["", "60% labelled", "10% labelled"], rows)
 
 

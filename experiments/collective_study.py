@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from _report import evaluated, mean, publish, remembered, share
+from _report import evaluated, mean, publish, remembered, share, turn_to
 from sklearn.model_selection import KFold
 
 import jmlcc
@@ -114,7 +114,7 @@ def comparison(metric: str) -> Iterator[list[str]]:
 
 def over_rounds(name: str, method: str) -> dict[str, Any]:
     """Micro-F1 from the bootstrap on, averaged over the folds, and how each fold ended."""
-    data, curves, endings = jmlcc.data.load(name), [], []
+    data, curves, endings = turn_to(name), [], []
     for _, test in KFold(5, shuffle=True, random_state=0).split(data.Y):
         known = data.Y.copy()
         known[test] = np.nan

@@ -39,17 +39,18 @@ def missing_labels(data: str) -> list[str]:
     return [data.title(), f"{whole:.1f}", *(f"{x:.1f} ({x / whole - 1:+.1%})" for x in others)]
 
 
-def decisions(loss: str) -> list[str]:
-    runs = [evaluated("decisions", data, loss, jmlcc.ClassifierChain(), loss=loss) for data in SETS]
-    means = [np.mean([mean(run, metric) for run in runs]) for metric in METRICS.values()]
-    return [f'`"{loss}"`', *map(share, means)]
+def decisions(data: str) -> list[list[float]]:
+    """Each metric under each loss."""
+    runs = [evaluated("decisions", data, x, jmlcc.ClassifierChain(), loss=x) for x in METRICS]
+    return [[mean(run, metric) for metric in METRICS.values()] for run in runs]
 
 
 def main() -> None:
     header = ["CLL-loss", "nothing hidden", "30% unknown", "30% set to zero"]
     publish("results", "missing labels", header, list(map(missing_labels, SETS[:2])))
     header = ["`loss=`", "exact match", "Hamming loss", "instance F1"]
-    publish("results", "decisions", header, list(map(decisions, METRICS)))
+    means = zip(METRICS, np.mean(list(map(decisions, SETS)), axis=0), strict=True)
+    publish("results", "decisions", header, [[f'`"{x}"`', *map(share, row)] for x, row in means])
 
 
 if __name__ == "__main__":

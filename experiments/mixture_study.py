@@ -96,8 +96,8 @@ def main() -> None:
     joint = [name for name in METHODS if name not in ("CC", "ECC")]
     rows = [[name, *(cll_cell(name, data) for data in SETS)] for name in joint]
     publish("results", "CLL-loss", ["", *titles], rows)
-    rows = [[name, *(both_cell(name, data) for data in SETS[:4])] for name in ABLATIONS]
-    publish("results", "ablations", ["", *titles[:4]], rows)
+    columns = [[both_cell(name, data) for name in ABLATIONS] for data in SETS[:3]]
+    publish("results", "ablations", ["", *titles[:3]], zip(ABLATIONS, *columns, strict=True))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import jax
+import pytest
 
 # The suite is nearly all compilation, of problems far too small to repay optimising.
 jax.config.update("jax_disable_most_optimizations", True)
@@ -16,3 +17,12 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 if SHARED.is_dir():
     os.environ.setdefault("JMLCC_DATA", str(SHARED))
+
+MAPPINGS = Path("/proc/self/maps")
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_code():
+    """Each compiled kernel takes memory mappings, and Linux ends a process at 65,530 of them."""
+    if MAPPINGS.exists() and MAPPINGS.read_bytes().count(b"\n") > 45_000:
+        jax.clear_caches()

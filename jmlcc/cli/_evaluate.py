@@ -1,6 +1,7 @@
 """`jmlcc evaluate`."""
 
 import json
+import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +85,9 @@ def compare(
         console().print(f"{name}: {size_of(data)}", style="bold")
         console().print(f"{plan}\n")
         show_results(evaluations[name])
+        # Other data has other shapes, and a process can map only so much compiled code.
+        if jax := sys.modules.get("jax"):
+            jax.clear_caches()
 
     ranking = _ranking(evaluations, plan.rank_by) if len(names) > 1 else None
     if ranking:

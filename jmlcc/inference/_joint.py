@@ -67,7 +67,9 @@ class Batch(eqx.Module):
         if where is None:
             size = block_size(n, floats_per_row, self.memory_budget, at_most=most)
             return map_blocks(jax.vmap(at_row), self.rows, size)
-        size = block_size(n, floats_per_row, self.memory_budget, at_most=min(most, 8 + n // 64))
+        # Often only a few rows are picked, and they pay for a whole block.
+        most = min(max(1, most // 4), 8 + n // 64)
+        size = block_size(n, floats_per_row, self.memory_budget, at_most=most)
         picked = jnp.argsort(~where)
         rows = jax.tree.map(lambda leaf: leaf[picked], self.rows)
         results = map_blocks(jax.vmap(at_row), rows, size, where.sum())

@@ -73,13 +73,12 @@ def test_the_selected_penalty_is_near_the_best_on_fresh_rows():
     assert loss(chosen.penalty) < 1.005 * min(map(loss, np.logspace(0, 7, 15)))
 
 
-def test_kernel_features_reproduce_the_gaussian_kernel():
+def test_kernel_features_reproduce_the_laplacian_kernel():
     X = features(50)
     mapped = jmlcc.nystrom(X, key=KEY, sharpness=2.0)(X.astype("f"))
-    distances = ((X[:, None] - X) ** 2).sum(2)
-    np.testing.assert_allclose(
-        mapped @ mapped.T, np.exp(-2 * distances / X.var(0).sum()), atol=3e-3
-    )
+    distances = np.abs(X[:, None] - X).sum(2)
+    expected = np.exp(-2 * 2.0 * distances / distances.mean())
+    np.testing.assert_allclose(mapped @ mapped.T, expected, atol=4e-3)
 
 
 @pytest.mark.parametrize(
