@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 import jmlcc
 from jmlcc import CollectiveClassifier
 
-SETS = ["dblp", "imdb", "humloc", "pcg"]
+SETS = ["humloc", "dblp", "imdb"]
 ITERATED = {"dependencies": (2, 3), "aggregate": "fraction", "bootstrap": "attributes"}
 CANDIDATES = {
     "default": CollectiveClassifier(),

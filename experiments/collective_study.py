@@ -73,7 +73,8 @@ PUBLISHED = {
 
 def run(data: str, method: str, loss: str = "subset", labelled: float | None = None) -> Evaluation:
     study = f"collective/{loss}-{labelled or 'folds'}"
-    return evaluated(study, data, method, METHODS[method], folds=5, loss=loss, labelled=labelled)
+    options = {"folds": 3 if labelled else 5, "loss": loss, "labelled": labelled}
+    return evaluated(study, data, method, METHODS[method], **options)
 
 
 def headline(labelled: float | None) -> Iterator[list[str]]:

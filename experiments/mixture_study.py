@@ -1,7 +1,9 @@
 """The study of Hong, Batal and Hauskrecht: eight methods on six data sets, and ablations.
 
-python experiments/mixture_study.py
+python experiments/mixture_study.py [SET...]
 """
+
+import sys
 
 import equinox as eqx
 import jax
@@ -78,10 +80,10 @@ def both_cell(method: str, data: str) -> str:
     return f"{share(mean(evaluation, 'exact_match'))} / {mean(evaluation, 'cll_loss'):.1f}"
 
 
-def main() -> None:
-    titles = [data.title() for data in SETS]
+def main(sets: list[str]) -> None:
+    titles = [data.title() for data in sets]
     means = {
-        data: {name: mean(run(name, data), "exact_match") for name in METHODS} for data in SETS
+        data: {name: mean(run(name, data), "exact_match") for name in METHODS} for data in sets
     }
     ranks = pd.DataFrame(means).rank(ascending=False).mean(axis="columns")
     publish(
@@ -89,16 +91,16 @@ def main() -> None:
         "exact match",
         ["", *titles, "mean rank"],
         [
-            [name, *(exact_match_cell(name, data) for data in SETS), np.round(ranks[name], 1)]
+            [name, *(exact_match_cell(name, data) for data in sets), np.round(ranks[name], 1)]
             for name in METHODS
         ],
     )
     joint = [name for name in METHODS if name not in ("CC", "ECC")]
-    rows = [[name, *(cll_cell(name, data) for data in SETS)] for name in joint]
+    rows = [[name, *(cll_cell(name, data) for data in sets)] for name in joint]
     publish("results", "CLL-loss", ["", *titles], rows)
-    columns = [[both_cell(name, data) for name in ABLATIONS] for data in SETS[:3]]
-    publish("results", "ablations", ["", *titles[:3]], zip(ABLATIONS, *columns, strict=True))
+    columns = [[both_cell(name, data) for name in ABLATIONS] for data in sets[:2]]
+    publish("results", "ablations", ["", *titles[:2]], zip(ABLATIONS, *columns, strict=True))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or SETS)

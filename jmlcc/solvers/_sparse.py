@@ -135,16 +135,15 @@ def _cut(parts: list[Any]) -> Chunks:
     chunks_per_row = [-(-np.diff(part.indptr) // CHUNK) for part in parts]
     count = bucket(int(max(chunks.sum() for chunks in chunks_per_row)))
     n_rows = parts[0].shape[0]
-    columns: Any = np.zeros((len(parts), CHUNK, count), np.int32)
+    columns: Any = np.zeros((len(parts), count * CHUNK), np.int32)
     values: Any = np.zeros(columns.shape, parts[0].dtype)
     row: Any = np.full((len(parts), count), n_rows - 1, np.int32)
     for shard, (part, chunks) in enumerate(zip(parts, chunks_per_row, strict=True)):
         row_start = (np.cumsum(chunks) - chunks) * CHUNK - part.indptr[:-1]
         place = np.arange(part.nnz) + np.repeat(row_start, np.diff(part.indptr))
-        chunk, entry = np.divmod(place, CHUNK)
-        columns[shard, entry, chunk] = part.indices
-        values[shard, entry, chunk] = part.data
+        columns[shard][place], values[shard][place] = part.indices, part.data
         row[shard, : chunks.sum()] = np.repeat(np.arange(n_rows), chunks)
+    columns, values = (each.reshape(-1, count, CHUNK).mT.copy() for each in (columns, values))
     return Chunks(columns, values, row, n_rows)
 
 
