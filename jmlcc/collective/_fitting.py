@@ -87,10 +87,9 @@ def fit(
     if len(structure.order) != d:
         raise ValueError(f"The structure has {len(structure.order)} labels, but Y has {d} columns.")
     visible = visible_inputs(about_same_label(d, relational.shape[1]), dependencies)
-    *own, neighbours = penalties(penalty, label_penalty, neighbour_penalty)
-    wiring = Wiring(
-        parent_columns(structure), jnp.asarray(visible), *own, jnp.full(visible.shape, neighbours)
-    )
+    on_features, on_labels, on_neighbours = penalties(penalty, label_penalty, neighbour_penalty)
+    parents, on_neighbours = parent_columns(structure), jnp.full(visible.shape, on_neighbours)
+    wiring = Wiring(parents, jnp.asarray(visible), on_features, on_labels, on_neighbours)
     problem = family_named(conditional).loss, rows, relational
     settings = None, None, jnp.asarray(tolerance, float)
     linear, solution = regress(*problem, wiring, *settings)

@@ -63,7 +63,7 @@ def _annealed(batch: Batch, key: PRNGKeyArray, steps: int) -> Mode:
 
         start = jax.vmap(clamp, (0, None))(mixture.map_experts(own_mode, joint.codes), known)
         state = (start, joint.log_prob(start)) * 2
-        *_, best, best_score = jax.lax.scan(propose, state, (flips, thresholds))[0]
+        best, best_score = jax.lax.scan(propose, state, (flips, thresholds))[0][2:]
         return Mode(best[best_score.argmax()].astype(int), best_score.max(), jnp.array(False))
 
     return batch.map(at_row, (8 * slots + 8 * NARROW_BEAM) * d)

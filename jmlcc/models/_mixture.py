@@ -110,7 +110,7 @@ class Mixture(eqx.Module):
 Model = Expert | Mixture
 
 
-def map_arrays(function: Callable[..., Array], tree: Any, *others: Any) -> Any:
+def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """`jax.tree.map` over the arrays of a module, which may hold functions too."""
     return jax.tree.map(
         lambda leaf, *rest: function(leaf, *rest) if eqx.is_array(leaf) else leaf, tree, *others

@@ -40,8 +40,9 @@ def _check_on(
 
     def inputs(matrix: np.ndarray, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
         edges = graph(scipy.sparse.csr_array(matrix))
+        arrays = jnp.asarray(labels, float), jnp.asarray(known, float)
         try:
-            found = _traced(lambda: _batched(aggregate, edges, jnp.asarray(labels, float), known))
+            found = _traced(lambda: _batched(aggregate, edges, *arrays))
         except ValueError as error:
             raise AssertionError(str(error)) from error
         _require(np.isfinite(found).all(), "Some values are NaN or infinite. A sum may be empty.")

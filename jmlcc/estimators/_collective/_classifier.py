@@ -113,7 +113,7 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
     def paper(cls, method: str = "icml", **overrides: Any) -> Self:
         """`"sl-ica"`, `"ml-ica"` or `"icml"` as published, but for the SVMs' squared hinge."""
         check_choice("method", method, tuple(PAPER))
-        published = {"aggregate": "fraction", "update": "synchronous", "conditional": "svm"}
+        published: Any = {"aggregate": "fraction", "update": "synchronous", "conditional": "svm"}
         return cls(**published | {"dependencies": PAPER[method], "penalty": 1.0} | overrides)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, graph: Any = None) -> Self:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
@@ -68,9 +69,9 @@ class Nodes(NamedTuple):
             X = feature_map(X)
         return X
 
-    def padded_fold(self, n: int) -> Int[np.ndarray, " n"]:
+    def padded_fold(self, n: int) -> Int[Array, " n"]:
         """`fold` for `n` rows, since a mesh adds nodes until they divide evenly."""
-        return np.pad(self.fold, (0, n - len(self.fold)), constant_values=-1)
+        return jnp.asarray(np.pad(self.fold, (0, n - len(self.fold)), constant_values=-1))
 
     def _rows(self, picked: np.ndarray) -> Labelled:
         # Rows of weight zero bring similar sizes, such as those of folds, to one compiled shape.

@@ -83,7 +83,7 @@ class CollectivePredictions(Predictions):
         else:
             options = {"loss": loss, "costs": self._checked_costs(costs), "key": self._key()}
             ask, known = self._settled(X, known, graph)
-            labels = ask(_decisions.decide, _decisions.Decision(known, True), **options).labels
+            labels = ask(_decisions.decide, (known, True), **options).labels
         return self._targets.decode(labels, X.index if isinstance(X, pd.DataFrame) else None)
 
     @available_if(lambda estimator: not estimator._is_svm())
@@ -114,19 +114,19 @@ class CollectivePredictions(Predictions):
     def mode(self, X: Any, known: Any = None, *, graph: Any = None) -> Mode:
         """Each node's most probable label set given its neighbours, and which are certified."""
         ask, known = self._settled(X, known, graph)
-        return ask(_modes.mode, Mode(known, 0, True))
+        return ask(_modes.mode, (known, 0, True))
 
     @available_if(_answers_jointly)
     def marginals(self, X: Any, known: Any = None, *, graph: Any = None) -> Marginals:
         """The probability of each label, with its standard error where it is sampled."""
         ask, known = self._settled(X, known, graph)
-        return ask(_probabilities.marginals, Marginals(known, 0, True, 0), key=self._key())
+        return ask(_probabilities.marginals, (known, 0, True, 0), key=self._key())
 
     @available_if(_answers_jointly)
     def top_label_sets(self, X: Any, k: int = 5, known: Any = None, *, graph: Any = None) -> Mode:
         """Each node's `k` most probable label sets `[n, k, d]`, with `ln P(y | x, known)`."""
         ask, known = self._settled(X, known, graph)
-        certain = Mode(known[:, None], np.where(np.arange(k) == 0, 0, -np.inf), True)
+        certain = known[:, None], np.where(np.arange(k) == 0, 0, -np.inf), True
         top = ask(_modes.top_label_sets, certain, k=k)
         return top._replace(log_prob=top.log_prob - self._log_evidence(ask, known)[:, None])
 
@@ -158,12 +158,11 @@ class CollectivePredictions(Predictions):
         key = jax.random.key(check_random_state(random_state).randint(2**31 - 1))
 
         def draw(model: Any, X: Any, **options: Any) -> Any:
-            return _probabilities.sample(model, X, n_samples or 1, key=key, **options).swapaxes(
-                0, 1
-            )
+            drawn = _probabilities.sample(model, X, n_samples or 1, key=key, **options)
+            return drawn.swapaxes(0, 1)
 
         ask, known = self._settled(X, known, graph)
-        drawn = ask(draw, known[:, None]).swapaxes(0, 1)
+        drawn = ask(draw, (known[:, None],)).swapaxes(0, 1)
         return drawn[0] if n_samples is None else drawn
 
     def score(
@@ -211,8 +210,10 @@ class CollectivePredictions(Predictions):
         relational = np.asarray(settle(task, self.max_rounds, False, self._key())[1])
         free = np.flatnonzero(np.isnan(known).any(1))
 
-        def ask(query: Callable[..., Any], certain: Any, given: Any = known, **options: Any) -> Any:
-            """Answer for the nodes with an unknown label. The others' answers are `certain`."""
+        def ask(
+            query: Callable[..., Any], certain: tuple, given: Any = known, **options: Any
+        ) -> Any:
+            """Answer for the nodes with an unknown label. `certain` has the others' fields."""
             size = bucket(len(free))
             beside = _Beside(place(self.mesh, pad_rows(relational[free], size))[0])
             features = (*model.features, beside, *model.local.features)
@@ -231,7 +232,8 @@ class CollectivePredictions(Predictions):
                 merged[free] = np.asarray(found)[: len(free)]
                 return merged
 
-            return jax.tree.map(merge, answer, certain)
+            fields, kind = jax.tree.flatten(answer)
+            return kind.unflatten(map(merge, fields, certain))
 
         return ask, known
 
@@ -245,7 +247,7 @@ class CollectivePredictions(Predictions):
             return _probabilities.marginals(model, X, key=self._key(), **options).log_evidence
 
         unknown = np.isnan(Y)
-        log_probs = np.where(unknown.any(1), 0.0, ask(whole, 0, np.nan_to_num(Y)))
+        log_probs = np.where(unknown.any(1), 0.0, ask(whole, (0,), np.nan_to_num(Y)))
         if (some := unknown.any(1) & ~unknown.all(1)).any():
-            log_probs[some] = ask(partial, 0, Y)[some]
+            log_probs[some] = ask(partial, (0,), Y)[some]
         return log_probs
