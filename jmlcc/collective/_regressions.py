@@ -22,13 +22,18 @@ OPENING_PENALTY = 0.3
 
 
 class Wiring(NamedTuple):
-    """What each label's regression sees beside the features, and the penalties on it."""
+    """What each label's regression sees beside the features, and the penalties on it.
+
+    If `scored`, the features are one logit for each label. A label's weight on its own is then
+    shrunk towards 1, since a rare label has too few nodes to learn that weight again.
+    """
 
     parents: Bool[Array, "d d"]
     visible: Bool[Array, "d q"]
     feature_penalty: Float[Array, ""]
     label_penalty: Float[Array, ""]
     relational_penalty: Float[Array, "d q"]
+    scored: bool = False
 
     def features_only(self) -> "Wiring":
         return self._replace(parents=self.parents & False, visible=self.visible & False)
@@ -77,10 +82,18 @@ def regress(
     """
     d, width = rows.Y.shape[1], rows.X.shape[1] + relational.shape[1]
     n_parents = wiring.parents.shape[1]
-    visible = jnp.hstack([wiring.visible, wiring.parents])
+    # A second copy of the scores, with fixed weights, gives each label its own as an offset.
+    copies = [rows.X] if wiring.scored else []
+    n_copied = d * len(copies)
+    visible = jnp.hstack([wiring.visible, wiring.parents, jnp.zeros((d, n_copied), bool)])
     penalty = jnp.hstack(
-        [wiring.relational_penalty, jnp.full((d, n_parents), wiring.label_penalty)]
+        [
+            wiring.relational_penalty,
+            jnp.full((d, n_parents), wiring.label_penalty),
+            jnp.zeros((d, n_copied)),
+        ]
     )
+    fixed = jnp.eye(d, visible.shape[1], k=visible.shape[1] - n_copied)
 
     def describe(item: Int[Array, ""]) -> Problem:
         fold, label = jnp.divmod(item, d)
@@ -88,13 +101,19 @@ def regress(
         judged = None if held_out is None else weights * held_out[fold]
         weights = weights if judged is None else weights - judged
         return Problem(
-            targets, weights, visible[label], wiring.feature_penalty, penalty[label], judged
+            targets,
+            weights,
+            visible[label],
+            wiring.feature_penalty,
+            penalty[label],
+            judged,
+            fixed[label],
         )
 
     shape = (d,) if held_out is None else (len(held_out), d)
     solution = solve(
         rows.design,
-        jnp.hstack([relational, rows.Y[:, :n_parents]]),
+        jnp.hstack([relational, rows.Y[:, :n_parents], *copies]),
         loss,
         describe,
         jnp.arange(np.prod(shape)),
@@ -105,8 +124,12 @@ def regress(
         memory_budget=rows.memory_budget,
     )
     coefficients = solution.coefficients.reshape(*shape, -1)
-    on_labels = coefficients[..., width:-1] if n_parents else jnp.zeros((*shape, d))
-    return Linear(coefficients[..., :width], on_labels, coefficients[..., -1], loss), solution
+    weights, on_parents, on_copies, _ = jnp.split(
+        coefficients, np.cumsum([width, n_parents, n_copied]), axis=-1
+    )
+    weights = weights.at[..., :n_copied].add(on_copies)
+    on_labels = on_parents if n_parents else jnp.zeros((*shape, d))
+    return Linear(weights, on_labels, coefficients[..., -1], loss), solution
 
 
 @compiled

@@ -28,10 +28,12 @@ class Problem(NamedTuple):
     input_penalty: Float[Array, ""] | Float[Array, " q"]
     held_out: Float[Array, " n"] | None = None
     """Row weights under which to report the solution's loss."""
+    fixed: Float[Array, " q"] | None = None
+    """The coefficients of the inputs that are not visible, which give an offset. None means 0."""
 
 
 class Solution(NamedTuple):
-    """Coefficients are `[features, further inputs, intercept]`, and zero where not visible."""
+    """Coefficients are `[features, further inputs, intercept]`, and fixed where not visible."""
 
     coefficients: Float[Array, "B p"]
     converged: Bool[Array, " B"]
@@ -74,6 +76,9 @@ def solve(
             start = jnp.zeros_like(penalty).at[:, -1].set(loss.intercept(rate))
         else:
             start = design.enter(jnp.where(visible, start, 0))
+        if problems.fixed is not None:
+            is_fixed = ~problems.visible & varies[:, None]
+            start = start.at[:, m:-1].add(jnp.where(is_fixed, problems.fixed, 0))
         free = visible & varies[:, None]
         objective = Objective(
             matrix, loss, problems.targets, problems.weights, penalty, free, design.axes

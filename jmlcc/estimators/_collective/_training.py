@@ -75,7 +75,8 @@ class Training:
         if stacked:
             same[:, -SIZES * len(graph.relations) :] = True
         chosen, automatic = self._first_penalties()
-        layout = Layout(same, set(settings.dependencies), "neighbours" in automatic)
+        scored = self.condensing_penalty is not None
+        layout = Layout(same, set(settings.dependencies), "neighbours" in automatic, scored)
 
         stack = None
         if stacked:

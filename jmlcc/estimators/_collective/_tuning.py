@@ -39,6 +39,7 @@ class Layout(NamedTuple):
     same: Bool[np.ndarray, "d q"]
     dependencies: set[int]
     standardized: bool
+    scored: bool = False
 
     def wiring(self, rows: Rows, relational: Array, parents: Any, penalties: Penalties) -> Wiring:
         """If `standardized`, `penalties.neighbours` is for inputs about other labels alone."""
@@ -49,7 +50,8 @@ class Layout(NamedTuple):
             row = min(float(rows.weight.max()), 1)
             penalty = np.where(self.same, SAME_LABEL_PENALTY * row, penalty) * (variance + 1e-4)
         numbers = (jnp.asarray(x, float) for x in (penalties.features, penalties.labels, penalty))
-        return Wiring(parents, jnp.asarray(visible_inputs(self.same, self.dependencies)), *numbers)
+        visible = jnp.asarray(visible_inputs(self.same, self.dependencies))
+        return Wiring(parents, visible, *numbers)._replace(scored=self.scored)
 
 
 @jax.jit
@@ -65,7 +67,8 @@ class CrossValidation:
         self.loss, self.rows, self.layout = loss, sample.rows, layout
         (n, d), m = self.rows.Y.shape, self.rows.X.shape[1]
         self.held_out = jnp.asarray(sample.fold == np.arange(FOLDS)[:, None], float)
-        self.start = jnp.zeros((FOLDS * d, m + layout.same.shape[1] + d + 1))
+        width = m + layout.same.shape[1] + d + d * layout.scored + 1
+        self.start = jnp.zeros((FOLDS * d, width))
         self.search_folds = max(1, min(FOLDS, 200_000 // (n * d)))
 
     def fit(
