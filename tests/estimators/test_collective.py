@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 import jmlcc
 from jmlcc import CollectiveClassifier
@@ -187,3 +188,16 @@ def test_four_devices_give_the_default_model_of_one():
 def test_bad_input_names_its_cause(settings, graph, cause):
     with pytest.raises(ValueError, match=cause):
         CollectiveClassifier(**settings).fit(X, KNOWN, graph=graph)
+
+
+def test_condensed_features_keep_their_signal_and_are_saved(tmp_path):
+    wide = np.random.default_rng(0).normal(size=(len(Y), 80))
+    wide[:, :30] += np.repeat(Y, 10, axis=1)
+    model = CollectiveClassifier().fit(wide, KNOWN, graph=A)
+    assert model.model_.transform(wide).shape == Y.shape
+    peers = (LogisticRegression().fit(wide[~HIDDEN], y).predict(wide) for y in Y[~HIDDEN].T)
+    ours = model.predict_proba(wide, graph=A, known=KNOWN)
+    assert ((ours > 0.5) != Y)[HIDDEN].mean() <= (np.column_stack(list(peers)) != Y)[HIDDEN].mean()
+    model.save(tmp_path / "wide.jmlcc")
+    loaded = jmlcc.load(tmp_path / "wide.jmlcc")
+    assert_array_equal(loaded.predict_proba(wide, graph=A, known=KNOWN), ours)
