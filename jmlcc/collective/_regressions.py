@@ -14,6 +14,7 @@ from ..models._structure import Structure, independent
 from ..solvers._batch import MAX_STEPS, Problem, Solution, solve
 from ..solvers._compile import compiled
 from ..solvers._losses import BinaryLoss
+from ..solvers._sparse import last_columns
 from ._model import Opening
 
 OWN, SAME, CROSS = 1, 2, 3
@@ -83,7 +84,7 @@ def regress(
     d, width = rows.Y.shape[1], rows.X.shape[1] + relational.shape[1]
     n_parents = wiring.parents.shape[1]
     # A second copy of the scores, with fixed weights, gives each label its own as an offset.
-    copies = [rows.X] if wiring.scored else []
+    copies = [last_columns(rows.X, d)] if wiring.scored else []
     n_copied = d * len(copies)
     visible = jnp.hstack([wiring.visible, wiring.parents, jnp.zeros((d, n_copied), bool)])
     penalty = jnp.hstack(

@@ -49,9 +49,9 @@ class Layout(NamedTuple):
             variance = np.asarray(_variance(relational, rows.weight))
             row = min(float(rows.weight.max()), 1)
             penalty = np.where(self.same, SAME_LABEL_PENALTY * row, penalty) * (variance + 1e-4)
-        numbers = (jnp.asarray(x, float) for x in (penalties.features, penalties.labels, penalty))
+        features, labels = (jnp.asarray(x, float) for x in (penalties.features, penalties.labels))
         visible = jnp.asarray(visible_inputs(self.same, self.dependencies))
-        return Wiring(parents, visible, *numbers)._replace(scored=self.scored)
+        return Wiring(parents, visible, features, labels, jnp.asarray(penalty, float), self.scored)
 
 
 @jax.jit
