@@ -34,6 +34,7 @@ from ..solvers._compile import one_blas_thread
 from ..solvers._placement import over_hosts, pad_rows
 from ..solvers._sparse import SparseMatrix
 from . import _files
+from ._label_sets import AMONG_SEEN, distinct_label_sets, powerset_of
 from ._predictions import Predictions
 from ._scaling import Scaling
 from ._targets import read_targets
@@ -89,7 +90,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
 
     _saved = (
         *("_encoder", "_scaling", "_targets", "_core", "_seed", "info_", "source_"),
-        *("penalty_", "label_penalty_", "_label_sets"),
+        *("penalty_", "label_penalty_", "_label_sets", "_powerset"),
     )
 
     @abstractmethod
@@ -142,25 +143,30 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
                 "There is nothing to learn from: no row that counts has a known label."
             )
         X, Y, n = X[kept], Y[kept], bucket(len(kept))
-        label_sets = _distinct(Y) if self._inference() == "seen" else None
+        label_sets = distinct_label_sets(Y) if self._inference() in AMONG_SEEN else None
         scaling = Scaling.fit(X, weight, self.standardize, self.mesh)
         has_unknown = over_hosts(np.isnan(Y).any(), self.mesh).any()
         # Rows of weight zero bring similar sizes, such as those of folds, to one compiled shape.
         X, Y, weight = (pad_rows(values, n) for values in (scaling.transform(X), Y, weight))
         rows = rows_of(X, Y, weight, mesh=self.mesh, memory_budget=self.memory_budget)
         del X
-        core, info, penalty = self._fit_rows(learner, rows, bool(has_unknown), jax.random.key(seed))
+        key = jax.random.key(seed)
+        core, info, penalty, rows = self._fit_rows(learner, rows, bool(has_unknown), key)
+        powerset = None
+        if label_sets is not None and self._inference() == "powerset":
+            powerset = powerset_of(label_sets, rows, len(core.features[-1].landmarks))
 
         self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
-        self._core, self.info_ = map_arrays(
-            lambda leaf: jnp.asarray(np.asarray(leaf)), (core, info)
+        self._core, self.info_, self._powerset = map_arrays(
+            lambda leaf: jnp.asarray(np.asarray(leaf)), (core, info, powerset)
         )
         self._label_sets = label_sets
         self.penalty_, self.label_penalty_ = float(penalty.features), float(penalty.labels)
 
     def _fit_rows(
         self, learner: Any, rows: Rows, has_unknown: bool, key: PRNGKeyArray
-    ) -> tuple[Any, Any, Penalty]:
+    ) -> tuple[Any, Any, Penalty, Rows]:
+        """The model, its info, its penalties, and the rows under its feature maps."""
         d = rows.Y.shape[1]
         tuning_key, imputing_key, module_key, model_key = jax.random.split(key, 4)
         # A structure that is yet to be learned is tuned for by a chain, which holds any other.
@@ -177,7 +183,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
             if conditional == "mlp":
                 conditional = MLP(rows.X.shape[1], d, key=module_key)
         model, info = self._fit_model(Recipe(learner, conditional, penalty), rows, model_key)
-        return dataclasses.replace(model, features=features), info, penalty
+        return dataclasses.replace(model, features=features), info, penalty, rows
 
     def _given_penalties(self) -> Float[Array, " 2"]:
         """The penalties on features and on labels, with NaN for one that is to be chosen."""
@@ -217,6 +223,10 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         check_count("memory_budget", self.memory_budget)
         if not isinstance(self.mesh, Mesh | None):
             raise ValueError(f"mesh is a jax.sharding.Mesh or None, not {self.mesh!r}.")
+        if self._inference() == "powerset" and self.conditional != "kernel":
+            raise ValueError('inference="powerset" needs the features of conditional="kernel".')
+        if self._inference() in AMONG_SEEN and self.mesh is not None and self.mesh.is_multi_process:
+            raise ValueError(f'inference="{self._inference()}" needs all the rows on one host.')
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `jmlcc.load` opens in every later release."""
@@ -230,14 +240,6 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         # This tag also says that `predict` need not be `predict_proba` rounded, and a mode is not.
         tags.classifier_tags.poor_score = True
         return tags
-
-
-def _distinct(Y: np.ndarray) -> np.ndarray:
-    """The label sets that are wholly known. Repeats of the last pad them to a shared shape."""
-    label_sets = np.unique(Y[~np.isnan(Y).any(1)].astype(bool), axis=0)
-    if len(label_sets) == 0:
-        raise ValueError('inference="seen" needs some rows whose labels are all known.')
-    return np.pad(label_sets, [(0, bucket(len(label_sets)) - len(label_sets)), (0, 0)], "edge")
 
 
 def _impute(structure: Structure, rows: Rows, key: PRNGKeyArray) -> Rows:

@@ -21,6 +21,7 @@ from ..models._mixture import Mixture, Model, as_mixture, map_arrays, pool
 from ..models._structure import Structure, chain, independent
 from ..solvers._blocks import MEMORY_BUDGET
 from ._base import MultiLabelEstimator, check_choice, check_count
+from ._label_sets import AMONG_SEEN
 
 
 class BinaryRelevance(MultiLabelEstimator):
@@ -39,7 +40,8 @@ class ClassifierChain(MultiLabelEstimator):
         structure: A `jmlcc.Structure` or a learner of one, in place of a chain.
         inference: `"exact"` gives the best answer for the loss (PCC). `"greedy"` decides the labels
             one by one (CC). For subset loss, `"anneal"` searches at random, and `"seen"` picks
-            among the label sets of the training rows.
+            among the label sets of the training rows. `"powerset"` does so with a second opinion
+            from a label powerset, and needs `conditional="kernel"`.
     """
 
     def __init__(
@@ -72,7 +74,7 @@ class ClassifierChain(MultiLabelEstimator):
         self.inference = inference
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
-        check_choice("inference", self.inference, ("exact", "greedy", "anneal", "seen"))
+        check_choice("inference", self.inference, ("exact", "greedy", "anneal", *AMONG_SEEN))
         if self.order is None:
             return learn_chain if self.structure is None else _checked(self.structure)
         if self.structure is not None:
@@ -166,7 +168,7 @@ class ChainEnsemble(MultiLabelEstimator):
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
         check_count("n_chains", self.n_chains)
-        check_choice("inference", self.inference, ("exact", "vote", "anneal", "seen"))
+        check_choice("inference", self.inference, ("exact", "vote", "anneal", *AMONG_SEEN))
         if not (isinstance(self.subsample, Real) and 0 < float(self.subsample) <= 1):
             check_choice("subsample", self.subsample, ("auto",), "a number in (0, 1]")
         return _random_chain
@@ -202,7 +204,8 @@ class ChainMixture(MultiLabelEstimator):
             Few held-out rows mislead growth, so where `n_experts` is `"auto"` too, `"auto"` takes
             enough to hold out 1000 rows in all, and at most 4. `info_` is the first one's.
         fitting: `"em"`, or `"gradient"` with the optax `optimizer` (by default Adam).
-        inference: `"exact"`, or `"anneal"` (the source's search) or `"seen"`, as for a chain.
+        inference: `"exact"`, `"anneal"` (the source's search), `"seen"` or `"powerset"`, as for a
+            chain.
         gate: A `jmlcc.Gate` of your own, with an output for each possible expert.
         per_parent: For trees, as in `ClassifierTree`.
     """
@@ -250,7 +253,7 @@ class ChainMixture(MultiLabelEstimator):
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
         check_choice("fitting", self.fitting, ("em", "gradient"))
-        check_choice("inference", self.inference, ("exact", "anneal", "seen"))
+        check_choice("inference", self.inference, ("exact", "anneal", *AMONG_SEEN))
         check_count("max_experts", self.max_experts)
         for name in ("n_experts", "n_restarts"):
             if getattr(self, name) != "auto":

@@ -12,6 +12,7 @@ from ..models._conditionals import MLP, Linear, PerParent
 from ..models._features import Nystrom, Standardize
 from ..models._gates import PooledGate, SoftmaxGate, UniformGate
 from ..models._mixture import Expert, Mixture
+from ..models._powerset import Powerset
 from ..models._structure import Structure
 from ..solvers._losses import Logistic, SquaredHinge
 from ._classifiers import (
@@ -44,6 +45,7 @@ register(
     per_parent=PerParent,
     mlp=MLP,
     nystrom=Nystrom,
+    powerset=Powerset,
     standardize=Standardize,
     softmax_gate=SoftmaxGate,
     pooled_gate=PooledGate,

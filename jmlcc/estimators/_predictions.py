@@ -20,8 +20,10 @@ from ..inference._decisions import LossName
 from ..inference._modes import Mode
 from ..inference._probabilities import Marginals
 from ..models._mixture import Model
+from ..models._powerset import Powerset
 from ..solvers._blocks import bucket
 from ..solvers._placement import pad_rows
+from ._label_sets import AMONG_SEEN
 from ._scaling import Scaling
 from ._targets import Targets
 
@@ -33,7 +35,7 @@ def _is_probabilistic(estimator: Any) -> bool:
 
 
 def _finds_modes(estimator: Any) -> bool:
-    return estimator._inference() in ("exact", "anneal", "seen")
+    return estimator._inference() in ("exact", "anneal", *AMONG_SEEN)
 
 
 class Predictions:
@@ -48,6 +50,7 @@ class Predictions:
     _core: Model
     _seed: int
     _label_sets: np.ndarray | None
+    _powerset: Powerset | None = None
 
     def predict(
         self, X: Any, loss: LossName = "subset", known: Any = None, *, costs: Any = None
@@ -72,13 +75,17 @@ class Predictions:
     @available_if(_finds_modes)
     def mode(self, X: Any, known: Any = None) -> Mode:
         """The most probable label sets as 0/1, their log-probabilities, and which are certified."""
-        if self._inference() == "anneal":
+        inference = self._fitted()._inference()
+        if inference == "anneal":
             return self._ask(_annealing.anneal, X, known, key=self._key())
-        if self._inference() == "seen":
-            if self._label_sets is None:
-                raise ValueError('inference="seen" must be set before fit, which lists the sets.')
+        if inference not in AMONG_SEEN:
+            return self._ask(_modes.mode, X, known)
+        if (self._label_sets if inference == "seen" else self._powerset) is None:
+            raise ValueError(f'inference="{inference}" must be set before fit, which lists sets.')
+        if inference == "seen":
             return self._ask(_modes.best_among, X, known, label_sets=self._label_sets)
-        return self._ask(_modes.mode, X, known)
+        options = {"label_sets": self._label_sets, "powerset": self._powerset}
+        return self._ask(_modes.best_with_powerset, X, known, **options)
 
     @available_if(_is_probabilistic)
     def top_label_sets(self, X: Any, k: int = 5, known: Any = None) -> Mode:

@@ -83,12 +83,13 @@ def infer(
     *label_columns: Any,
     mesh: Mesh | None,
     memory_budget: int,
+    describe: Callable[[Matrix], Array] | None = None,
     **options: Any,
 ) -> Any:
     """Run `query(batch, **options)` on each device's rows.
 
     Each of `label_columns` is `[n, d]`, or None, and reaches the query's functions row by row,
-    followed by the row's number.
+    followed by the row's number. Between them comes its row of `describe(features)`, if given.
     """
     expert = model.experts if isinstance(model, Mixture) else model
     shape = (np.shape(X)[0], expert.structure.order.shape[-1])
@@ -100,7 +101,7 @@ def infer(
         mesh, model = mesh.local_mesh, jax.device_get(model)
     X, *given = place(mesh, X, *(columns for columns in label_columns if columns is not None))
     placed = [None if columns is None else given.pop(0) for columns in label_columns]
-    return _infer(query, model, X, placed, shape[0], mesh, memory_budget, options)
+    return _infer(query, model, X, placed, describe, shape[0], mesh, memory_budget, options)
 
 
 @compiled
@@ -109,12 +110,15 @@ def _infer(
     model: Model,
     X: Matrix,
     label_columns: list[Array | None],
+    describe: Callable[[Matrix], Array] | None,
     n: int,
     mesh: Mesh | None,
     memory_budget: int,
     options: dict[str, Any],
 ) -> PyTree:
-    rows = encode_rows(as_mixture(model), apply_features(model, X), *label_columns)
+    X = apply_features(model, X)
+    described = [] if describe is None else [describe(X)]
+    rows = encode_rows(as_mixture(model), X, *label_columns, *described)
     shared, static = eqx.partition((as_mixture(model), options), eqx.is_array)
 
     def run(shared: PyTree, rows: PyTree) -> PyTree:

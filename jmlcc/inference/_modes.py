@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from ..models._mixture import Expert, Model, require_probabilities
+from ..models._powerset import Powerset
 from ..solvers._blocks import MEMORY_BUDGET
 from ..solvers._placement import as_array
 from ._beam import beam_search, decode_greedily
@@ -68,6 +69,14 @@ def best_among(
     require_probabilities(model)
     options = {"label_sets": as_array(label_sets), "mesh": mesh, "memory_budget": memory_budget}
     return infer(_best_among, model, X, known, **options)
+
+
+def best_with_powerset(
+    model: Model, X: Any, label_sets: Any, powerset: Powerset, *, known: Any, **options: Any
+) -> Mode:
+    """As `best_among`, by the mean of the model's probability and the powerset's."""
+    options |= {"label_sets": as_array(label_sets), "powerset": powerset}
+    return infer(_best_with_powerset, model, X, known, describe=powerset.inputs, **options)
 
 
 def top_label_sets(
@@ -134,6 +143,18 @@ def _best_among(batch: Batch, label_sets: Float[Array, "S d"]) -> Mode:
         candidates = clamp(label_sets, None if known is None else known[None])
         log_probs = joint.log_prob(candidates)
         return Mode(candidates[log_probs.argmax()].astype(int), log_probs.max(), jnp.array(False))
+
+    return batch.map(at_row, 2 * label_sets.size)
+
+
+def _best_with_powerset(batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset) -> Mode:
+    def at_row(joint: Joint, known: Array | None, inputs: Array, _: Array) -> Mode:
+        candidates = clamp(label_sets, None if known is None else known[None])
+        log_probs = joint.log_prob(candidates)
+        # The powerset knows nothing of a set that the known labels have changed.
+        second = jnp.where((candidates == label_sets).all(1), powerset.probabilities(inputs), 0)
+        best = jnp.logaddexp(log_probs, jnp.log(second)).argmax()
+        return Mode(candidates[best].astype(int), log_probs[best], jnp.array(False))
 
     return batch.map(at_row, 2 * label_sets.size)
 

@@ -159,6 +159,11 @@ def append_columns(X: Matrix, *columns: Float[Array, "n _"]) -> Matrix:
     return jnp.concatenate([X, *columns], axis=1)
 
 
+def last_columns(X: Matrix, count: int) -> Float[Array, "n count"]:
+    """The `count` columns that were appended last."""
+    return (X.dense if isinstance(X, SparseMatrix) else X)[:, -count:]
+
+
 def scale_columns(X: Matrix, factors: Float[Array, " m"]) -> Matrix:
     """`X · diag(factors)` for either kind of matrix."""
     if not isinstance(X, SparseMatrix):

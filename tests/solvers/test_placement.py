@@ -48,6 +48,15 @@ def test_an_estimator_on_four_devices_matches_one(mesh):
     np.testing.assert_allclose(spread.predict_proba(X), alone.predict_proba(X), atol=5e-3)
 
 
+def test_a_powerset_on_four_devices_matches_one(mesh):
+    X, Y = planted(n=203)
+    options = {"conditional": "kernel", "n_landmarks": 32, "inference": "powerset", "penalty": 1.0}
+    alone, spread = (
+        jmlcc.ClassifierChain([2, 0, 3, 1], mesh=each, **options).fit(X, Y) for each in (None, mesh)
+    )
+    assert (spread.predict(X) == alone.predict(X)).mean() > 0.99
+
+
 HOST = """
 import sys
 import jax, numpy as np, scipy.sparse

@@ -19,6 +19,9 @@ MOODS = ["calm", "happy", "sad"]
 ESTIMATORS = {
     "mixture": jmlcc.ChainMixture(n_experts=2, n_restarts=2, penalty=1.0),
     "kernel-chain": jmlcc.ClassifierChain(MOODS, conditional="kernel", n_landmarks=16),
+    "powerset": jmlcc.ClassifierChain(
+        MOODS, conditional="kernel", n_landmarks=16, inference="powerset"
+    ),
     "per-parent-tree": jmlcc.ClassifierTree(per_parent=True, penalty=1.0),
     "mlp": jmlcc.ClassifierChain(MOODS, conditional="mlp"),
     "svm-ensemble": jmlcc.ChainEnsemble(2, conditional="svm", penalty=1.0),
