@@ -52,7 +52,7 @@ class Boomer(BaseEstimator):
 
 
 METHODS = {
-    "jmlcc": jmlcc.ChainEnsemble(5, conditional="kernel", n_landmarks=2500, inference="seen"),
+    "jmlcc": jmlcc.ChainEnsemble(5, conditional="kernel", n_landmarks=2500, inference="powerset"),
     "powerset forest": PowersetForest(),
     "BOOMER": Boomer(),
 }

@@ -18,6 +18,8 @@ from ._trees import max_sum
 
 ALWAYS_ENUMERATED = 8
 NARROW_BEAM = 8
+POWERSET_FLOOR = 0.01
+"""Least squares often estimates a probability as zero, which must not rule a label set out."""
 
 
 class Mode(NamedTuple):
@@ -74,7 +76,7 @@ def best_among(
 def best_with_powerset(
     model: Model, X: Any, label_sets: Any, powerset: Powerset, *, known: Any, **options: Any
 ) -> Mode:
-    """As `best_among`, by the mean of the model's probability and the powerset's."""
+    """As `best_among`, by the product of the model's probability and the powerset's."""
     options |= {"label_sets": as_array(label_sets), "powerset": powerset}
     return infer(_best_with_powerset, model, X, known, describe=powerset.inputs, **options)
 
@@ -153,7 +155,7 @@ def _best_with_powerset(batch: Batch, label_sets: Float[Array, "S d"], powerset:
         log_probs = joint.log_prob(candidates)
         # The powerset knows nothing of a set that the known labels have changed.
         second = jnp.where((candidates == label_sets).all(1), powerset.probabilities(inputs), 0)
-        best = jnp.logaddexp(log_probs, jnp.log(second)).argmax()
+        best = (log_probs + jnp.log(second + POWERSET_FLOOR)).argmax()
         return Mode(candidates[best].astype(int), log_probs[best], jnp.array(False))
 
     return batch.map(at_row, 2 * label_sets.size)

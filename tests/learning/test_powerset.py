@@ -38,7 +38,7 @@ def test_it_is_the_ridge_that_is_best_when_refitted_without_each_row():
     np.testing.assert_allclose(found.bias, expected.intercept_, atol=1e-4)
 
 
-def test_the_answer_has_the_best_mean_of_the_two_probabilities():
+def test_the_answer_has_the_best_product_of_the_two_probabilities():
     model, (rows, truth) = chain().fit(X, Y), planted(seed=1)
     inputs = rows
     for feature_map in model.model_.features:
@@ -47,8 +47,9 @@ def test_the_answer_has_the_best_mean_of_the_two_probabilities():
     weights, bias = np.asarray(model._powerset.weights), np.asarray(model._powerset.bias)
     second = np.maximum(np.asarray(inputs)[:, -64:] @ weights + bias, 0)
     first = np.exp([model.log_prob(rows, np.tile(y, (256, 1))) for y in sets]).T
-    assert ((first + second).argmax(1) != first.argmax(1)).sum() > 5
-    np.testing.assert_array_equal(model.predict(rows), sets[(first + second).argmax(1)])
+    best = (first * (second + 0.01)).argmax(1)
+    assert (best != first.argmax(1)).sum() > 5
+    np.testing.assert_array_equal(model.predict(rows), sets[best])
     assert (sets[second.argmax(1)] == truth).all(1).mean() > model.score(rows, truth) - 0.1
 
     known = hide(truth, 0.6)
