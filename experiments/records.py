@@ -58,16 +58,21 @@ METHODS = {
 }
 
 
-def exact_match(method: str, data: str) -> str:
+def cell(method: str, data: str, *metrics: str) -> str:
     folds = "given" if data == "bibtex" else 10
     evaluation = evaluated("records", data, method, METHODS[method], folds=folds)
-    return share(mean(evaluation, "exact_match"))
+    return " / ".join(share(mean(evaluation, metric)) for metric in metrics)
+
+
+def table(*metrics: str) -> list[list[str]]:
+    return [[method, *(cell(method, data, *metrics) for data in PUBLISHED)] for method in METHODS]
 
 
 def main() -> None:
-    rows = [[method, *(exact_match(method, data) for data in PUBLISHED)] for method in METHODS]
-    rows.append(["best published", *map(share, PUBLISHED.values())])
-    publish("results", "records", ["", *map(str.title, PUBLISHED)], rows)
+    header = ["", *map(str.title, PUBLISHED)]
+    published = ["best published", *map(share, PUBLISHED.values())]
+    publish("results", "records", header, [*table("exact_match"), published])
+    publish("results", "other metrics", header, table("hamming_loss", "micro_f1"))
 
 
 if __name__ == "__main__":
