@@ -78,7 +78,7 @@ def best_with_powerset(
 ) -> Mode:
     """As `best_among`, by the product of the model's probability and the powerset's."""
     options |= {"label_sets": as_array(label_sets), "powerset": powerset}
-    return infer(_best_with_powerset, model, X, known, describe=powerset.inputs, **options)
+    return infer(_best_among, model, X, known, describe=powerset.inputs, **options)
 
 
 def top_label_sets(
@@ -140,22 +140,18 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
 
 
-def _best_among(batch: Batch, label_sets: Float[Array, "S d"]) -> Mode:
-    def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+def _best_among(
+    batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset | None = None
+) -> Mode:
+    def at_row(joint: Joint, known: Array | None, *values: Array) -> Mode:
         candidates = clamp(label_sets, None if known is None else known[None])
-        log_probs = joint.log_prob(candidates)
-        return Mode(candidates[log_probs.argmax()].astype(int), log_probs.max(), jnp.array(False))
-
-    return batch.map(at_row, 2 * label_sets.size)
-
-
-def _best_with_powerset(batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset) -> Mode:
-    def at_row(joint: Joint, known: Array | None, inputs: Array, _: Array) -> Mode:
-        candidates = clamp(label_sets, None if known is None else known[None])
-        log_probs = joint.log_prob(candidates)
-        # The powerset knows nothing of a set that the known labels have changed.
-        second = jnp.where((candidates == label_sets).all(1), powerset.probabilities(inputs), 0)
-        best = (log_probs + jnp.log(second + POWERSET_FLOOR)).argmax()
+        scores = log_probs = joint.log_prob(candidates)
+        if powerset is not None:
+            inputs, _ = values
+            # The powerset knows nothing of a set that the known labels have changed.
+            second = jnp.where((candidates == label_sets).all(1), powerset.probabilities(inputs), 0)
+            scores = log_probs + jnp.log(second + POWERSET_FLOOR)
+        best = scores.argmax()
         return Mode(candidates[best].astype(int), log_probs[best], jnp.array(False))
 
     return batch.map(at_row, 2 * label_sets.size)
