@@ -5,7 +5,7 @@ import numpy as np
 from ..data import Dataset
 from ..data._wording import counted, listed
 from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
-from ._options import Reading
+from ._reading import Reading
 from ._sources import open_source
 
 RARE = 10

@@ -8,7 +8,7 @@ from ..data._dataset import in_order
 from ..data._layout import Layout
 from ..data._read import read_table
 from ..evaluation._trial import uses_graph
-from ._options import Reading
+from ._reading import Reading
 from ._sources import is_named_set, layout_from_flags, open_source, read_like
 
 

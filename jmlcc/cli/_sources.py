@@ -15,7 +15,7 @@ from ..data._layout import Layout, choose_layout
 from ..data._read import read_table, to_dataset
 from ..data._table import Table
 from ..data._wording import listed
-from ._options import Reading
+from ._reading import Reading
 
 
 @dataclass(frozen=True)
