@@ -2,12 +2,14 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from jmlcc.data._encoding import Encoder
+from jmlcc.data._frames import as_features, to_pandas
 
 GAPS = np.array([[1.0, np.nan, np.nan], [4.0, 2.0, np.nan], [np.nan, 0.0, np.nan]])
 PLOTS = ["a dog finds a dog", "the cat finds home", "dog and cat go home"]
@@ -98,3 +100,53 @@ def test_the_state_survives_json():
     restored = Encoder.from_state(json.loads(json.dumps(encoder.to_state())))
     assert (restored.names, restored.n_inputs) == (["tempo", "key", "plot"], 3)
     assert_array_equal(restored.transform(songs()).toarray(), encoder.transform(songs()).toarray())
+
+
+def polars(name):
+    return lambda values: getattr(pytest.importorskip("polars"), name)(values)
+
+
+@pytest.mark.parametrize(
+    "frame", [polars("DataFrame"), polars("LazyFrame"), pa.table, pa.record_batch]
+)
+def test_any_data_frame_is_matched_by_name(frame):
+    columns = {"tempo": [60, None, 120], "key": ["C", None, "C"], "live": [True, None, False]}
+    encoded = Encoder.fit(frame(columns)).transform(frame(dict(reversed(columns.items()))))
+    assert_array_equal(encoded, [[60, 1, 1], [90, 0.5, 0], [120, 0, 1]])
+
+
+def test_polars_categories_and_lists_survive_the_way_to_pandas():
+    pl = pytest.importorskip("polars")
+    frame = pl.DataFrame({"key": ["C", None], "tags": [["a"], []]}).cast({"key": pl.Categorical})
+    assert to_pandas(frame)["key"].cat.categories.tolist() == ["C"]
+    assert to_pandas(frame["tags"]).tolist() == [["a"], []]
+
+
+@pytest.mark.parametrize("form", [list, tuple, np.array, pd.Series, polars("Series")])
+def test_one_string_per_row_is_text_even_if_each_is_one_word(form):
+    expected = pd.DataFrame({"plot": ["dog", "cat", "dog"]})
+    expected.attrs["text"] = ["plot"]
+    encoder, texts = Encoder.fit(expected), form(["dog", "cat", "dog"])
+    assert Encoder.fit(texts).texts == encoder.texts
+    assert_array_equal(encoder.transform(texts).toarray(), encoder.transform(expected).toarray())
+
+
+def test_features_keep_their_index_and_a_lone_string_is_refused():
+    assert as_features(pd.Series(["a", None], index=[7, 9])).index.tolist() == [7, 9]
+    assert as_features([[1, 2]]).shape == (1, 2)
+    with pytest.raises(ValueError, match="single string"):
+        as_features("a dog")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dense_and_sparse_copies_give_the_same_numbers(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(300, 7)) * random.choice([0, 1, np.nan], (300, 7), p=[0.6, 0.3, 0.1])
+    weights, whole = random.uniform(size=300), sparse.csr_array(X)
+    halves = sparse.csr_array(
+        (whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr), X.shape
+    )
+    expected = Encoder.fit(X, weights).transform(X)
+    for copy in whole, halves, sparse.coo_matrix(X):
+        assert_array_equal(Encoder.fit(copy, weights).transform(copy).toarray(), expected)
+    assert halves.nnz == 2 * whole.nnz
