@@ -9,6 +9,7 @@ nav:
   - Guide:
       - choosing.md
       - data.md
+      - labels.md
       - graphs.md
       - evaluation.md
       - plots.md

@@ -1,14 +1,12 @@
-"""Everything that a fitted estimator answers."""
+"""Everything that a fitted estimator answers, about a table or a graph."""
 
 import dataclasses
-from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax.sharding import Mesh
 from jaxtyping import Float, Int
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -21,142 +19,182 @@ from ..inference._modes import Mode
 from ..inference._probabilities import Marginals
 from ..models._mixture import Model
 from ..models._powerset import Powerset
-from ..solvers._blocks import bucket
-from ..solvers._placement import pad_rows
 from ._label_sets import AMONG_SEEN
+from ._questions import Question, row_weights, spread
 from ._scaling import Scaling
 from ._targets import Targets
 
-BATCH_ROWS = 16_384
-
-
-def _is_probabilistic(estimator: Any) -> bool:
-    return not estimator._is_svm()
-
-
-def _finds_modes(estimator: Any) -> bool:
-    return estimator._inference() in ("exact", "anneal", *AMONG_SEEN)
+needs_joint = available_if(lambda estimator: estimator._answers_jointly())
 
 
 class Predictions:
-    """Wherever a method takes `known`, it has the form of the labels, with NaN where not known."""
+    """The prediction methods, which share these arguments.
+
+    - `known` holds labels fixed. It has the form of the training labels, with NaN where not known.
+    - `graph` is for a `CollectiveClassifier` alone. Its answers are about each node given what
+      the last round knew of its neighbours, and it needs no `X` if it was fitted without.
+    - `as_frame=True` gives a pandas frame, with the rows and the labels by name.
+
+    A row whose log-odds are not finite raises a `ValueError` that names it.
+    """
 
     conditional: Any
-    mesh: Mesh | None
-    memory_budget: int
     _encoder: Encoder
     _scaling: Scaling
     _targets: Targets
     _core: Model
     _seed: int
-    _label_sets: np.ndarray | None
+    _label_sets: np.ndarray | None = None
     _powerset: Powerset | None = None
 
     def predict(
-        self, X: Any, loss: LossName = "subset", known: Any = None, *, costs: Any = None
+        self,
+        X: Any = None,
+        loss: LossName = "subset",
+        known: Any = None,
+        *,
+        graph: Any = None,
+        costs: Any = None,
+        top_k: int | None = None,
+        as_frame: bool = False,
     ) -> Any:
         """The label sets with the least expected `loss`, in the form of the training labels.
 
         `costs=(false_positive, false_negative)`, each a number or one for each label, weigh the
-        Hamming loss. Greedy and voting inference give their own answer whatever the loss.
+        Hamming loss. Greedy and voting inference, SVMs, and a graph's separate classifiers and
+        Gibbs sampling give their own answer whatever the loss.
+
+        `top_k` gives instead the `k` labels of highest probability, or of highest margin for an
+        SVM. Known labels stay as they are, and those that are present count towards `k`.
         """
         _decisions.check_loss(loss, costs)
-        if not _finds_modes(self):
-            if costs is not None:
-                raise ValueError("Costs need probabilities: use exact inference, and no SVM.")
-            labels = self._ask(_modes.greedy, X, known)
-        elif loss == "subset":
-            labels = self.mode(X, known).labels
+        if top_k is not None and loss != "subset":
+            raise ValueError(f"top_k is a decision of its own. Give it or loss={loss!r}, not both.")
+        if costs is not None and not self._finds_modes():
+            raise ValueError("Costs need a joint model with exact inference, and no SVM.")
+        question = self._question(X, known, graph)
+        if top_k is not None:
+            labels = self._top_labels(question, top_k)
+        elif loss == "subset" or not self._finds_modes():
+            labels = self._best_labels(question)
         else:
             options = {"loss": loss, "costs": self._checked_costs(costs), "key": self._key()}
-            labels = self._ask(_decisions.decide, X, known, **options).labels
-        return self._targets.decode(labels, X.index if isinstance(X, pd.DataFrame) else None)
+            decision = question.ask(_decisions.decide, (question.known, True), **options)
+            labels = question.checked(decision.labels)
+        if not as_frame:
+            return self._targets.decode(labels, question.index)
+        return self._targets.frame(labels, question.index)
 
-    @available_if(_finds_modes)
-    def mode(self, X: Any, known: Any = None) -> Mode:
-        """The most probable label sets as 0/1, their log-probabilities, and which are certified."""
-        inference = self._fitted()._inference()
-        if inference == "anneal":
-            return self._ask(_annealing.anneal, X, known, key=self._key())
-        if inference not in AMONG_SEEN:
-            return self._ask(_modes.mode, X, known)
-        if (self._label_sets if inference == "seen" else self._powerset) is None:
-            raise ValueError(f'inference="{inference}" must be set before fit, which lists sets.')
-        if inference == "seen":
-            return self._ask(_modes.best_among, X, known, label_sets=self._label_sets)
-        options = {"label_sets": self._label_sets, "powerset": self._powerset}
-        return self._ask(_modes.best_with_powerset, X, known, **options)
-
-    @available_if(_is_probabilistic)
-    def top_label_sets(self, X: Any, k: int = 5, known: Any = None) -> Mode:
-        """The `k` most probable label sets `[n, k, d]`, best first, with `ln P(y | x, known)`."""
-        top = self._ask(_modes.top_label_sets, X, known, k=k)
-        if known is None:
-            return top
-        return top._replace(log_prob=top.log_prob - self.marginals(X, known).log_evidence[:, None])
-
-    @available_if(_is_probabilistic)
-    def marginals(self, X: Any, known: Any = None) -> Marginals:
-        """The probability of each label, with its standard error where it is sampled."""
-        return self._ask(_probabilities.marginals, X, known, key=self._key())
-
-    @available_if(_is_probabilistic)
-    def predict_proba(self, X: Any, known: Any = None) -> Float[np.ndarray, "n d"]:
+    @available_if(lambda estimator: not estimator._is_svm())
+    def predict_proba(
+        self, X: Any = None, known: Any = None, *, graph: Any = None, as_frame: bool = False
+    ) -> Any:
         """`P(y_i = 1 | x, known)` for each label. A one-dimensional target gets both classes'."""
+        question = self._question(X, known, graph)
         # Rounding to float32 must not turn a probability into a certainty.
-        chances = np.clip(self.marginals(X, known).probabilities.astype(float), 1e-38, 1 - 1e-9)
-        if known is not None:
-            known = self._targets.encode(known)
-            chances = np.where(np.isnan(known), chances, known)
-        return chances if self._targets.classes is None else np.hstack([1 - chances, chances])
+        chances = np.clip(self._scores(question), 1e-38, 1 - 1e-9)
+        chances = np.where(np.isnan(question.known), chances, question.known)
+        columns: Any = self.label_names_
+        if self._targets.classes is not None:
+            chances, columns = np.hstack([1 - chances, chances]), self._targets.classes[[0, -1]]
+        return pd.DataFrame(chances, question.index, columns) if as_frame else chances
 
-    @available_if(_is_probabilistic)
-    def log_prob(self, X: Any, Y: Any) -> Float[np.ndarray, " n"]:
-        """`ln P(y | x)` of each row's label set, summed over any labels that are NaN."""
-        X = self._encode(X)
-        Y = self._labels(Y, X.shape[0])
-        log_probs = self._in_batches(
-            lambda model, X, known, **options: _probabilities.log_prob(model, X, known, **options),
-            X,
-            np.nan_to_num(Y),
-        ).astype(float)
-        if len(partial := np.flatnonzero(np.isnan(Y).any(1))):
-            found = self._in_batches(
-                _probabilities.marginals, X[partial], Y[partial], key=self._key()
-            )
-            log_probs[partial] = found.log_evidence
-        return log_probs
+    @available_if(lambda estimator: estimator._is_svm())
+    def decision_function(
+        self, X: Any = None, known: Any = None, *, graph: Any = None, as_frame: bool = False
+    ) -> Any:
+        """Each label's margin, given the decisions before it, averaged over any chains."""
+        question = self._question(X, known, graph)
+        margins = self._scores(question)
+        if as_frame:
+            return pd.DataFrame(margins, question.index, self.label_names_)
+        return margins if self._targets.classes is None else margins[:, 0]
 
-    @available_if(_is_probabilistic)
+    @available_if(lambda estimator: estimator._finds_modes())
+    def mode(self, X: Any = None, known: Any = None, *, graph: Any = None) -> Mode:
+        """The most probable label sets as 0/1, their log-probabilities, and which are certified."""
+        return self._mode(self._question(X, known, graph))
+
+    @needs_joint
+    def marginals(self, X: Any = None, known: Any = None, *, graph: Any = None) -> Marginals:
+        """The probability of each label, with its standard error where it is sampled."""
+        return self._marginals(self._question(X, known, graph))
+
+    @needs_joint
+    def top_label_sets(
+        self, X: Any = None, k: int = 5, known: Any = None, *, graph: Any = None
+    ) -> Mode:
+        """The `k` most probable label sets `[n, k, d]`, best first, with `ln P(y | x, known)`."""
+        question = self._question(X, known, graph)
+        only_known = question.known[:, None], np.where(np.arange(k) == 0, 0, -np.inf), True
+        top = question.ask(_modes.top_label_sets, only_known, k=k)
+        log_probs = top.log_prob - question.log_evidence(question.known)[:, None]
+        return top._replace(log_prob=question.refuse_nan(log_probs))
+
+    @needs_joint
+    def log_prob(
+        self, X: Any = None, Y: Any = None, known: Any = None, *, graph: Any = None
+    ) -> Float[np.ndarray, " n"]:
+        """`ln P(y | x, known)` of each row's label set, summed over any labels that are NaN.
+
+        `Y` is only scored: a node's neighbours are seen through `known` alone.
+        """
+        question = self._question(X, known, graph)
+        Y, known = question.labels(Y, "Y"), question.known
+        both = np.where(np.isnan(known), Y, known)
+        log_probs = question.refuse_nan(question.log_evidence(both) - question.log_evidence(known))
+        return np.where((known == 1 - Y).any(1), -np.inf, log_probs)
+
+    @needs_joint
     def sample(
-        self, X: Any, n_samples: int | None = None, *, known: Any = None, random_state: Any = None
+        self,
+        X: Any = None,
+        n_samples: int | None = None,
+        *,
+        known: Any = None,
+        graph: Any = None,
+        random_state: Any = None,
     ) -> Int[np.ndarray, "... n d"]:
-        """Draw label sets as 0/1: `[n, d]`, or `[n_samples, n, d]`."""
-        random = check_random_state(random_state)
+        """Draw each row's label set on its own, as 0/1: `[n, d]`, or `[n_samples, n, d]`."""
+        question, random = self._question(X, known, graph), check_random_state(random_state)
 
         def draw(model: Model, X: Any, **options: Any) -> Any:
             key = jax.random.key(random.randint(2**31 - 1))
-            drawn = _probabilities.sample(model, X, n_samples, key=key, **options)
-            return jnp.moveaxis(drawn, -2, 0)
+            drawn = _probabilities.sample(model, X, n_samples or 1, key=key, **options)
+            return np.asarray(drawn).swapaxes(0, 1)
 
-        return np.moveaxis(self._ask(draw, X, known), 0, -2)
+        drawn = question.ask(draw, (question.known[:, None],)).swapaxes(0, 1)
+        first = question.checked(drawn[0])
+        return first if n_samples is None else drawn
 
-    @available_if(lambda estimator: estimator._is_svm())
-    def decision_function(self, X: Any, known: Any = None) -> Float[np.ndarray, "n d"]:
-        """Each label's margin, given the greedy decisions before it, averaged over any chains."""
-        margins = self._ask(_modes.greedy_margins, X, known).astype(float)
-        return margins if self._targets.classes is None else margins[:, 0]
+    def score(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        graph: Any = None,
+        known: Any = None,
+    ) -> float:
+        """Exact match: the share of rows whose labels in `y` are all predicted rightly.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Exact match: the share of rows whose known labels are all predicted rightly."""
-        predicted = self._targets.encode(self.predict(X))
-        Y = self._labels(y, len(predicted))
-        weight = np.ones(len(Y)) if sample_weight is None else np.asarray(sample_weight, float)
-        right = ((predicted == Y) | np.isnan(Y)).all(1)
-        return float(np.average(right, weights=weight * ~np.isnan(Y).all(1)))
+        Labels that are NaN in `y`, or given in `known`, are not scored. A row with a tag that
+        training lacked is a miss.
+        """
+        question = self._question(X, known, graph)
+        (y, rows), n = question.align(y, "y"), len(question.known)
+        Y, has_unseen_tag = (spread(part, rows, n) for part in self._targets.encode_truth(y))
+        scored = ~np.isnan(Y) & np.isnan(question.known)
+        if not scored.any():
+            raise ValueError("There is nothing to score: every label in y is NaN or in known.")
+        sample_weight, rows = question.align(sample_weight, "sample_weight")
+        weight = row_weights(sample_weight, rows, scored)
+        predicted = self._best_labels(question)
+        right = ((predicted == Y) | ~scored).all(1) & (has_unseen_tag != 1)
+        return float(np.average(right, weights=weight))
 
     @property
-    def model_(self) -> Model:
+    def model_(self) -> Any:
         """The pure model. It takes numeric features as `fit` did, and scales them itself."""
         features = (self._fitted()._scaling.as_feature_map(), *self._core.features)
         return dataclasses.replace(self._core, features=features)
@@ -172,7 +210,7 @@ class Predictions:
         if targets.classes is not None:
             return targets.classes
         # Scorers would take the numbers of one or two labels for the classes of a single target.
-        return np.arange(d) if d > 2 else np.tile([0, 1], (d, 1))
+        return np.arange(d) if d > 2 else np.tile(targets.format.values, (d, 1))
 
     @property
     def n_features_in_(self) -> int:
@@ -195,8 +233,15 @@ class Predictions:
     def _is_svm(self) -> bool:
         return isinstance(self.conditional, str) and self.conditional == "svm"
 
+    def _answers_jointly(self) -> bool:
+        """Whether each row has a distribution over label sets."""
+        return not self._is_svm()
+
     def _inference(self) -> str:
         return "greedy" if self._is_svm() else getattr(self, "inference", "exact")
+
+    def _finds_modes(self) -> bool:
+        return self._answers_jointly() and self._inference() in ("exact", "anneal", *AMONG_SEEN)
 
     def _key(self) -> jax.Array:
         return jax.random.key(self._fitted()._seed)
@@ -204,11 +249,47 @@ class Predictions:
     def _encode(self, X: Any) -> Any:
         return self._fitted()._encoder.transform(X, owner=type(self).__name__)
 
-    def _labels(self, Y: Any, n: int) -> Float[np.ndarray, "n d"]:
-        Y = self._targets.encode(Y)
-        if len(Y) != n:
-            raise ValueError(f"X has {n} rows, but the labels have {len(Y)}.")
-        return Y
+    def _question(self, X: Any, known: Any, graph: Any) -> Question:
+        if graph is not None:
+            raise TypeError(f"{type(self).__name__} takes no graph. Use a CollectiveClassifier.")
+        if X is None:
+            raise TypeError(f"{type(self).__name__} needs X, the rows to answer for.")
+        return Question(self._fitted(), X, known)
+
+    def _best_labels(self, question: Question) -> Int[np.ndarray, "n d"]:
+        if self._finds_modes():
+            return np.asarray(self._mode(question).labels)
+        return question.own_labels()
+
+    def _mode(self, question: Question) -> Mode:
+        inference, only_known = self._inference(), (question.known, 0, True)
+        if inference == "anneal":
+            return question.ask(_annealing.anneal, only_known, key=self._key())
+        if inference not in AMONG_SEEN:
+            return question.ask(_modes.mode, only_known)
+        if (self._label_sets if inference == "seen" else self._powerset) is None:
+            raise ValueError(f'inference="{inference}" must be set before fit, which lists sets.')
+        if inference == "seen":
+            return question.ask(_modes.best_among, only_known, label_sets=self._label_sets)
+        options = {"label_sets": self._label_sets, "powerset": self._powerset}
+        return question.ask(_modes.best_with_powerset, only_known, **options)
+
+    def _marginals(self, question: Question) -> Marginals:
+        return question.ask(_probabilities.marginals, (question.known, 0, True, 0), key=self._key())
+
+    def _scores(self, question: Question) -> Float[np.ndarray, "n d"]:
+        """Each label's probability, or an SVM's margin."""
+        if self._answers_jointly():
+            return np.asarray(self._marginals(question).probabilities, float)
+        return question.own_scores().astype(float)
+
+    def _top_labels(self, question: Question, k: Any) -> Int[np.ndarray, "n d"]:
+        known, d = question.known, question.known.shape[1]
+        if not isinstance(k, Integral) or not 1 <= int(k) <= d:
+            raise ValueError(f"top_k is a whole number from 1 to the {d} labels, not {k!r}.")
+        scores = np.select([known == 1, known == 0], [np.inf, -np.inf], self._scores(question))
+        rank = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
+        return np.where(np.isnan(known), rank < int(k), known).astype(int)
 
     def _checked_costs(self, costs: Any) -> tuple[np.ndarray, np.ndarray] | None:
         if costs is None:
@@ -223,19 +304,3 @@ class Predictions:
                 f"costs is (false_positive, false_negative), each one or {d} positive numbers."
             )
         return parts[0], parts[1]
-
-    def _ask(self, query: Callable[..., Any], X: Any, known: Any, **options: Any) -> Any:
-        X = self._encode(X)
-        known = None if known is None else self._labels(known, X.shape[0])
-        return self._in_batches(query, X, known, **options)
-
-    def _in_batches(self, query: Callable[..., Any], X: Any, known: Any, **options: Any) -> Any:
-        """Run a pure query on batches of a few fixed sizes, which share their compiled code."""
-        options |= {"mesh": self.mesh, "memory_budget": self.memory_budget}
-        n, answers = X.shape[0], []
-        size = min(bucket(n), BATCH_ROWS)
-        for first in range(0, n, size):
-            batch = pad_rows(self._scaling.transform(X[first : first + size]), size)
-            given = None if known is None else pad_rows(known[first : first + size], size)
-            answers.append(jax.device_get(query(self._core, batch, known=given, **options)))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:n], *answers)

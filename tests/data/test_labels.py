@@ -14,10 +14,10 @@ Y = np.array([[0, 1], [1, 1], [0, 0]])
 @pytest.mark.parametrize(
     "given", [Y, Y.tolist(), 2 * Y - 1, Y.astype(bool), sparse.csr_matrix(Y)], ids=type
 )
-def test_every_kind_of_matrix_gives_zeros_and_ones(given):
+def test_every_kind_of_matrix_is_encoded_as_zeros_and_ones_and_keeps_its_signs(given):
     encoded, label_format = encode_labels(given)
     assert_array_equal(encoded, Y.astype(float), strict=True)
-    assert_array_equal(label_format.decode(encoded), Y, strict=True)
+    assert_array_equal(label_format.decode(encoded), Y - (np.min(given) < 0) * (1 - Y), strict=True)
 
 
 def test_a_frame_keeps_its_names_and_is_matched_by_them():
@@ -59,3 +59,26 @@ def test_tags_are_sorted_and_come_back_as_tags(first, second, form):
 def test_bad_labels_are_refused(given, message):
     with pytest.raises(ValueError, match=message):
         encode_labels(given)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [["0", "1"], None, ["1", "?"]],
+        [["-1", "+1"], ["", ""], [" 1", "nan"]],
+        [[0, 1], None, [1, None]],
+        pd.Series([["False", "True"], np.nan, ["True", None]]),
+    ],
+)
+def test_rows_that_spell_a_matrix_are_not_tags(given):
+    assert_array_equal(encode_labels(given)[0], [[0, 1], [np.nan, np.nan], [1, np.nan]])
+
+
+def test_one_digit_in_each_row_stays_a_tag_with_a_warning():
+    with pytest.warns(UserWarning, match="read as tags"):
+        assert encode_labels([["0"], ["1"]])[1].names == ["0", "1"]
+
+
+def test_a_format_saved_without_its_signs_gives_zeros_and_ones():
+    restored = LabelFormat.from_state({"form": "array", "n_labels": 2, "names": None})
+    assert_array_equal(restored.decode(Y), Y)

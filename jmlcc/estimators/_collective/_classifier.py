@@ -14,6 +14,8 @@ from sklearn.utils import check_random_state
 
 from ...collective._aggregates import aggregate_named
 from ...collective._graph import as_graph
+from ...collective._inference import Inference
+from ...collective._model import CollectiveModel
 from ...collective._regressions import CROSS, OWN, SAME, checked_dependencies, separate
 from ...collective._rounds import Update
 from ...data._encoding import Encoder
@@ -23,23 +25,26 @@ from ...models._structure import chain
 from ...solvers._blocks import MEMORY_BUDGET
 from ...solvers._compile import one_blas_thread
 from .._base import MultiLabelEstimator, check_choice, check_count
+from .._label_sets import AMONG_SEEN, distinct_label_sets
+from .._questions import row_weights, spread
 from .._scaling import Scaling
 from .._targets import read_targets
-from .._training_set import checked_weights
-from ._graphs import canonical_order, read_graph
+from ._graphs import canonical_order, fingerprint, read_network
 from ._nodes import Nodes, deal_folds
-from ._predictions import CollectivePredictions
+from ._predictions import GraphQuestion
 from ._training import Training
 
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
 
 
-class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
+class CollectiveClassifier(MultiLabelEstimator):
     """Labels the nodes of a graph together, from their features and their neighbours' labels.
 
     By default each node has a chain over its labels, averaged with its reverse, which reads the
     known labels within two hops and stacked guesses at the rest. `CollectiveClassifier.paper` gives
     the methods of Kong, Shi and Yu. It also takes the parameters that all estimators share.
+
+    The estimator keeps no labels, so every method takes the whole `graph` and its `known` labels.
 
     Parameters:
         dependencies: Any of 1 (the node's other labels), 2 (the same label among its neighbours)
@@ -55,12 +60,18 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         n_sweeps: The number of rounds for Gibbs sampling.
         local: `"chain"`, `"separate"` (the paper's classifier for each label), or another
             estimator, such as `ChainMixture()`. `"auto"` is a chain if stacked, or else separate.
+            An estimator's `inference` decides each node's labels after the last round.
         directed: Whether to keep out- and in-neighbours apart. `"auto"` does unless the training
             graph is symmetric.
         neighbour_penalty: λ on the weights of the aggregates, or `"auto"`. None means the same
             number as `penalty`, or `"auto"` where that is.
+        nodes: Whether nodes that are whole numbers are `"names"` or `"rows"` of `X`. `"auto"` takes
+            the reading that fits. Where both do and they differ, it takes rows and warns.
+        edge_type: The attribute that holds the type of each edge of a networkx graph, or None for
+            one type. `"auto"` reads a multigraph's attribute `"type"`, or else its named keys.
 
     Attributes:
+        edge_types_: The names of the edge types, or None if they had none.
         directed_: Whether edges were taken as directed.
         neighbour_penalty_: The penalty that was used. If it was chosen, it is that on the
             standardised inputs of dependency 3.
@@ -78,6 +89,8 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         local: Any = "auto",
         directed: bool | str = "auto",
         neighbour_penalty: float | str | None = None,
+        nodes: str = "auto",
+        edge_type: str | None = "auto",
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
@@ -106,8 +119,17 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         self.local = local
         self.directed = directed
         self.neighbour_penalty = neighbour_penalty
+        self.nodes = nodes
+        self.edge_type = edge_type
 
-    _saved = (*MultiLabelEstimator._saved, "_blind", "_known_share", "neighbour_penalty_")
+    _saved = (
+        *MultiLabelEstimator._saved,
+        *("_blind", "_known_share", "neighbour_penalty_", "_training_graph", "edge_types_"),
+    )
+    _core: Any
+    _blind: CollectiveModel | None
+    _training_graph: str | None = None
+    edge_types_: list[str] | None = None
 
     @classmethod
     def paper(cls, method: str = "icml", **overrides: Any) -> Self:
@@ -116,13 +138,19 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         published: Any = {"aggregate": "fraction", "update": "synchronous", "conditional": "svm"}
         return cls(**published | {"dependencies": PAPER[method], "penalty": 1.0} | overrides)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, graph: Any = None) -> Self:
-        """Fit to a whole graph, with NaN in `y` for its unlabelled nodes.
+    def fit(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, graph: Any = None
+    ) -> Self:
+        """Fit to a whole graph, of which some nodes are labelled.
 
         `graph` is a SciPy sparse matrix, an edge list or a networkx graph, or a tuple of them for
-        several edge types. `X` may have no columns. A node of weight zero is not learned from, but
-        its neighbours still see its labels.
+        several edge types. Without `X`, the nodes have no features and come in the graph's order.
+
+        `y` has a row for each node, with NaN for the unlabelled. Or it gives just the labelled
+        nodes by name: as a dictionary, as a frame, or as the name of a networkx node attribute. A
+        node of weight zero is not learned from, but its neighbours still see its labels.
         """
+        self._check_local_inference()
         self._check_parameters()
         with one_blas_thread():
             self._fit_graph(X, y, sample_weight, graph)
@@ -131,21 +159,41 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
             warnings.warn(advice, ConvergenceWarning, stacklevel=2)
         return self
 
+    def infer(self, X: Any = None, known: Any = None, *, graph: Any = None) -> Inference:
+        """The labels and scores, each round's labels, and whether they converged or cycled."""
+        question = self._question(X, known, graph)
+        run = question.rounds(history=self.update != "gibbs")
+        if not self._answers_jointly() or self._inference() == "exact":
+            return run
+        labels = self._best_labels(question)
+        is_last = (np.arange(len(run.history)) >= run.rounds)[:, None, None]
+        return run._replace(labels=labels, history=np.where(is_last, labels, run.history))
+
+    def _question(self, X: Any, known: Any, graph: Any) -> GraphQuestion:
+        self._fitted()
+        edge_type = None if self.edge_types_ is None else self.edge_type
+        network = read_network(X, graph, known, self.nodes, edge_type, self.edge_types_)
+        return GraphQuestion(self, network, known)
+
     def _fit_graph(self, X: Any, y: Any, sample_weight: Any, graph: Any) -> None:
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        check_choice("nodes", self.nodes, ("auto", "names", "rows"))
+        network = read_network(X, graph, y, self.nodes, self.edge_type)
+        X, edges, (y, rows) = network.X, network.edges, network.align(y, "y")
+        if rows is not None and len(rows) == 0:
+            raise ValueError("There is nothing to learn from: no node has a label.")
         Y, targets = read_targets(y, type(self).__name__)
-        X = X if hasattr(X, "shape") else np.asarray(X)
-        if X.shape[:1] != (len(Y),):
-            raise ValueError(f"X has shape {X.shape}, but the labels have {len(Y)} rows.")
+        Y = spread(Y, rows, X.shape[0])
         structure = self._learner(Y.shape[1], None)
         if self._is_joint() and OWN in self.dependencies:
             structure = chain(np.argsort(np.nansum(Y, axis=0), kind="stable"))
         aggregate = aggregate_named(self.aggregate, Y)
-        edges = read_graph(graph, X)
         graph = as_graph(edges, len(Y), directed=self.directed, mesh=self.mesh)
-        weight = checked_weights(sample_weight, len(Y)) * ~np.isnan(Y).all(1)
+        weight = row_weights(*network.align(sample_weight, "sample_weight"), ~np.isnan(Y))
         if not weight.any():
             raise ValueError("There is nothing to learn from: no node that counts has a label.")
+        is_seen = isinstance(self.local, MultiLabelEstimator) and self.local._inference() == "seen"
+        label_sets = distinct_label_sets(Y[weight > 0]) if is_seen else None
         encoder = Encoder.fit(X, weight)
         X = encoder.transform(X)
         scaling = Scaling.fit(X, weight, self.standardize, None)
@@ -168,6 +216,8 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
             lambda leaf: jnp.asarray(np.asarray(leaf)), (core, blind, info)
         )
         self._known_share = float(np.mean(~np.isnan(Y)))
+        self._label_sets, self.edge_types_ = label_sets, network.edge_types
+        self._training_graph = fingerprint(edges)
         self.penalty_, self.label_penalty_, self.neighbour_penalty_ = chosen
 
     def _learner(self, d: int, names: list[Any] | None) -> Any:
@@ -193,6 +243,26 @@ class CollectiveClassifier(CollectivePredictions, MultiLabelEstimator):
         if self.update == "stacked" and self.local == "separate" and OWN in dependencies:
             raise ValueError('A stack models dependency 1 jointly: use local="chain", or drop 1.')
         return separate(d, dependencies)
+
+    def _check_local_inference(self) -> None:
+        inference = getattr(self.local, "inference", "exact")
+        if inference == "powerset":
+            raise ValueError('A local estimator cannot have inference="powerset". Use "seen".')
+        if inference != "exact" and self.update == "gibbs":
+            raise ValueError(
+                f'update="gibbs" samples the labels, so local cannot have inference="{inference}".'
+            )
+
+    def _inference(self) -> str:
+        if not isinstance(self.local, MultiLabelEstimator):
+            return super()._inference()
+        inference = self.local._inference()
+        # A model file of format 1 lists no label sets for its local model.
+        is_unlisted = self.__sklearn_is_fitted__() and self._training_graph is None
+        return "exact" if inference in AMONG_SEEN and is_unlisted else inference
+
+    def _answers_jointly(self) -> bool:
+        return self._has_distribution() and self.update != "gibbs"
 
     def _is_svm(self) -> bool:
         if isinstance(self.local, MultiLabelEstimator):

@@ -1,0 +1,206 @@
+"""However a graph's nodes are named and ordered, the answers are those of the plain matrices."""
+
+import functools
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jmlcc
+from jmlcc import CollectiveClassifier
+from tests.graphs import N, masked, planted_graph
+
+X, Y, A = planted_graph(2)
+KNOWN, HIDDEN = masked(Y)
+TOPICS = ["art", "law", "math"]
+ENDS = np.argwhere(A.toarray())
+SHUFFLED = np.random.default_rng(0).permutation(N)
+IDS = {
+    "words": np.array([f"n{number}" for number in SHUFFLED], object),
+    "from 1001": 1001 + SHUFFLED,
+    "from 1": 1 + SHUFFLED,
+}
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def make(**options):
+    return CollectiveClassifier.paper(conditional="linear", **options)
+
+
+def answers(model, X, y, graph):
+    return model.fit(X, y, graph=graph).predict_proba(X, y, graph=graph)
+
+
+@functools.cache
+def expected(columns=3):
+    return answers(make(), X[:, :columns], KNOWN, A)
+
+
+def network(ids, kind=nx.Graph):
+    graph = kind()
+    graph.add_nodes_from(ids.tolist())
+    graph.add_edges_from(ids[ENDS].tolist())
+    return graph
+
+
+def tags(row):
+    return [topic for topic, on in zip(TOPICS, row, strict=True) if on]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("ids", IDS.values(), ids=IDS)
+def test_labels_and_edges_are_matched_to_the_index_of_x(ids, seed):
+    frame = pd.DataFrame(X, ids)
+    labels = pd.DataFrame(KNOWN, ids, TOPICS).sample(frac=1, random_state=seed)
+    by_node = {node: tags(row) for node, row in zip(ids[~HIDDEN], Y[~HIDDEN], strict=True)}
+    for graph in A, ids[ENDS], nx.Graph(ids[ENDS].tolist()), ids[ENDS].T:
+        for y in labels, labels.dropna(), by_node, pd.Series(by_node):
+            assert_allclose(answers(make(), frame, y, graph), expected(), atol=1e-4)
+
+
+def test_the_default_model_matches_every_argument_by_name():
+    ids, weight = IDS["words"], np.random.default_rng(0).uniform(0.5, 2, N)
+    plain = CollectiveClassifier().fit(X, KNOWN, weight, graph=A)
+    frame, truth = pd.DataFrame(X, ids), pd.DataFrame(Y, ids).sort_index()
+    known, weights = truth.loc[ids[~HIDDEN]][::-1], pd.Series(weight, ids).sort_index()
+    model = CollectiveClassifier().fit(frame, known, weights, graph=A)
+    by_name, by_row = {"known": known, "graph": A}, {"known": KNOWN, "graph": A}
+    assert_allclose(model.log_prob(frame, truth, **by_name), plain.log_prob(X, Y, **by_row))
+    assert model.score(frame, truth, weights, **by_name) == plain.score(X, Y, weight, **by_row)
+
+
+@pytest.mark.parametrize("where", ["edge list", "networkx", "networkx without index", "labels"])
+def test_numbers_that_fit_both_readings_stay_rows_with_a_warning_until_nodes_chooses(where):
+    frame = pd.DataFrame(X, SHUFFLED)
+    given = {
+        "edge list": (frame, KNOWN, SHUFFLED[ENDS]),
+        "networkx": (frame, KNOWN, network(SHUFFLED)),
+        "networkx without index": (X, KNOWN, network(SHUFFLED)),
+        "labels": (frame, pd.DataFrame(KNOWN, SHUFFLED).sort_index(), A),
+    }[where]
+    as_rows = answers(
+        make(), *map(np.asarray, given[:2]), A if where == "labels" else SHUFFLED[ENDS]
+    )
+    with pytest.warns(UserWarning, match='nodes="names"'):
+        assert_allclose(answers(make(), *given), as_rows, atol=1e-4)
+    assert_allclose(answers(make(nodes="rows"), *given), as_rows, atol=1e-4)
+    assert_allclose(answers(make(nodes="names"), *given), expected(), atol=1e-4)
+    assert np.abs(as_rows - expected()).max() > 0.5
+
+
+@pytest.mark.parametrize("ids", IDS.values(), ids=IDS)
+def test_rows_without_names_follow_the_order_of_a_networkx_graph(ids):
+    assert_allclose(answers(make(), X, KNOWN, network(ids)), expected(), atol=1e-4)
+
+
+@pytest.mark.parametrize("ids", [*IDS.values(), SHUFFLED], ids=[*IDS, "shuffled"])
+def test_a_networkx_graph_alone_is_enough(ids):
+    graph, labelled = network(ids), pd.DataFrame(Y, ids, TOPICS)[~HIDDEN].sort_index()
+    nx.set_node_attributes(graph, {n: tags(row) for n, row in labelled.iterrows()}, "topics")
+    for y in "topics", labelled, labelled.to_dict("index"), dict(graph.nodes(data="topics")):
+        model = make().fit(y=y, graph=graph)
+        found = model.predict_proba(known=y, graph=graph, as_frame=True)
+        assert list(found.columns) == TOPICS
+        assert_allclose(found.loc[ids], expected(0), atol=1e-4)
+    assert_allclose(model.predict_proba(graph, "topics"), expected(0), atol=1e-4)
+
+
+def test_an_attribute_with_two_values_is_one_target():
+    ids = IDS["words"]
+    graph, clubs = network(ids), np.array(["hi", "officer"])[Y[:, 0].astype(int)]
+    nx.set_node_attributes(graph, dict(zip(ids[~HIDDEN], clubs[~HIDDEN], strict=True)), "club")
+    model = make().fit(graph, "club")
+    assert (model.predict(graph, known="club") == clubs)[HIDDEN].mean() > 0.9
+    assert list(model.predict_proba(graph, "club", as_frame=True)) == ["hi", "officer"]
+
+
+@pytest.mark.parametrize("held_in", ["key", "type", "relation"])
+def test_a_multigraph_keeps_its_edge_types_apart(held_in, tmp_path):
+    other = planted_graph(3, seed=1)[2]
+    matrices = {"writes with": A, "cites": other}
+
+    def multigraph(*names):
+        graph = nx.empty_graph(N, nx.MultiGraph)
+        for name in names:
+            for edge in np.argwhere(np.triu(matrices[name].toarray())).tolist():
+                graph.add_edge(*edge, **{held_in: name})
+        return graph
+
+    options = {"edge_type": "relation"} if held_in == "relation" else {}
+    make(**options).fit(X, KNOWN, graph=multigraph(*matrices)).save(tmp_path / "model")
+    model, plain = jmlcc.load(tmp_path / "model"), make().fit(X, KNOWN, graph=(other, A))
+    assert model.edge_types_ == ["cites", "writes with"]
+    for names, edges in (matrices, (other, A)), (["writes with"], (0 * other, A)):
+        found = model.predict_proba(X, KNOWN, graph=multigraph(*names))
+        assert_allclose(found, plain.predict_proba(X, KNOWN, graph=edges), atol=1e-4)
+    matrices["knows"] = A
+    with pytest.raises(ValueError, match='type "knows"'):
+        model.predict(X, known=KNOWN, graph=multigraph("knows"))
+
+
+def test_a_multigraph_whose_types_are_not_found_is_one_type_with_a_warning():
+    graph = network(np.arange(N), nx.MultiGraph)
+    nx.set_edge_attributes(graph, "cites", "relation")
+    with pytest.warns(UserWarning, match="edge_type="):
+        assert_allclose(answers(make(), X, KNOWN, graph), expected(), atol=1e-4)
+
+
+def test_the_training_graph_without_its_known_labels_gets_a_warning(tmp_path):
+    make().fit(X, KNOWN, graph=A).save(tmp_path / "model")
+    model = jmlcc.load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="without known="):
+        warned = model.predict(X[SHUFFLED], graph=A[SHUFFLED][:, SHUFFLED])
+    assert_array_equal(model.predict(X, known={}, graph=A)[SHUFFLED], warned)
+    model.predict(X, graph=planted_graph(2, seed=1)[2])
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"),
+    [
+        ({"n1": ["art"], "zed": ["law"]}, 'nodes that are not there: "zed"'),
+        (pd.DataFrame(Y[:2], ["n1", "zed"]), 'nodes that are not there: "zed"'),
+        (pd.DataFrame(Y[:2], ["n1", "n1"]), 'several rows for the nodes "n1"'),
+        (pd.DataFrame(Y[:9]), "256 rows, but the labels have 9"),
+        ("topic", 'No node has the attribute "topic"'),
+        ({}, "no node has a label"),
+    ],
+)
+def test_labels_that_fit_no_node_are_refused(y, cause):
+    with pytest.raises(ValueError, match=cause):
+        make().fit(y=y, graph=network(IDS["words"]))
+
+
+def test_a_local_estimator_keeps_its_inference():
+    # With weak evidence and no row without labels, the three ways of deciding come apart.
+    random = np.random.default_rng(0)
+    sets = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]])
+    known, hidden = masked(sets[random.integers(4, size=N)])
+    edges = scipy.sparse.csr_array((N, N))
+    found = {}
+    for inference in "exact", "greedy", "seen":
+        local = jmlcc.ClassifierChain([0, 1, 2], inference=inference, penalty=1.0)
+        model = CollectiveClassifier(local=local, update="synchronous", penalty=1.0)
+        found[inference] = model.fit(X, known, graph=edges).predict(X, known=known, graph=edges)
+        # Without edges the graph adds nothing, so the estimator alone is the oracle.
+        assert_array_equal(found[inference][hidden], local.fit(X, known).predict(X)[hidden])
+        assert_array_equal(model.infer(X, known, graph=edges).labels, found[inference])
+    assert (found["exact"] != found["greedy"]).any()
+    assert (found["exact"] != found["seen"]).any()
+
+
+@pytest.mark.parametrize(("inference", "update"), [("powerset", "stacked"), ("greedy", "gibbs")])
+def test_an_inference_that_a_graph_cannot_honour_is_refused(inference, update):
+    local = jmlcc.ClassifierChain(inference=inference, conditional="kernel", n_landmarks=16)
+    with pytest.raises(ValueError, match=f'cannot have inference="{inference}"'):
+        CollectiveClassifier(local=local, update=update).fit(X, KNOWN, graph=A)
+
+
+def test_the_node_that_overflows_is_named_and_not_its_neighbours():
+    frame, node = pd.DataFrame(X / 100, IDS["words"]), np.flatnonzero(HIDDEN)[-1]
+    model = CollectiveClassifier().fit(frame, KNOWN, graph=A)
+    frame.iloc[node] = 3e38, -3e38, 3e38
+    with pytest.raises(ValueError, match=rf"row {node} \({frame.index[node]}\)"):
+        model.predict(frame, known=KNOWN, graph=A)
