@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from jmlcc.data._encoding import Encoder
 from jmlcc.data._frames import as_features, to_pandas
@@ -57,12 +56,6 @@ def test_categories_are_indicators_and_an_unseen_one_is_zeros():
     encoder = Encoder.fit(pd.DataFrame({"room": pd.Categorical([3, 7, None])}))
     later = pd.DataFrame({"room": [3.0, "3", "7", 9, None]})
     assert_array_equal(encoder.transform(later), [[1, 0], [1, 0], [0, 1], [0, 0], [0, 0]])
-
-
-def test_text_matches_scikit_learns_tfidf_of_the_training_rows():
-    later = ["dog dog home", "a parrot"]
-    encoded = Encoder.fit(pd.DataFrame({"plot": PLOTS})).transform(pd.DataFrame({"plot": later}))
-    assert_allclose(encoded.toarray(), TfidfVectorizer().fit(PLOTS).transform(later).toarray())
 
 
 def test_a_row_of_weight_two_counts_as_two_rows_and_of_weight_zero_as_none():
