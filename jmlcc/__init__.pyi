@@ -10,8 +10,9 @@ from .estimators._classifiers import ChainMixture as ChainMixture
 from .estimators._classifiers import ClassifierChain as ClassifierChain
 from .estimators._classifiers import ClassifierTree as ClassifierTree
 from .estimators._collective import CollectiveClassifier as CollectiveClassifier
-from .estimators._files import load as load
 from .evaluation import evaluate as evaluate
+from .files import load as load
+from .files import save as save
 from .inference._annealing import anneal as anneal
 from .inference._decisions import decide as decide
 from .inference._modes import best_among as best_among

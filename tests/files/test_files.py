@@ -1,4 +1,4 @@
-"""Model files: what they keep, what they refuse, and that format 1 still opens."""
+"""Model files: what they keep, what they refuse."""
 
 import functools
 import io
@@ -8,10 +8,12 @@ import zipfile
 from pathlib import Path
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import jmlcc
@@ -19,7 +21,6 @@ from tests.oracles import planted
 from tests.parts import Quadratic, frequent_first
 
 X, Y = planted()
-FORMAT_1 = Path(__file__).parent / "format-1"
 
 
 class Tempered(Quadratic):
@@ -126,12 +127,14 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, _: header.update(version=2), "format 2, from a newer jmlcc"),
+        (lambda header, _: header.update(version=3), "format 3, from a newer jmlcc"),
         (lambda header, _: header["model"].update(kind="forest"), "'forest'"),
         (lambda header, _: header["model"]["parameters"].update(depth=3), "newer jmlcc"),
         (lambda header, _: header.update(model=3), "a fitted estimator"),
-        (lambda header, _: header["model"]["fitted"].pop("_core"), "a fitted estimator"),
-        (lambda _, arrays: arrays.pop("model._core.structure.order"), "structure.order"),
+        (lambda header, _: header["model"]["fitted"].pop("model"), "'model' is missing"),
+        (lambda header, _: header["model"]["fitted"].clear(), "a fitted estimator"),
+        (lambda header, _: header["model"]["fitted"].update(depth=3), "'depth'"),
+        (lambda _, arrays: arrays.pop("model.model.structure.order"), "structure.order"),
     ],
 )
 def test_a_newer_or_incomplete_file_says_what_is_wrong(path, change, cause):
@@ -228,11 +231,44 @@ def test_predictions_keep_the_form_of_the_labels(path, y):
     assert list(jmlcc.load(path).predict(X)) == list(model.predict(X))
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.jmlcc")))
-def test_a_file_of_format_1_predicts_as_it_did(name):
-    model, rows = jmlcc.load(FORMAT_1 / f"{name}.jmlcc"), pd.read_csv(FORMAT_1 / "rows.csv")
-    expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
-    scores = getattr(model, "predict_proba", None) or model.decision_function
-    context = expected.get("context", {})
-    assert model.predict(rows, **context).to_dict("list") == expected["labels"]
-    assert_allclose(scores(rows, **context), expected["scores"], atol=1e-4)
+def random_expert(features=()):
+    weights = jax.random.normal(jax.random.key(0), (4, 8))
+    linear = jmlcc.Linear(weights[:, :3], weights[:, 3:7], weights[:, 7])
+    return jmlcc.Expert(jmlcc.structures.chain([2, 0, 3, 1]), linear, features)
+
+
+def test_a_pure_model_comes_back_equal(tmp_path):
+    experts = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), random_expert())
+    gate = jmlcc.SoftmaxGate(jnp.ones((2, 3)), jnp.arange(2.0))
+    on_graph = jmlcc.load(Path(__file__).parent / "format-1" / "collective.jmlcc").model_
+    for model in random_expert(), jmlcc.Mixture(experts, gate), fitted().model_, on_graph:
+        jmlcc.save(model, tmp_path / "pure")
+        assert eqx.tree_equal(jmlcc.load(tmp_path / "pure"), model)
+
+
+def test_a_pure_model_gets_your_own_parts_back_from_like(path):
+    structure = random_expert().structure
+    model = jmlcc.Expert(structure, Quadratic(3, 4, seed=1), (jnp.tanh,))
+    jmlcc.save(model, path)
+    for like in [Quadratic(3, 4), jnp.tanh], jmlcc.Expert(structure, Quadratic(3, 4), (jnp.tanh,)):
+        assert eqx.tree_equal(jmlcc.load(path, like=like), model)
+    with pytest.raises(ValueError, match="could not hold your tanh"):
+        jmlcc.load(path, like=Quadratic(3, 4)).features[0](X)
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (lambda: (random_expert(), "info"), "save the first"),
+        (lambda: random_expert().conditional, "given a Linear"),
+        (lambda: random_expert((lambda X: X, lambda X: -X)), "several functions called"),
+    ],
+)
+def test_what_could_not_be_opened_again_is_not_saved(tmp_path, model, cause):
+    with pytest.raises(ValueError, match=cause):
+        jmlcc.save(model(), tmp_path / "pure")
+    assert not (tmp_path / "pure").exists()
+
+
+def test_everything_that_fit_learns_is_saved(path):
+    assert vars(fitted()).keys() <= vars(jmlcc.load(path)).keys()

@@ -1,0 +1,96 @@
+"""Everything that a model file may name, and where it is in today's code.
+
+The names of kinds and fields belong to the file format. When code moves or an attribute is renamed,
+only its place here changes. A field that is added later is `optional`, with the default that gives
+older files their old behaviour. Any other change needs a step in `_migrations`.
+"""
+
+from ._kind import Kind, optional
+
+_FITTED = {
+    "encoder": "_encoder",
+    "scaling": "_scaling",
+    "targets": "_targets",
+    "model": "_core",
+    "seed": "_seed",
+    "info": "info_",
+    "penalty": "penalty_",
+    "label_penalty": "label_penalty_",
+    "source": optional("source_"),
+}
+_ON_TABLES = _FITTED | {
+    "label_sets": optional("_label_sets", None),
+    "powerset": optional("_powerset", None),
+}
+_ON_GRAPHS = _FITTED | {
+    "model_without_known": "_blind",
+    "known_share": "_known_share",
+    "neighbour_penalty": "neighbour_penalty_",
+}
+
+ESTIMATORS = {
+    "binary_relevance": Kind("estimators._classifiers:BinaryRelevance", **_ON_TABLES),
+    "classifier_chain": Kind("estimators._classifiers:ClassifierChain", **_ON_TABLES),
+    "classifier_tree": Kind("estimators._classifiers:ClassifierTree", **_ON_TABLES),
+    "chain_ensemble": Kind("estimators._classifiers:ChainEnsemble", **_ON_TABLES),
+    "chain_mixture": Kind("estimators._classifiers:ChainMixture", **_ON_TABLES),
+    "collective_classifier": Kind("estimators._collective:CollectiveClassifier", **_ON_GRAPHS),
+}
+"""These fields are what `fit` learned. Parameters are saved under their own public names."""
+
+MODELS = {
+    "expert": Kind("models._mixture:Expert", "structure", "conditional", "features"),
+    "mixture": Kind("models._mixture:Mixture", "experts", "gate", "active", "features"),
+    "collective_model": Kind(
+        "collective._model:CollectiveModel",
+        *("local", "aggregate", "joint", "directed", "n_edge_types"),
+        *("attributes", "stack", "features"),
+    ),
+}
+"""The pure models, which may have a file to themselves."""
+
+_LINEAR = "weights", "label_weights", "intercept", "loss"
+PARTS = MODELS | {
+    "structure": Kind("models._structure:Structure", "parents", "order", "max_parents"),
+    "linear": Kind("models._conditionals:Linear", *_LINEAR),
+    "per_parent": Kind("models._conditionals:PerParent", "weights", "intercept", "loss"),
+    "mlp": Kind("models._conditionals:MLP", "trunk", "offset", "head"),
+    "logistic": Kind("solvers._losses:Logistic"),
+    "squared_hinge": Kind("solvers._losses:SquaredHinge"),
+    "softmax_gate": Kind("models._gates:SoftmaxGate", "weights", "intercept"),
+    "uniform_gate": Kind("models._gates:UniformGate", "n_experts"),
+    "pooled_gate": Kind("models._gates:PooledGate", "gates", "active"),
+    "standardize": Kind("models._features:Standardize", "shift", "scale"),
+    "nystrom": Kind(
+        "models._features:Nystrom", "landmarks", "gamma", "whitening", "linear", "laplacian"
+    ),
+    "powerset": Kind("models._powerset:Powerset", "weights", "bias"),
+    "stack": Kind("collective._model:Stack", "stages", "depth", "rate"),
+    "condensed": Kind("collective._model:Condensed", "scorer"),
+    "opening": Kind("collective._model:Opening", *_LINEAR, "openings"),
+    "relational": Kind(
+        "collective._model:Relational", "inner", "weights", "intercept", "reach", "code_shape"
+    ),
+    "evidence": Kind("collective._aggregates:Evidence", "rate"),
+    "fit_info": Kind("learning._fitting:FitInfo", "converged", "steps", "valid"),
+    "growth_info": Kind("learning._growth:GrowthInfo", "n_experts", "held_out", "gated"),
+    "targets": Kind("estimators._targets:Targets", "format", "classes"),
+    "scaling": Kind("estimators._scaling:Scaling", "shift", "scale"),
+}
+"""Dataclasses, Equinox modules and named tuples. Every field of the class must be listed."""
+
+STATES = {
+    "encoder": Kind("data._encoding:Encoder"),
+    "label_format": Kind("data._labels:LabelFormat"),
+}
+"""Classes that write themselves as JSON, and whose `from_state` reads every earlier state."""
+
+FUNCTIONS = {
+    "learn_chain": Kind("learning._structure_search:learn_chain"),
+    "learn_tree": Kind("learning._structure_search:learn_tree"),
+    "learn_dag": Kind("learning._more_learners:learn_dag"),
+    "learn_trellis": Kind("learning._more_learners:learn_trellis"),
+    "count_aggregate": Kind("collective._aggregates:count"),
+    "fraction_aggregate": Kind("collective._aggregates:fraction"),
+    "mode_aggregate": Kind("collective._aggregates:mode"),
+}
