@@ -3,7 +3,9 @@
 import numpy as np
 
 from ..data import Dataset
-from ..data._wording import counted, listed
+from ..data._dates import ISO
+from ..data._layout import Layout
+from ..data._wording import counted, listed, quoted
 from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
 from ._reading import Reading
 from ._sources import open_source
@@ -29,10 +31,13 @@ def show_description(argument: str, reading: Reading) -> None:
         unknown_labels(data),
         _isolated_nodes(data),
         *encoded_columns(layout),
+        *_targets(layout),
     ]
     facts += [f"{title}: {listed(group)}." for title, group in groups.items() if len(group)]
     console().print(f"{argument}: {size_of(data)}", style="bold")
     console().print("\n".join(filter(None, facts)) + "\n")
+    if choices := _choices(layout):
+        console().print("\n".join(choices) + "\n")
 
     table = plain_table("label", "rows", "share")
     for label in np.argsort(-positive, kind="stable")[:MAX_LABELS_SHOWN]:
@@ -41,6 +46,49 @@ def show_description(argument: str, reading: Reading) -> None:
     if len(names) > MAX_LABELS_SHOWN:
         table.add_row(f"and {len(names) - MAX_LABELS_SHOWN:,} more")
     console().print(table)
+
+
+def _targets(layout: Layout) -> list[str]:
+    if not layout.targets:
+        return []
+    sizes = ", ".join(f"{quoted(name)} has {len(each)}" for name, each in layout.targets.items())
+    return [
+        f"Targets with several classes: {sizes}. Each class is read as a label, and a model is "
+        "not held to predict just one of them."
+    ]
+
+
+def _choices(layout: Layout) -> list[str]:
+    """How the file was read, each choice with the flag that changes it."""
+    dialect = layout.dialect
+    if dialect.format is None:
+        return []
+    separators = " and ".join(map(_mark, layout.tag_separators))
+    forms = {form: "ISO 8601" if form == ISO else form for form in layout.dates.values()}
+    dates = ", ".join(f"{quoted(name)} as {forms[form]}" for name, form in layout.dates.items())
+    quote = '"' if dialect.quote is None else dialect.quote or "none"
+    choices = [
+        ("Encoding", dialect.encoding, "--encoding"),
+        ("Separator", dialect.sep and _mark(dialect.sep), "--sep"),
+        ("Quote", dialect.sep and quote, "--quote"),
+        ("Header", dialect.header and "yes", "--no-header"),
+        ("Header", dialect.header is False and "no", "--header"),
+        ("Decimal mark", dialect.decimal and _mark(dialect.decimal), "--decimal"),
+        ("Dates, in days since 1970", dates, "--date-format"),
+        ("Ids", layout.id and quoted(layout.id), "--id"),
+        ("Tags", layout.tags and quoted(layout.tags), "--tags"),
+        ("Tag separator", layout.tags and (separators or "none"), "--tag-separator"),
+        ("Lines with one id", layout.long and "joined", "--long"),
+        ("Labels by position", listed(layout.aliases, 3), "--label-names"),
+        ("A cross is 1 and an empty cell 0", listed(layout.crossed), "--empty-tags"),
+        ("Left out", listed(layout.ignored), "--ignore"),
+    ]
+    lines = [f"  {what}: {value} ({flag})" for what, value, flag in choices if value]
+    return [f"Read as {dialect.format}.", *lines]
+
+
+def _mark(text: str) -> str:
+    return {"\t": "tab", " ": "space"}.get(text, quoted(text))
 
 
 def _label_sets(data: Dataset) -> list[str]:

@@ -5,11 +5,13 @@ from typing import Any
 
 from ..data import Dataset
 from ..data._dataset import in_order
-from ..data._layout import Layout
-from ..data._read import read_table
+from ..data._label_names import name_labels
+from ..data._layout import Layout, tag_separators
+from ..data._table import Table
+from ..data._wording import listed
 from ..evaluation._trial import uses_graph
 from ._reading import Reading
-from ._sources import is_named_set, layout_from_flags, open_source, read_like
+from ._sources import is_named_set, layout_from_flags, open_source, open_table, read_like
 
 
 def remember(model: Any, layout: Layout, reading: Reading) -> None:
@@ -20,7 +22,7 @@ def remember(model: Any, layout: Layout, reading: Reading) -> None:
 def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Dataset, Layout]:
     """The rows of a file or a named set, with their columns in the model's order."""
     memory = _recalled(model)
-    layout = Layout(**memory["layout"]) if "layout" in memory else None
+    layout = Layout.from_state(memory["layout"]) if "layout" in memory else None
     if is_named_set(argument):
         source = open_source(argument, reading)
         layout = layout or _with_names_of(model, source.layout)
@@ -28,13 +30,18 @@ def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Datase
         Y = in_order(source.data.Y, source.layout.labels, layout.labels)
         return replace(source.data, X=X, Y=Y), layout
 
-    table = read_table(argument)
+    table = open_table(argument, reading, layout)
+    if layout and reading.label_names:
+        layout = _with_positions(table, layout, reading.label_names)
     layout = layout or _with_names_of(model, layout_from_flags(table, reading, need_labels=False))
     layout = replace(
         layout,
         id=table.require(reading.id) if reading.id else layout.id,
-        tags=table.require(reading.tags) if reading.tags else layout.tags,
+        tags=table.require(reading.tags) if reading.tags else _tag_column(table, layout),
         empty_tags=reading.empty_tags or layout.empty_tags,
+        tag_separators=tag_separators(reading.tag_separator or layout.tag_separators),
+        long=reading.long or layout.long,
+        dates={name: reading.date_format or form for name, form in layout.dates.items()},
     )
     if uses_graph(model) and (reading.edges or table.graph is not None):
         edge_weight = reading.edge_weight or memory.get("edge_weight")
@@ -42,11 +49,27 @@ def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Datase
     return read_like(table, layout, reading), layout
 
 
+def _tag_column(table: Table, layout: Layout) -> str | None:
+    """A file of labels brings its own column of tags, whatever the training file's was called."""
+    return table.tags if layout.tags and table.tags in table.origins else layout.tags
+
+
+def _with_positions(table: Table, layout: Layout, label_names: str) -> Layout:
+    """The layout for a file whose tags are positions among these names."""
+    names, positions = name_labels(table, ["0"], label_names, are_tags=True)
+    if names == layout.labels and layout.aliases:
+        return layout
+    if set(names) != set(layout.labels) or not layout.tags:
+        raise ValueError(f"--label-names must be the model's tags: {listed(layout.labels)}.")
+    position_of = dict(zip(names, positions or names, strict=True))
+    return replace(layout, aliases=[position_of[name] for name in layout.labels])
+
+
 def _recalled(model: Any) -> dict[str, Any]:
     """What `remember` kept, unless the model has since been fitted to other columns in Python."""
     if not (memory := getattr(model, "source_", None)):
         return {}
-    layout = Layout(**memory["layout"])
+    layout = Layout.from_state(memory["layout"])
     fits = len(layout.features) == model.n_features_in_ and layout == _with_names_of(model, layout)
     return memory if fits else {}
 
@@ -54,10 +77,13 @@ def _recalled(model: Any) -> dict[str, Any]:
 def _with_names_of(model: Any, layout: Layout) -> Layout:
     """A model that was fitted in Python has no layout, but may know its columns' names."""
     encoder, d = model._encoder, model._targets.format.n_labels
+    given = layout.labels
     if model.label_names_:
         layout = replace(layout, labels=[str(name) for name in model.label_names_])
     elif len(layout.labels) != d:
         layout = replace(layout, labels=[f"label {index}" for index in range(d)])
+    if layout.labels != given:
+        layout = replace(layout, aliases=[])
     if names := encoder.names:
         categorical = [names[place] for place in encoder.categories]
         text = [names[place] for place in encoder.texts]

@@ -1,6 +1,6 @@
 """The flags that say how to read a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,3 +47,42 @@ class Reading:
     edge_weight: Annotated[
         str | None, _reading("--edge-weight", "COLUMN", "The edge lists' column of weights.")
     ] = None
+    tag_separator: Annotated[
+        list[str] | None, _reading("--tag-separator", "TEXT", "What joins the tags, such as space.")
+    ] = None
+    long: Annotated[bool, _reading("--long", None, "Each line gives one tag of its --id.")] = False
+    label_file: Annotated[
+        Path | None, _reading("--label-file", "FILE", "A second file that holds the labels.")
+    ] = None
+    label_names: Annotated[
+        str | None, _reading("--label-names", "FILE", "Names for labels given by position.")
+    ] = None
+    header: Annotated[
+        bool | None, _reading("--header/--no-header", None, "Whether a first row names columns.")
+    ] = None
+    sep: Annotated[
+        str | None, _reading("--sep", "TEXT", "What separates the columns, such as tab.")
+    ] = None
+    decimal: Annotated[str | None, _reading("--decimal", "MARK", 'Either "." or ",".')] = None
+    quote: Annotated[
+        str | None, _reading("--quote", "MARK", 'What encloses a cell, or "" for nothing.')
+    ] = None
+    encoding: Annotated[
+        str | None, _reading("--encoding", "NAME", "The text's encoding, such as cp1250.")
+    ] = None
+    date_format: Annotated[
+        str | None, _reading("--date-format", "CODES", "How dates are written: %d/%m/%Y.")
+    ] = None
+
+    @property
+    def given(self) -> list[str]:
+        """The names of the flags that the user gave."""
+        names = [
+            each.name for each in fields(self) if getattr(self, each.name) not in ([], each.default)
+        ]
+        return [f"--{name.replace('_', '-')}" for name in names]
+
+    @property
+    def files(self) -> list[Path | str]:
+        """What is read beside DATA, and so must not be written over."""
+        return [each for each in (*(self.edges or ()), self.label_file, self.label_names) if each]

@@ -1,20 +1,23 @@
 """From a DATA argument to a data set, and from there to later files of the same kind."""
 
 import re
-import warnings
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from .._atomic import destination
 from ..data import Dataset, load
 from ..data._catalogue import NAMES
 from ..data._dataset import shape
+from ..data._dialect import GUESSED, Dialect
+from ..data._formats import read_table
+from ..data._label_file import with_label_file
 from ..data._layout import Layout, choose_layout
-from ..data._read import read_table, to_dataset
+from ..data._read import to_dataset
 from ..data._table import Table
-from ..data._wording import listed
+from ..data._wording import listed, warn
 from ._reading import Reading
 
 
@@ -40,16 +43,28 @@ def is_named_set(argument: str) -> bool:
 
 def open_source(argument: str, reading: Reading) -> Source:
     if is_named_set(argument):
-        for flag in fields(reading):
-            if getattr(reading, flag.name):
-                option = flag.name.replace("_", "-")
-                raise ValueError(f"--{option} is for files, and {argument} is a named data set.")
+        for flag in reading.given:
+            raise ValueError(f"{flag} is for files, and {argument} is a named data set.")
         data = load(argument)
         return Source(data, plain_layout(data))
 
-    table = read_table(argument)
+    table = open_table(argument, reading)
     layout = layout_from_flags(table, reading, need_labels=True)
     return Source(read_like(table, layout, reading), layout)
+
+
+def open_table(path: str | Path, reading: Reading, layout: Layout | None = None) -> Table:
+    """A file's cells, read as the flags say, and otherwise like the file that `layout` is of."""
+
+    def has_features(table: Table) -> bool:
+        return layout is None or all(map(table.find, layout.features))
+
+    dialect = Dialect(reading.header, reading.sep, reading.decimal, reading.quote, reading.encoding)
+    table = read_table(path, dialect, layout.dialect if layout else GUESSED, has_features)
+    if reading.label_file is None:
+        return table
+    remembered_id = layout and layout.id and table.find(layout.id)
+    return with_label_file(table, reading.label_file, reading.id or remembered_id or None)
 
 
 def layout_from_flags(table: Table, reading: Reading, *, need_labels: bool) -> Layout:
@@ -63,6 +78,10 @@ def layout_from_flags(table: Table, reading: Reading, *, need_labels: bool) -> L
         categorical=reading.categorical,
         text=reading.text,
         empty_tags="unknown" if reading.empty_tags == "unknown" else "empty",
+        tag_separator=reading.tag_separator or None,
+        long=reading.long,
+        label_names=reading.label_names,
+        date_format=reading.date_format,
         need_labels=need_labels,
     )
 
@@ -83,7 +102,8 @@ def read_like(table: Table, layout: Layout, reading: Reading) -> Dataset:
 def _check_positions(table: Table, layout: Layout) -> None:
     """Columns without names are matched by position, so one too many may have moved the rest."""
     expected = {layout.id, layout.tags, *layout.features, *layout.labels, *layout.ignored}
-    expected.update(table.labels)
+    expected.update(table.labels, table.origins, layout.aliases)
+    _warn_of_a_shift(table, layout)
     if not (unseen := [name for name in table.names if name not in expected]):
         return
     problem = f"{table.path} has {listed(unseen)}, which the training data did not."
@@ -91,21 +111,44 @@ def _check_positions(table: Table, layout: Layout) -> None:
     if not (table.omits_zeros and all(name.startswith("feature ") for name in layout.features)):
         raise ValueError(f"{problem} Give it the same columns, under the same names if any.")
     advice = "Check that both count their indices from the same number."
-    warnings.warn(f"{problem} {advice}", stacklevel=3)
+    warn(f"{problem} {advice}")
+
+
+def _warn_of_a_shift(table: Table, layout: Layout) -> None:
+    """A file without its labels is short of the last columns, wherever the labels stood."""
+
+    def positions(*names: str | None) -> list[int]:
+        return [int(name[7:]) for name in names if name and re.fullmatch(r"column \d+", name)]
+
+    labels = positions(layout.tags, *(layout.aliases or layout.labels))
+    features, others = positions(*layout.features), positions(layout.id, *layout.ignored)
+    width, usual = max(positions(*table.names), default=0), max([0, *labels, *features, *others])
+    if labels and features and min(labels) < max(features) <= width < usual:
+        warn(
+            f"{table.path} has {width} columns, and the training file had {usual}. They are "
+            f"matched by position, so column {min(labels)} must still be there, if only as ?."
+        )
 
 
 def plain_layout(data: Dataset) -> Layout:
-    """The layout of a data set whose features are all numbers."""
+    """The layout of a data set that was not read from a user's file."""
     features = data.feature_names or [f"feature {index}" for index in range(shape(data.X)[1])]
     labels = data.label_names or [f"label {index}" for index in range(data.Y.shape[1])]
-    return Layout(features, labels, None, None, [], [], "empty")
+    categorical, text = [], []
+    if isinstance(data.X, pd.DataFrame):
+        categorical = [str(name) for name in data.X.select_dtypes("category")]
+        text = data.X.attrs.get("text", [])
+    return Layout(features, labels, None, None, categorical, text, "empty")
 
 
 def with_test_file(source: Source, path: Path, reading: Reading) -> tuple[Dataset, Dataset]:
     """The training and test data. A tag that only the test file has is a label of both."""
     if source.data.graph is not None:
         raise ValueError("--test is for tables. To hold out nodes, use --folds or --labelled.")
-    train, test = source.data, read_like(read_table(path), source.layout, reading)
+    if reading.label_file:
+        raise ValueError("--label-file labels DATA, and not the --test file. Use --folds instead.")
+    table = open_table(path, Reading(decimal=reading.decimal), source.layout)
+    train, test = source.data, read_like(table, source.layout, reading)
     if np.isnan(test.Y).all():
         raise ValueError(f"{path} has none of the training file's labels, so it cannot be scored.")
     absent = np.where(np.isnan(train.Y).all(axis=1, keepdims=True), np.nan, 0)

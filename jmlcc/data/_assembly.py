@@ -1,63 +1,149 @@
 """Building a `Dataset` from a table and its layout."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy import sparse
 
-from ._cells import decimal_mark, feature_numbers, label_matrix, tag_sets
+from ._cells import MISSING, decimal_mark, feature_numbers, label_matrix
 from ._dataset import Dataset, Features, Matrix, as_csr
+from ._dates import date_format, days
 from ._encoding import LARGEST
 from ._files import check_size
-from ._labels import tag_matrix
-from ._layout import Layout
+from ._layout import Layout, class_label
 from ._table import Table
-from ._wording import quoted
+from ._tags import guess_separators, tag_rows
+from ._vocabularies import Categories, spelling
+from ._wording import listed, quoted
 
 
 def assemble(table: Table, layout: Layout) -> Dataset:
     """Columns are found by name. Features must be there; labels that are not are unknown."""
-    check_size(table.path, len(table.lines), len(layout.features), len(layout.labels))
-    Y, label_names = _tags(table, layout) if layout.tags else _labels(table, layout)
     id_column = layout.id and table.find(layout.id)
+    groups = np.arange(len(table.lines))
+    if layout.long and id_column:
+        groups = _groups(table, layout, id_column)
+    first_rows = np.unique(groups, return_index=True)[1]
+    check_size(table.path, len(first_rows), len(layout.features), len(layout.labels))
+    Y, label_names = _tags(table, layout, groups) if layout.tags else _labels(table, layout)
+    if len(first_rows) < len(groups):
+        table = table.take(first_rows)
+
+    are_made_up = not table.named and all(
+        re.fullmatch(r"(column|label) \d+", n) for n in label_names
+    )
+    name_of = dict(zip(layout.aliases, layout.labels, strict=False))
+    targets = {
+        target: [
+            name_of.get(label, label) for label in (class_label(target, each) for each in classes)
+        ]
+        for target, classes in layout.targets.items()
+    }
     return Dataset(
         _features(table, layout),
         Y,
         feature_names=layout.features if table.named else None,
-        label_names=label_names if table.named else None,
+        label_names=None if are_made_up else label_names,
         ids=table.strings(id_column) if id_column else None,
         sample_weight=table.sample_weight,
+        n_train=table.n_train,
+        targets=targets or None,
     )
 
 
+def _groups(table: Table, layout: Layout, id_column: str) -> np.ndarray:
+    """For each line of a long table, the number of the row that it belongs to."""
+    ids = table.strings(id_column)
+    if "" in ids:
+        raise table.error(ids.index(""), id_column, "in a long table, every line needs its id.")
+    groups = pd.Series(ids).factorize()[0]
+    first = np.unique(groups, return_index=True)[1][groups]
+    for name in map(table.require, layout.features):
+        cells = np.array(list(map(spelling, table.strings(name))), object)
+        for row in np.flatnonzero(cells != cells[first]):
+            raise table.error(
+                row,
+                name,
+                f"the id {quoted(ids[row])} has both {quoted(cells[first[row]])} and "
+                f"{quoted(cells[row])}. Give it one value, or name the column in --ignore.",
+            )
+    return groups
+
+
 def _labels(table: Table, layout: Layout) -> tuple[Float[np.ndarray, "n d"], list[str]]:
-    names = layout.labels
+    names, aliases = layout.labels, layout.aliases or layout.labels
     if table.omits_zeros:  # Like tags, a label that the training file never had may turn up.
-        names = list(dict.fromkeys(names + table.labels))
-    columns = [table.find(name) for name in names]
+        known = set(aliases)
+        unseen = [name for name in table.labels if name not in known]
+        names, aliases = names + unseen, aliases + unseen
+    table = _with_class_columns(table, layout)
+    columns = [table.find(alias) or table.find(n) for n, alias in zip(names, aliases, strict=True)]
     Y = np.full((len(table.lines), len(columns)), 0.0 if table.omits_zeros else np.nan)
-    is_present = [column is not None for column in columns]
-    Y[:, is_present] = label_matrix(table, [column for column in columns if column is not None])
+    Y[:, [column is not None for column in columns]] = label_matrix(
+        table, list(filter(None, columns)), empty_is_unknown=layout.empty_tags == "unknown"
+    )
     return Y, names
 
 
-def _tags(table: Table, layout: Layout) -> tuple[Float[np.ndarray, "n d"], list[str]]:
+def _with_class_columns(table: Table, layout: Layout) -> Table:
+    """The table with a 0/1 column for each class of each target that it has."""
+    columns = {}
+    for target, classes in layout.targets.items():
+        if name := table.find(target):
+            cells = table.strings(name)
+            places = Categories(list(map(spelling, classes))).places(pd.Series(cells))
+            for row in np.flatnonzero(places < 0):
+                if cells[row].lower() not in MISSING:
+                    problem = f"{quoted(cells[row])} is not one of {listed(classes)}."
+                    raise table.error(row, name, problem)
+            for place, value in enumerate(classes):
+                columns[class_label(target, value)] = np.where(places < 0, np.nan, places == place)
+    names = list(dict.fromkeys([*table.names, *columns]))
+    return replace(table, names=names, cells=table.cells | columns) if columns else table
+
+
+def _tags(
+    table: Table, layout: Layout, groups: np.ndarray
+) -> tuple[Float[np.ndarray, "n d"], list[str]]:
     """Tags that the layout does not have become further labels, after its own."""
+    names, n = list(layout.labels), groups.max() + 1
     column = layout.tags and table.find(layout.tags)
     if not column:
-        return tag_matrix([None] * len(table.lines), layout.labels), layout.labels
-    names = {name.casefold(): name for name in layout.labels}
-    rows = [
-        tags and [names.setdefault(tag.casefold(), tag) for tag in tags]
-        for tags in tag_sets(table, column, empty_is_unknown=layout.empty_tags == "unknown")
-    ]
-    return tag_matrix(rows, list(names.values())), list(names.values())
+        return np.full((n, len(names)), np.nan), names
+    places = {
+        name.casefold(): place
+        for spellings in (names, layout.aliases)
+        for place, name in enumerate(spellings)
+    }
+    separators = layout.tag_separators
+    if not any(mark in cell for mark in separators for cell in table.strings(column)):
+        separators = guess_separators(table, column, places)
+    unknown = layout.empty_tags == "unknown"
+    rows = tag_rows(table, column, separators, known=places, empty_is_unknown=unknown)
+
+    place_of = {}
+    for tag in dict.fromkeys(tag for tags in rows for tag in tags or ()):
+        name = tag if layout.exact_tags and not layout.aliases else spelling(tag)
+        place_of[tag] = places.setdefault(name.casefold(), len(names))
+        names += [name] * (place_of[tag] == len(names))
+    check_size(table.path, n, len(layout.features), len(names))
+    Y, is_known = np.zeros((n, len(names))), np.zeros(n, bool)
+    for group, tags in zip(groups, rows, strict=True):
+        is_known[group] |= tags is not None
+        for tag, value in (tags or {}).items():
+            if Y[group, place_of[tag]] != 1:
+                Y[group, place_of[tag]] = value
+    Y[~is_known] = np.nan
+    return Y, names
 
 
 def _features(table: Table, layout: Layout) -> Features:
     others = {*layout.categorical, *layout.text}
     numeric = [name for name in layout.features if name not in others]
-    numbers = _numbers(table, numeric)
+    numbers = _numbers(_with_days(table, layout), numeric)
     if not others:
         return numbers
 
@@ -80,6 +166,15 @@ def _features(table: Table, layout: Layout) -> Features:
     X = pd.DataFrame(frame)
     X.attrs["text"] = layout.text
     return X
+
+
+def _with_days(table: Table, layout: Layout) -> Table:
+    """The table with its dates as numbers. A later file may write them in another format."""
+    columns = {}
+    for name, usual in layout.dates.items():
+        name = table.require(name)
+        columns[name] = days(table, name, date_format(table, name, usual) or usual)
+    return replace(table, cells=table.cells | columns) if columns else table
 
 
 def _numbers(table: Table, names: list[str]) -> Matrix:

@@ -1,9 +1,10 @@
-"""What cells mean, as people type them: numbers, labels and lists of tags."""
+"""What cells mean, as people type them: numbers and labels."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import chain
 
 import numpy as np
 from jaxtyping import Float
@@ -11,16 +12,15 @@ from jaxtyping import Float
 from ._encoding import LARGEST
 from ._labels import first_invalid
 from ._table import TEXT, Table
-from ._vocabularies import spelling
-from ._wording import quoted
+from ._wording import listed, quoted, warn
 
-_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-_MISSING = ("", "?", "na", "n/a", "nan", "null", "none", *_SPREADSHEET_ERRORS)
+SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+MISSING = ("", "?", "na", "n/a", "nan", "null", "none", *SPREADSHEET_ERRORS)
 _FEW_CATEGORIES = 20
-_WORDS = {
+WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
     **dict.fromkeys(("no", "n", "false", "f"), 0.0),
-    **dict.fromkeys(_MISSING, np.nan),
+    **dict.fromkeys(MISSING, np.nan),
 }
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -28,18 +28,31 @@ _WITH_DECIMAL_MARK = {
     ".": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?(e[+-]?\d+)?"),
     ",": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?(e[+-]?\d+)?"),
 }
-_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\((|['\"].*)\)|set\(\)", re.DOTALL)
-_QUOTED_TAG = re.compile(r"""(['"])((?:(?!\1)[^\\]|\\.)*)\1""")
+_CURRENCY = "(?:[a-z]{1,2}(?=\\$))?[$¢-¥฿\u20a0-\u20c0]"
+_UNIT_BEFORE = re.compile(rf"([+-]?)\s*({_CURRENCY})\s*(.*\d.*)")
+_UNIT_AFTER = re.compile(rf"(.*\d[.,]?)\s*({_CURRENCY}|%)")
+_CROSSES, _TICKS = {"x", "×", "✗", "✘"}, {"✓", "✔", "✔\ufe0f", "☑", "✅"}
+_FORM = {"", "?", *_CROSSES, *_TICKS}
+_BIT = re.compile(r"[+-]?[01]([.,]0*)?(e[+-]?0+)?")
 
 
 def decimal_mark(table: Table, names: Iterable[str]) -> str | None:
-    """The mark that some columns use for decimals, or None if no number settles it."""
-    columns = [table.cells[name] for name in names if name in table.cells]
-    columns = [column for column in columns if column.dtype == TEXT]
-    if not table.expects_commas and not any(_with_mark(column, ",").size for column in columns):
+    """The mark that some columns use for decimals, or None if nothing settles it."""
+    if table.dialect.decimal:
+        return table.dialect.decimal
+    columns = _text_columns(table, names)
+    may_be_comma = table.expects_commas or table.usual_decimal == ","
+    if not may_be_comma and not any(_with_mark(column, ",").size for column in columns):
         return "."
+    return settled_mark(table, names) or table.usual_decimal
+
+
+def settled_mark(table: Table, names: Iterable[str]) -> str | None:
+    """The decimal mark of the first number that can be read in only one way."""
+    columns = _text_columns(table, names)
     for column in (_with_mark(column, mark) for mark in ",." for column in columns):
-        for text in map(_tidy, column):
+        for text in column:
+            text = _without_unit(_tidy(text))[0]
             marks = [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(text)]
             if len(marks) == 1:
                 return marks[0]
@@ -56,13 +69,20 @@ def numbers(table: Table, name: str, mark: str | None, advice: str) -> Float[np.
             return column.astype(float)
         except ValueError:
             pass  # Some cell is not a plain number, so each needs a closer look.
-    parse = cache(lambda text: _number(text, mark, advice))
-    values = np.empty(len(column))
+    is_stated = mark == (table.dialect.decimal or table.usual_decimal)
+    parse = cache(lambda text: _number(text, mark, is_stated, advice))
+    values, units = np.empty(len(column)), {}
     for row, text in enumerate(column):
         try:
-            values[row] = parse(text)
+            values[row], unit = parse(text)
         except ValueError as error:
             raise table.error(row, name, str(error)) from None
+        if unit not in units and abs(values[row]) > 0:
+            units[unit] = text
+            # A price may lack its sign, but 5 beside 5% could be either 5% or 500%.
+            if len(units) > 1 + ("" in units and "%" not in units):
+                problem = f"{listed(units.values())} are in different units. Write them alike."
+                raise table.error(row, name, problem)
     return values
 
 
@@ -74,16 +94,64 @@ def feature_numbers(table: Table, name: str, mark: str | None) -> Float[np.ndarr
     return values
 
 
-def label_matrix(table: Table, names: list[str]) -> Float[np.ndarray, "n d"]:
+def label_matrix(
+    table: Table, names: list[str], *, empty_is_unknown: bool = False
+) -> Float[np.ndarray, "n d"]:
     advice = "A label is 0 or 1, no or yes, or -1 or +1, and ? or empty if it is unknown."
-    mark = decimal_mark(table, names)
-    Y = np.empty((len(table.lines), len(names)))
+    mark, crossed = decimal_mark(table, names), set(crossed_columns(table, names))
+    Y, is_blank = np.empty((len(table.lines), len(names))), np.ones(len(table.lines), bool)
     for place, name in enumerate(names):
-        Y[:, place] = numbers(table, name, mark, advice)
+        if name in crossed:
+            cells = np.array(table.strings(name), TEXT)
+            Y[:, place] = np.where(cells == "?", np.nan, cells != "")
+            is_blank &= cells == ""
+        else:
+            Y[:, place] = numbers(table, name, mark, advice)
+    if crossed and empty_is_unknown:
+        Y[np.ix_(is_blank, np.isin(names, list(crossed)))] = np.nan
     if invalid := first_invalid(Y):
         row, place, problem = invalid
         raise table.error(row, names[place], f"{problem}. {advice}")
     return np.maximum(Y, 0, out=Y)
+
+
+def crossed_columns(table: Table, names: list[str]) -> list[str]:
+    """The label columns that are filled in like a form, with a cross for yes and nothing for no."""
+    marked, marks = [], set()
+    for name in names:
+        if name in table.cells and table.cells[name].dtype == TEXT:
+            found = _only(table.cells[name], _FORM)
+            if found:
+                marked.append(name)
+                marks |= found
+    if marks & _CROSSES and marks & _TICKS:
+        raise ValueError(
+            f"{table.path} has both ticks and crosses in {listed(marked)}, so a cross could mean "
+            "yes or no. Write 1 and 0."
+        )
+    return marked if marks - {"", "?"} else []
+
+
+def warn_of_blanks(table: Table, names: list[str]) -> None:
+    """Labels of only 1 and nothing are probably meant like crosses, but are read as unknown."""
+    found = _only(chain(*_text_columns(table, names)), ("", "1", "1.0", "yes", "y"))
+    if found and found > {""}:
+        warn(
+            f"{table.path}: empty cells in {listed(names)} are read as unknown, so no label is "
+            "ever absent. If they mean absent, write 0 in them, or mark the others with x."
+        )
+
+
+def looks_like_labels(columns: Iterable[np.ndarray]) -> bool:
+    """Whether every cell says yes, no or unknown."""
+    cells = {str(cell).strip().lower() for column in columns for cell in set(column.tolist())}
+    return all(cell in WORDS or cell in _FORM or _BIT.fullmatch(cell) for cell in cells)
+
+
+def are_classes(values: Iterable[str]) -> bool:
+    """Whether the declared values of a target are more than yes and no."""
+    values = list(values)
+    return {"-1", "0"} <= set(values) or not looks_like_labels([np.array(values, TEXT)])
 
 
 def holds_categories(table: Table, name: str) -> bool:
@@ -92,36 +160,27 @@ def holds_categories(table: Table, name: str) -> bool:
         return False
     if any(re.match(r"\W*\d", text) for text in table.cells[name]):
         return False
-    counts = Counter(text for text in table.strings(name) if text.lower() not in _MISSING)
+    counts = Counter(text for text in table.strings(name) if text.lower() not in MISSING)
     # Names and free text repeat too, but only now and then.
     repeats = len(counts) < counts.total() and len(counts) <= max(
         _FEW_CATEGORIES, counts.total() / 2
     )
-    return repeats and not all(text.lower() in _WORDS for text in counts)
+    return repeats and not all(text.lower() in WORDS for text in counts)
 
 
-def tag_sets(table: Table, name: str, *, empty_is_unknown: bool) -> list[list[str] | None]:
-    """Each row's tags as they are spelt, or None where they are unknown."""
-    cells = table.strings(name)
-    unknown = ("?", "") if empty_is_unknown else ("?",)
-    filled = {cell for cell in cells if cell not in ("", "?")}
-    if all(map(_BRACKETED.fullmatch, filled)):
-        split = _split_list
-    else:
-        separator = next((mark for mark in "|;," if any(mark in cell for cell in filled)), "|")
-        split = re.compile(f"[{separator}\n]").split
-    return [
-        None if cell in unknown else [spelling(tag) for tag in split(cell) if tag.strip()]
-        for cell in cells
-    ]
+def _text_columns(table: Table, names: Iterable[str]) -> list[np.ndarray]:
+    columns = [table.cells[name] for name in names if name in table.cells]
+    return [column for column in columns if column.dtype == TEXT]
 
 
-def _split_list(cell: str) -> list[str]:
-    """The items of a list, tuple, set or array, as Python, JSON or NumPy prints it."""
-    if items := _QUOTED_TAG.findall(cell):
-        return [re.sub(r"""\\(['"\\])""", r"\1", item) for _, item in items]
-    inside = cell.removeprefix("set")[1:-1]
-    return inside.split(None if re.fullmatch(r"[\d\s]*", inside) else ",")
+def _only(cells: Iterable[str], allowed: Collection[str]) -> set[str] | None:
+    """The distinct cells in lower case, or None as soon as one is not among those allowed."""
+    found = set()
+    for cell in cells:
+        if (text := cell.strip().lower()) not in allowed:
+            return None
+        found.add(text)
+    return found
 
 
 def _with_mark(column: np.ndarray, mark: str) -> np.ndarray:
@@ -132,18 +191,30 @@ def _tidy(text: str) -> str:
     return _SPACED_THOUSANDS.sub("", text.strip().lower().replace("−", "-"))
 
 
-def _number(cell: str, mark: str | None, advice: str) -> float:
+def _without_unit(text: str) -> tuple[str, str]:
+    """A number, and its currency sign or percent sign. Accountants put a loss in brackets."""
+    sign, inside = ("-", text[1:-1]) if text[:1] + text[-1:] == "()" else ("", text)
+    if price := _UNIT_BEFORE.fullmatch(inside):
+        return sign + price[1] + price[3], price[2]
+    if amount := _UNIT_AFTER.fullmatch(inside):
+        return sign + amount[1], amount[2]
+    return text, ""
+
+
+def _number(cell: str, mark: str | None, is_stated: bool, advice: str) -> tuple[float, str]:
     text = _tidy(cell)
-    if text in _WORDS:
-        return _WORDS[text]
-    if mark != "." and _EITHER_WAY.fullmatch(text) and (mark or "?") not in text:
+    if text in WORDS:
+        return WORDS[text], ""
+    text, unit = _without_unit(text)
+    is_sure = mark == "." or (mark and (is_stated or mark in text))
+    if not is_sure and _EITHER_WAY.fullmatch(text):
         raise ValueError(
             f"{quoted(cell)} could be a decimal or a number in the thousands. "
-            "Save the file without thousands separators, and with one decimal mark."
+            'Name the decimal mark in --decimal: "." or ",".'
         )
     if mark and _WITH_DECIMAL_MARK[mark].fullmatch(text):
         text = text.replace(",", "") if mark == "." else text.replace(".", "").replace(",", ".")
     try:
-        return float(text)
+        return float(text) / (100 if unit == "%" else 1), unit
     except ValueError:
         raise ValueError(f"{quoted(cell.strip())} is not a number. {advice}") from None

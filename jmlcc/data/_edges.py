@@ -1,6 +1,7 @@
 """Edge lists, whose ends are row numbers or the values of an id column."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,24 @@ from scipy import sparse
 from ._adjacency import adjacency
 from ._cells import decimal_mark, numbers
 from ._delimited import split_lines
-from ._files import text_lines
+from ._files import Text, open_text, uncompressed
 from ._grid import INDEX
-from ._table import Table
+from ._table import TEXT, Table
 from ._vocabularies import spelling
-from ._wording import quoted
+from ._wording import listed, quoted, warn
 
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
+_ADJACENCY_ADVICE = "If each line is a node and its neighbours, give the file the suffix .adjlist."
 
 
 def read_edges(
-    path: Path, n: int, ids: list[str] | None, *, directed: bool, weight: str | None
+    path: Path,
+    n: int,
+    ids: list[str] | None,
+    *,
+    directed: bool,
+    weight: str | None,
+    encoding: str | None,
 ) -> sparse.csr_array:
     nodes = None if ids is None else pd.Index(map(spelling, ids))
     patterns = {"0"} if nodes is None else set(map(_pattern, nodes))
@@ -30,11 +38,54 @@ def read_edges(
         # A first edge between unknown nodes must be reported, not taken for a header.
         return not any(_pattern(spelling(cell)) in patterns for cell in cells[:2])
 
-    lines = ("\n" if re.match(r"[#%](\s|$|[#%])", text) else text for text in text_lines(path))
-    table = split_lines(path, lines, is_header)
-    ends = np.column_stack([_rows(table, name, n, nodes) for name in _end_columns(table)])
-    weights = None if weight is None else _weights(table, weight)
+    file = open_text(path, usual=encoding)
+    if uncompressed(path).suffix.lower() == ".adjlist":
+        if weight is not None:
+            raise ValueError(
+                f"{path} is an adjacency list, which has no weights for --edge-weight."
+            )
+        table = _adjacency_list(file)
+    else:
+        table = _edge_list(file, is_header)
+    used = _end_columns(table)
+    ends = np.column_stack([_rows(table, name, n, nodes) for name in used])
+    if weight is not None:
+        used.append(table.find(f"column {weight}") or table.require(weight))
+    # An edge without attributes is `{}` to networkx.
+    unused = [name for name in table.names if name not in (*used, INDEX)]
+    if unused := [name for name in unused if set(table.cells[name]) != {"{}"}]:
+        warn(
+            f"{path}: {listed(unused)} went unused. Name a column of weights in --edge-weight. "
+            f"{_ADJACENCY_ADVICE}"
+        )
+    weights = None if weight is None else _weights(table, used[-1])
     return adjacency(ends, n, weights, directed=directed)
+
+
+def _edge_list(file: Text, is_header: Callable[[list[str]], bool]) -> Table:
+    lines = ("\n" if re.match(r"[#%](\s|$|[#%])", text) else text for text in file.lines())
+    try:
+        return split_lines(file.path, lines, is_header)
+    except ValueError as error:
+        problem, is_ragged, _ = str(error).partition(" Put quotes around")
+        raise ValueError(f"{problem} {_ADJACENCY_ADVICE}" if is_ragged else problem) from None
+
+
+def _adjacency_list(file: Text) -> Table:
+    """A node, then its neighbours, on each line. A loop at each node has its name checked."""
+    rows = []
+    for line, text in enumerate(file.lines(), 1):
+        text = re.sub(r"(^|\s)#.*", "", text)
+        cells = re.split("[,;\t]", text) if re.search("[,;]", text) else text.split()
+        nodes = [cell.strip().strip('"') for cell in cells if cell.strip()]
+        rows += [(line, nodes[0], node) for node in nodes]
+    if not rows:
+        raise ValueError(f"{file.path} is empty.")
+    lines, *ends = zip(*rows, strict=True)
+    cells = {
+        name: np.array(end, TEXT) for name, end in zip(("node", "neighbour"), ends, strict=True)
+    }
+    return Table(file.path, list(cells), np.array(lines), cells)
 
 
 def _pattern(name: str) -> str:
@@ -69,8 +120,7 @@ def _rows(table: Table, name: str, n: int, nodes: pd.Index | None) -> Int[np.nda
     return rows.astype(int)
 
 
-def _weights(table: Table, weight: str) -> Float[np.ndarray, " edges"]:
-    name = table.find(f"column {weight}") or table.require(weight)
+def _weights(table: Table, name: str) -> Float[np.ndarray, " edges"]:
     advice = "A weight must be finite, and not negative."
     values = numbers(table, name, decimal_mark(table, [name]), advice)
     for row in np.flatnonzero(~np.isfinite(values) | (values < 0)):

@@ -2,14 +2,16 @@
 
 import re
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import numpy as np
 
+from ._dialect import Dialect
 from ._table import Table, text_columns
-from ._wording import counted
+from ._wording import counted, quoted, warn
 
 Record = tuple[int, list[str]]
 """A line number, and the cells on that line."""
@@ -35,17 +37,27 @@ def tabulate(
     *,
     unit: str = "line",
     is_header: Callable[[list[str]], bool] = names_columns,
+    header: bool | None = None,
 ) -> Table:
+    """`header` is the user's word on whether there is one. Without it, `is_header` guesses."""
     records = dropwhile(lambda record: not _n_filled(record[1]), records)
     sample = list(islice(records, SAMPLE_SIZE))
     if not sample:
         raise ValueError(f"{path} is empty.")
-    start = _first_of_table([cells for _, cells in sample])
+    start = _first_of_table([cells for _, cells in sample], header)
     first = sample[start][1]
-    header = [" ".join(cell.split()) for cell in first]
-    named = is_header(header)
+    titles = [" ".join(cell.split()) for cell in first]
+    named = is_header(titles) if header is None else header
+    named |= titles == [f"column {place + 1}" for place in range(len(titles))]
+    if header is False and start:
+        warn(f"{path}, {unit} {sample[0][0]} has too few or too many fields, and was passed over.")
     body = sample[start + named :]
-    width = _width(header, next((cells for _, cells in body if _n_filled(cells)), header))
+    width = _width(titles, next((cells for _, cells in body if _n_filled(cells)), titles))
+    if named and header is None and (number := _number_among(titles, body)):
+        warn(
+            f"{path}, {unit} {sample[start][0]} is read as the header, though {quoted(number)} "
+            "looks like data. Give --no-header if it is data, or --header if not."
+        )
     lines, blank_lines = array("q"), []
 
     def rows() -> Iterator[list[str]]:
@@ -56,7 +68,8 @@ def tabulate(
             elif len(cells) != width:
                 raise ValueError(
                     f"{path}, {unit} {line} has {counted(len(cells), 'field')}, but the table "
-                    f"has {counted(width, 'column')}. Put quotes around a value with a separator."
+                    f"has {counted(width, 'column')}. Put quotes around a value with a separator, "
+                    "or give --sep if the columns are split wrongly."
                 )
             elif not (named and cells == first):  # Files joined end to end repeat their header.
                 lines.append(line)
@@ -65,12 +78,12 @@ def tabulate(
     columns = dict(enumerate(text_columns(rows(), width)))
     if not lines:
         raise ValueError(f"{path} has a header but no rows.")
-    header = (header + [""] * width)[:width]
-    kept = [place for place in columns if header[place] or any(map(str.strip, columns[place]))]
+    titles = (titles + [""] * width)[:width]
+    kept = [place for place in columns if titles[place] or any(map(str.strip, columns[place]))]
     leading = columns[kept[0]]
     if leading[-1].strip(" :").lower() in _SUMMARIES and leading[-1] not in leading[:-1]:
         raise ValueError(f"{path}, {unit} {lines[-1]} looks like a row of totals. Remove it.")
-    names = [header[place] if named else f"column {place + 1}" for place in kept]
+    names = [titles[place] if named else f"column {place + 1}" for place in kept]
     names[0] = names[0] or INDEX
     if "" in names:
         raise ValueError(
@@ -85,6 +98,7 @@ def tabulate(
         named=named,
         blank_lines=[line for line in blank_lines if line < lines[-1]],
         unit=unit,
+        dialect=Dialect(header=named),
     )
 
 
@@ -92,8 +106,23 @@ def _n_filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _first_of_table(rows: list[list[str]]) -> int:
+def _number_among(titles: list[str], body: list[Record]) -> str | None:
+    """A column's name that is a decimal, or a number which the column also holds."""
+    whole = [title for title in titles if title.isdecimal()]
+    if len(set(whole)) == len(whole) > 2:  # Numbered columns, or years.
+        return None
+    for place, title in enumerate(titles):
+        below = (cells[place].strip() for _, cells in body if place < len(cells))
+        if re.fullmatch(r"-?\d+[.,]\d+", title) or (title in whole and title in below):
+            return title
+    return None
+
+
+def _first_of_table(rows: list[list[str]], header: bool | None) -> int:
     """Pass over comments, and over titles: words in at most half of the table's columns."""
+    if header is False:  # A first row with a text and no tags looks just like a title.
+        widths = Counter(len(cells) for cells in rows if _n_filled(cells))
+        return [len(cells) for cells in rows].index(max(widths, key=lambda w: (widths[w], w)))
     is_comment = [len(cells) != len(rows[-1]) and "".join(cells)[:1] == "#" for cells in rows]
     counts = [0 if skip else _n_filled(cells) for skip, cells in zip(is_comment, rows, strict=True)]
     for row, (cells, count) in enumerate(zip(rows, counts, strict=True)):

@@ -3,13 +3,11 @@
 import re
 from array import array
 from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
-from ._files import MAX_COLUMNS, check_size, text_lines
+from ._files import MAX_COLUMNS, Text, check_size
 from ._table import Table
 from ._wording import counted, quoted
 
@@ -39,14 +37,15 @@ class _Entries:
         return sparse.csr_array((self.values, indices, self.starts), shape=size)
 
 
-def looks_like_libsvm(path: Path) -> bool:
-    return any(_ROW.fullmatch(text.partition("#")[0]) for text in islice(text_lines(path), 20))
+def looks_like_libsvm(file: Text) -> bool:
+    return any(_ROW.fullmatch(text.partition("#")[0]) for text in file.head())
 
 
-def read_libsvm(path: Path) -> Table:
+def read_libsvm(file: Text) -> Table:
     """Columns are named by their index in the file, so a later file lines up with this one."""
+    path = file.path
     features, labels, lines, claimed = _Entries(), _Entries(), array("q"), None
-    for line, text in enumerate(text_lines(path), 1):
+    for line, text in enumerate(file.lines(), 1):
         content = text.partition("#")[0]
         if not lines and not claimed and (header := _HEADER.fullmatch(content)):
             claimed = tuple(map(int, header.groups()))

@@ -1,35 +1,22 @@
 """Reading a user's own files."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 from scipy import sparse
 
-from ._arff import read_arff
 from ._assembly import assemble, check_nodes
 from ._dataset import Dataset
-from ._delimited import read_delimited
+from ._dialect import Dialect
 from ._edges import read_edges
-from ._files import uncompressed
+from ._files import File
+from ._formats import read_table
+from ._label_file import with_label_file
+from ._label_names import LabelNames
 from ._layout import Columns, EmptyTags, Layout, choose_layout
-from ._libsvm import looks_like_libsvm, read_libsvm
-from ._matlab import read_matlab
-from ._sheets import read_parquet, read_spreadsheet
 from ._table import Table
-
-File: TypeAlias = str | os.PathLike[str]
-
-_READERS: dict[str, Callable[[Path], Table]] = {
-    ".arff": read_arff,
-    ".mat": read_matlab,
-    **dict.fromkeys((".csv", ".tsv"), read_delimited),
-    **dict.fromkeys((".svm", ".libsvm"), read_libsvm),
-    **dict.fromkeys((".parquet", ".pq"), read_parquet),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_spreadsheet),
-}
 
 
 def read(
@@ -45,8 +32,18 @@ def read(
     directed: bool = False,
     edge_weight: str | None = None,
     empty_tags: EmptyTags = "empty",
+    header: bool | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    quote: str | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    tag_separator: str | Sequence[str] | None = None,
+    long: bool = False,
+    label_file: File | None = None,
+    label_names: LabelNames = None,
 ) -> Dataset:
-    """Read an ARFF, CSV, TSV, xlsx, Parquet, LIBSVM or MATLAB file.
+    """Read a CSV, TSV, xlsx, Parquet, JSON Lines, fastText, ARFF, LIBSVM, MATLAB or NumPy file.
 
     Wherever columns are named, a pattern such as `"mood_*"` stands for all that match it.
 
@@ -59,16 +56,29 @@ def read(
         ignore: Columns to leave out.
         categorical: Columns of categories. Words that repeat are found without this.
         text: Columns of free text.
-        edges: An edge list, or several, one per edge type. Ends are values of the `id` column
-            or, without one, row numbers from 0.
+        edges: An edge list or `.adjlist` file, or several, one per edge type. Ends are values of
+            the `id` column or, without one, row numbers from 0.
         directed: Whether an edge points from its first end to its second.
         edge_weight: The column of the edge lists that holds weights.
         empty_tags: Whether an empty cell of `tags` is the `"empty"` set or `"unknown"`.
+        header: Whether the first row names the columns. If not, they are `column 1`, `column 2`
+            and so on. This and the next six are guessed unless given.
+        sep: What separates the columns of delimited text.
+        decimal: The decimal mark, `"."` or `","`.
+        quote: The character that encloses a cell, or `""` if quotes are just text.
+        encoding: The encoding of a text file, such as `"cp1250"`.
+        date_format: How dates are written, in the codes of `strptime`, such as `"%d/%m/%Y"`.
+        tag_separator: What joins the tags in a cell, or a list of such separators.
+        long: Whether each line gives one tag, so that lines with the same `id` are one row.
+        label_file: A second file that holds the labels or tags, by `id` or in the same order.
+        label_names: Names for labels that are given by position: a list, or a file of them.
 
     Raises:
         ValueError: The file is malformed or ambiguous. The message says where, and what to do.
     """
-    table = read_table(path)
+    table = read_table(path, Dialect(header, sep, decimal, quote, encoding))
+    if label_file is not None:
+        table = with_label_file(table, Path(label_file), id)
     layout = choose_layout(
         table,
         labels=labels,
@@ -78,20 +88,12 @@ def read(
         categorical=categorical,
         text=text,
         empty_tags=empty_tags,
+        tag_separator=tag_separator,
+        long=long,
+        label_names=label_names,
+        date_format=date_format,
     )
     return to_dataset(table, layout, edges=edges, directed=directed, edge_weight=edge_weight)
-
-
-def read_table(path: File) -> Table:
-    """A file's cells, in the format that its suffix names, or else as LIBSVM or delimited text."""
-    path = Path(path)
-    if not path.is_file():
-        raise ValueError(f"There is no file {path}.")
-    if path.stat().st_size == 0:
-        raise ValueError(f"{path} is empty.")
-    if reader := _READERS.get(uncompressed(path).suffix.lower()):
-        return reader(path)
-    return read_libsvm(path) if looks_like_libsvm(path) else read_delimited(path)
 
 
 def to_dataset(
@@ -109,7 +111,14 @@ def to_dataset(
     if files := [edges] if isinstance(edges, str | os.PathLike) else edges:
         check_nodes(table, layout, data)
         graphs += [
-            read_edges(Path(file), len(data.Y), data.ids, directed=directed, weight=edge_weight)
+            read_edges(
+                Path(file),
+                len(data.Y),
+                data.ids,
+                directed=directed,
+                weight=edge_weight,
+                encoding=table.dialect.encoding,
+            )
             for file in files
         ]
     if graphs:

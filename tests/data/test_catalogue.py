@@ -37,13 +37,27 @@ def test_the_bundled_yeast_is_mulans(public_data):
         ("bibtex", (7395, 1836, 159, 17762), 2856, 4880),
         ("tmc2007", (28596, 500, 22, 61708), 1341, 21519),
         ("delicious", (16105, 500, 983, 306317), 15806, 12920),
+        ("birds", (645, 260, 19, 654), 133, None),
+        ("goemotions", (54263, 1, 28, 63812), None, 48836),
+        ("eisen-fun", (2424, 79, 461, 22302), None, 1587),
+        ("cellcycle-fun", (3757, 77, 499, 32903), None, 2476),
+        ("eisen-go", (2418, 79, 3573, 91985), None, 1583),
+        ("imclef07a", (11006, 80, 96, 33018), None, 10000),
     ],
 )
 def test_a_table_has_its_published_counts(public_data, name, expected, n_label_sets, n_train):
     public_data(name)
     data = load(name)
     assert (counts(data), data.n_train) == (expected, n_train)
-    assert len(set(map(bytes, data.Y == 1))) == n_label_sets
+    assert n_label_sets in (None, len(set(map(bytes, data.Y == 1))))
+
+
+def test_thyroids_labels_say_which_targets_are_not_negative(public_data):
+    theirs = arff.loads((public_data("thyroid") / "thyroid-L7.arff").read_text())
+    data = load("thyroid")
+    assert data.X.shape == (9172, 29)
+    assert data.label_names == [name for name, _ in theirs["attributes"][:7]]
+    assert_array_equal(data.Y, np.array(theirs["data"])[:, :7] != "NEG")
 
 
 @pytest.mark.parametrize(

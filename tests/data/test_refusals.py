@@ -43,7 +43,8 @@ def test_a_bad_sample_is_refused(inputs, name, options, cause):
         ("a.csv", "x,y\n1,0\n-inf,1\n", LAST, 'line 3, column "x": -inf is infinite'),
         ("a.csv", "x,y\n1,0\nfast,1\n", LAST, '"fast" is not a number. Name the column in'),
         ("a.csv", "x,y\n\x1b[32m1,0\n", LAST, r'"\x1b[32m1" is not a number'),
-        ("a.csv", "x,y\n5%,0\n5%,1\n", LAST, '"5%" is not a number'),
+        ("a.csv", "x,y\n5%,0\n5,1\n", LAST, '"5%", "5" are in different units'),
+        ("a.csv", "x,y\n$5,0\n€5,1\n", LAST, "different units"),
         ("a.csv", "x,y\n1,-1\n2,0\n", LAST, "absent or unknown"),
         ("a.csv", "x,x,y\n1,2,0\n", LAST, 'several columns named "x"'),
         ("a.csv", "x,,y\n1,2,0\n", LAST, "column 2 has values but no name"),
@@ -73,11 +74,6 @@ def test_a_bad_sample_is_refused(inputs, name, options, cause):
 )
 def test_a_bad_file_is_refused(write, name, text, options, cause):
     assert cause in message(write(name, text), **options)
-
-
-def test_another_encoding_is_refused(tmp_path):
-    (tmp_path / "a.csv").write_text("café,y\n1,0\n", encoding="utf-16")
-    assert "UTF-8" in message(tmp_path / "a.csv", **LAST)
 
 
 def test_an_xml_file_must_match_its_arff_file(write):
