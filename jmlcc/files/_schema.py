@@ -26,6 +26,9 @@ _ON_GRAPHS = _FITTED | {
     "model_without_known": "_blind",
     "known_share": "_known_share",
     "neighbour_penalty": "neighbour_penalty_",
+    "label_sets": optional("_label_sets", None),
+    "training_graph": optional("_training_graph", None),
+    "edge_types": optional("edge_types_", None),
 }
 
 ESTIMATORS = {

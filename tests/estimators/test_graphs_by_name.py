@@ -173,7 +173,7 @@ def test_labels_that_fit_no_node_are_refused(y, cause):
         make().fit(y=y, graph=network(IDS["words"]))
 
 
-def test_a_local_estimator_keeps_its_inference():
+def test_a_local_estimator_keeps_its_inference(tmp_path):
     # With weak evidence and no row without labels, the three ways of deciding come apart.
     random = np.random.default_rng(0)
     sets = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]])
@@ -183,7 +183,8 @@ def test_a_local_estimator_keeps_its_inference():
     for inference in "exact", "greedy", "seen":
         local = jmlcc.ClassifierChain([0, 1, 2], inference=inference, penalty=1.0)
         model = CollectiveClassifier(local=local, update="synchronous", penalty=1.0)
-        found[inference] = model.fit(X, known, graph=edges).predict(X, known=known, graph=edges)
+        model.fit(X, known, graph=edges).save(tmp_path / inference)
+        found[inference] = jmlcc.load(tmp_path / inference).predict(X, known=known, graph=edges)
         # Without edges the graph adds nothing, so the estimator alone is the oracle.
         assert_array_equal(found[inference][hidden], local.fit(X, known).predict(X)[hidden])
         assert_array_equal(model.infer(X, known, graph=edges).labels, found[inference])

@@ -122,10 +122,6 @@ class CollectiveClassifier(MultiLabelEstimator):
         self.nodes = nodes
         self.edge_type = edge_type
 
-    _saved = (
-        *MultiLabelEstimator._saved,
-        *("_blind", "_known_share", "neighbour_penalty_", "_training_graph", "edge_types_"),
-    )
     _core: Any
     _blind: CollectiveModel | None
     _training_graph: str | None = None

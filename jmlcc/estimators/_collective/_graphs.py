@@ -167,7 +167,7 @@ def fingerprint(matrices: tuple[Any, ...]) -> str:
     """A digest of the nodes' degrees, by which a graph is known again in any numbering."""
     digest = hashlib.sha256()
     for A in map(scipy.sparse.csr_array, matrices):
-        degrees = np.diff(A.indptr), np.bincount(A.indices, minlength=A.shape[1])
+        degrees = np.diff(A.indptr), np.bincount(A.indices, minlength=len(A.indptr) - 1)
         digest.update(np.sort(np.concatenate(degrees)).astype("<i8").tobytes())
     return digest.hexdigest()[:16]
 
