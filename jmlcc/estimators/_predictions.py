@@ -19,6 +19,7 @@ from ..inference._modes import Mode
 from ..inference._probabilities import Marginals
 from ..models._mixture import Model
 from ..models._powerset import Powerset
+from ._explanations import Explanations
 from ._label_sets import AMONG_SEEN
 from ._questions import Question, row_weights, spread
 from ._scaling import Scaling
@@ -27,7 +28,7 @@ from ._targets import Targets
 needs_joint = available_if(lambda estimator: estimator._answers_jointly())
 
 
-class Predictions:
+class Predictions(Explanations):
     """The prediction methods, which share these arguments.
 
     - `known` holds labels fixed. It has the form of the training labels, with NaN where not known.

@@ -1,0 +1,167 @@
+"""Linear models in the user's own units: their coefficients, and their exact terms."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from ..data._encoding import Encoder
+from ..models._conditionals import Linear
+from ..models._features import Standardize
+from ..models._mixture import Expert
+from ._terms import Features, Terms, category_term, column_names, label_term, listing, word_term
+
+
+class LinearModel(NamedTuple):
+    """`logit_i = weights_i · (x − centre) + on_parents_i · y + intercept_i`, for encoded `x`.
+
+    On a graph `x` goes on with the relational inputs, and `if_no_parent` is added where none of a
+    label's parents is present.
+    """
+
+    weights: Float[np.ndarray, "d m"]
+    centre: Float[np.ndarray, " m"]
+    on_parents: Float[np.ndarray, "d d"]
+    intercept: Float[np.ndarray, " d"]
+    if_no_parent: Float[np.ndarray, " d"]
+
+    def before(self, feature_map: Any) -> "LinearModel | None":
+        """The same model on the inputs of a map that feeds its first columns, if that is linear."""
+        if type(feature_map) is Standardize:
+            scale, shift = np.asarray(feature_map.scale, float), feature_map.shift
+            m, weights, centre = len(scale), self.weights.copy(), self.centre.copy()
+            weights[:, :m] /= scale
+            centre[:m] = centre[:m] * scale + (0 if shift is None else np.asarray(shift, float))
+            return self._replace(weights=weights, centre=centre)
+        if type(scorer := getattr(feature_map, "scorer", None)) is Linear:
+            # A graph model condenses many features to one linear score for each label.
+            inner, offset = np.asarray(scorer.weights, float), np.asarray(scorer.intercept, float)
+            d, m = inner.shape
+            return self._replace(
+                weights=np.hstack([self.weights[:, :d] @ inner, self.weights[:, d:]]),
+                centre=np.r_[np.zeros(m), self.centre[d:]],
+                intercept=self.intercept + self.weights[:, :d] @ (offset - self.centre[:d]),
+            )
+        return None
+
+
+def linear_models(model: Any) -> list[LinearModel] | None:
+    """Each expert of a pure model, or None unless they are all linear in the encoded features."""
+    local = getattr(model, "local", model)
+    if isinstance(local, Expert):
+        experts = [local]
+    elif hasattr(local, "expert"):
+        experts = [local.expert(slot) for slot in np.flatnonzero(local.active)]
+    else:
+        return None
+    found = []
+    for expert in experts:
+        linear = _as_linear(expert)
+        for feature_map in (*(() if local is model else model.features), *expert.features)[::-1]:
+            linear = linear and linear.before(feature_map)
+        if linear is None:
+            return None
+        found.append(linear)
+    return found
+
+
+def _as_linear(expert: Expert) -> LinearModel | None:
+    linear, parents = expert.conditional, np.asarray(expert.structure.parents)
+    # A user's subclass may compute anything from the same arrays.
+    if not isinstance(linear, Linear) or not type(linear).__module__.startswith("jmlcc."):
+        return None
+    weights, nothing = np.asarray(linear.weights, float), jnp.zeros(len(parents))
+    alone = np.zeros(len(parents)) if type(linear) is Linear else expert.logits(nothing, nothing)
+    on_parents = np.where(parents, np.asarray(linear.label_weights, float), 0)
+    intercept = np.asarray(linear.intercept, float)
+    centre = np.zeros(weights.shape[1])
+    return LinearModel(weights, centre, on_parents, intercept, np.asarray(alone, float))
+
+
+def exact_terms(
+    model: LinearModel,
+    features: Features,
+    predicted: Int[np.ndarray, "n d"],
+    label_names: Sequence[Any],
+    rows: Int[np.ndarray, " some"],
+) -> Terms:
+    """Terms that sum to each label's log-odds, given its parents' values in `predicted`."""
+    listed, parts = features.terms(rows)
+    absent = np.zeros(len(model.centre))
+    absent[: len(features.absent)] = features.absent
+    # A model may hold a mean in float32, whose rounding is no real distance from that mean.
+    gap = np.where(np.float32(absent) == np.float32(model.centre), 0, absent - model.centre)
+    baseline = np.tile(model.intercept + model.weights @ gap, (len(rows), 1))
+
+    # In a script without spaces, an n-gram can span several words and belong to none.
+    first, owner = len(features.absent), pd.Index(rows).get_indexer(listed["row"].to_numpy())
+    owners = sparse.csr_array(
+        (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(rows), len(owner))
+    )
+    encoded: Any = sparse.csr_array(features.encoder.transform(features.take(rows)))
+    unowned: Any = encoded - owners @ parts
+    rest = unowned[:, first:] @ model.weights[:, first:].T
+
+    row, parent = np.nonzero(predicted[rows])
+    names = [label_term(label_names[label]) for label in parent.tolist()]
+    return Terms.join(
+        Terms(listed, parts @ model.weights.T),
+        Terms(listing(rows[row], "label", names, 1, parent), model.on_parents.T[parent]),
+        Terms(listing(rows, "rest", "other terms"), np.where(abs(rest) > 1e-9, rest, 0)),
+        Terms(listing(rows, "baseline", "baseline"), baseline),
+    )
+
+
+def coefficient_table(
+    experts: list[LinearModel], encoder: Encoder, label_names: Sequence[Any], graph_model: Any
+) -> pd.DataFrame:
+    """A row for each term, and a column for each label of each expert."""
+    names, others = column_names(encoder), encoder.categories | encoder.texts
+    terms = [name for place, name in enumerate(names) if place not in others]
+    for place, categories in encoder.categories.items():
+        terms += [category_term(names[place], value) for value in categories.values]
+    for place, text in encoder.texts.items():
+        terms += [word_term(names[place], word) for word in text.words]
+        terms += [word_term(names[place], f"[{gram}]") for gram in text.grams]
+    if graph_model is not None:
+        terms += _relational_terms(graph_model, len(experts[0].centre) - len(terms), label_names)
+    parents = np.flatnonzero(np.any([each.on_parents for each in experts], axis=(0, 1)))
+    terms += [label_term(label_names[label]) for label in parents.tolist()]
+    alone = ["no parent label"] if any(each.if_no_parent.any() for each in experts) else []
+
+    def column_block(each: LinearModel) -> Float[np.ndarray, "terms d"]:
+        on_labels = [each.on_parents.T[parents], *[each.if_no_parent] * len(alone)]
+        return np.vstack([each.weights.T, *on_labels, each.intercept - each.weights @ each.centre])
+
+    columns = pd.Index(label_names, name="label")
+    if len(experts) > 1:
+        pairs = [range(len(experts)), label_names]
+        columns = pd.MultiIndex.from_product(pairs, names=["expert", "label"])
+    index = pd.Index([*terms, *alone, "intercept"], name="term")
+    return pd.DataFrame(np.hstack(list(map(column_block, experts))), index, columns)
+
+
+def _relational_terms(model: Any, count: int, label_names: Sequence[Any]) -> list[str]:
+    """Names for a graph model's inputs about the neighbours, in the order that it reads them."""
+    ways = ["out-neighbours", "in-neighbours"] if model.directed else ["neighbours"]
+    types = [f" of type {n}" for n in range(model.n_edge_types)] if model.n_edge_types > 1 else [""]
+    relations = [way + kind for kind in types for way in ways]
+
+    def about_labels(*summaries: str) -> list[str]:
+        each = ((r, s, label) for r in relations for s in summaries for label in label_names)
+        return [f"{relation}: {summary} of {label}" for relation, summary, label in each]
+
+    guesses, sizes = [], []
+    if model.stack is not None:
+        guesses = about_labels("guessed log-odds")
+        sizes = [f"{r}: log-count of {nodes}" for r in relations for nodes in ("all", "labelled")]
+    channels = (count - len(guesses) - len(sizes)) // (len(relations) * len(label_names))
+    name = getattr(model.aggregate, "__name__", type(model.aggregate).__name__)
+    summaries = [name] if channels == 1 else [f"{name} {number}" for number in range(channels)]
+    if name == "Evidence" and channels == 4:
+        summaries = ["log-odds", "log-count", "two-hop log-odds", "two-hop log-count"]
+    return [*guesses, *about_labels(*summaries), *sizes]

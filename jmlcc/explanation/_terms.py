@@ -1,0 +1,168 @@
+"""The terms of an explanation, in the user's words, and the table that reports them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from ..data._encoding import Encoder
+from ..data._frames import as_features
+from ._words import without_word, word_shares, words_in
+
+SUMS = ("baseline", "interaction", "rest")
+"""The kinds of term that stand for no single input."""
+
+
+def listing(row: Any, kind: str, term: Any, value: Any = None, place: Any = -1) -> pd.DataFrame:
+    """Terms of one kind. `place` is the position of each one's column, label or neighbour."""
+    columns = {"row": np.asarray(row, int), "kind": kind, "term": term, "value": value}
+    return pd.DataFrame(columns | {"place": place}).astype({"value": object, "place": int})
+
+
+class Terms(NamedTuple):
+    """A `listing`, and what each of its terms adds to each label's log-odds in its row."""
+
+    listed: pd.DataFrame
+    contributions: Float[np.ndarray, "terms d"]
+
+    @classmethod
+    def join(cls, *parts: "Terms") -> "Terms":
+        listed = pd.concat([part.listed for part in parts], ignore_index=True)
+        return cls(listed, np.vstack([part.contributions for part in parts]))
+
+
+class Features:
+    """Rows of features as the user knows them: columns, categories and words.
+
+    Each has a value that stands for its absence. A number has its training mean, or 0 in a sparse
+    matrix. A category is missing, and a word is left out of its text.
+    """
+
+    def __init__(self, encoder: Encoder, X: Any):
+        self.encoder, X = encoder, as_features(X)
+        self.vocabularies = encoder.categories | encoder.texts
+        self.numeric = np.setdiff1d(np.arange(encoder.n_inputs), list(self.vocabularies))
+        self.names = np.array(column_names(encoder), object)
+        self.X: Any
+        if self.vocabularies:
+            self.X = encoder._in_training_order(pd.DataFrame(X), "the model")
+        else:
+            self.X = encoder.transform(X)
+        self.absent = np.zeros_like(encoder.means) if sparse.issparse(self.X) else encoder.means
+
+    def take(self, rows: Int[np.ndarray, " some"]) -> Any:
+        """Some rows, in a form that the estimator takes."""
+        return self.X.iloc[rows].reset_index(drop=True) if self.vocabularies else self.X[rows]
+
+    def terms(self, rows: Int[np.ndarray, " some"]) -> tuple[pd.DataFrame, sparse.csr_array]:
+        """The terms that some rows have, and each one's part of its row's encoded features.
+
+        A row's parts sum to its features less those of a row in which everything is absent.
+        """
+        X = self.take(rows)
+        encoded, first = self.encoder.transform(X), len(self.numeric)
+        numbers: Any = encoded[:, :first]
+        numbers = numbers.toarray() if self.vocabularies and sparse.issparse(numbers) else numbers
+        gaps = sparse.coo_array(numbers if sparse.issparse(numbers) else numbers - self.absent)
+        places, values = self.numeric[gaps.col], numbers[gaps.row, gaps.col] if gaps.nnz else []
+        listed = [listing(rows[gaps.row], "column", self.names[places], values, places)]
+        parts = [_one_each(gaps.data, gaps.col, first)]
+        for place, categories in self.encoder.categories.items():
+            codes = categories.places(X.iloc[:, place])
+            found = np.flatnonzero(codes >= 0)
+            values = np.array(categories.values, object)[codes[found]]
+            terms = [category_term(self.names[place], value) for value in values]
+            listed.append(listing(rows[found], "category", terms, values, place))
+            parts.append(_one_each(np.ones(len(found)), codes[found], len(categories.values)))
+            first += len(categories.values)
+        for place, vocabulary in self.encoder.texts.items():
+            found, words = words_in(vocabulary, X.iloc[:, place])
+            terms = [word_term(self.names[place], word) for word in words]
+            listed.append(listing(rows[found], "word", terms, words.to_numpy(object), place))
+            block = sparse.csr_array(encoded[:, first : first + len(vocabulary.idf)])
+            parts.append(word_shares(vocabulary, block, found, words))
+            first += len(vocabulary.idf)
+        return pd.concat(listed, ignore_index=True), sparse.csr_array(sparse.block_diag(parts))
+
+    def without(self, X: Any, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Any:
+        """Rows from `take`, with each term absent from its row `at`. A baseline means all are."""
+        kind, place = listed["kind"].to_numpy(), listed["place"].to_numpy()
+        cleared, is_column = at[kind == "baseline"], kind == "column"
+        if sparse.issparse(X):
+            cells = at[is_column], place[is_column]
+            dropped = sparse.csr_array((np.ones(is_column.sum()), cells), X.shape)
+            kept = np.isin(np.arange(X.shape[0]), cleared, invert=True)
+            return sparse.csr_array((X - X * dropped) * kept[:, None])
+        if self.vocabularies:
+            numbers = X.iloc[:, self.numeric].to_numpy(float, copy=True, na_value=np.nan)
+        else:
+            numbers = np.array(X)
+        columns = np.searchsorted(self.numeric, place[is_column])
+        numbers[at[is_column], columns], numbers[cleared] = self.absent[columns], self.absent
+        if not self.vocabularies:
+            return numbers
+        changed = dict(zip(self.numeric, numbers.T, strict=True))
+        for column in self.vocabularies:
+            cells = X.iloc[:, column].to_numpy(object, copy=True)
+            cells[at[(kind == "category") & (place == column)]] = cells[cleared] = None
+            here = (kind == "word") & (place == column)
+            for row, word in zip(at[here], listed["value"].to_numpy()[here], strict=True):
+                cells[row] = without_word(self.encoder.texts[column], str(cells[row]), word)
+            changed[column] = cells
+        return pd.DataFrame(changed).sort_index(axis="columns")
+
+
+def _one_each(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+    return sparse.csr_array((values, columns, np.arange(len(values) + 1)), (len(values), width))
+
+
+def column_names(encoder: Encoder) -> list[str]:
+    if encoder.names is None and encoder.n_inputs == len(encoder.texts) == 1:
+        return ["text"]
+    return encoder.names or [f"column {place}" for place in range(encoder.n_inputs)]
+
+
+def category_term(column: str, value: str) -> str:
+    return f"{column} = {value}"
+
+
+def word_term(column: str, word: str) -> str:
+    return f"{column}: {word}"
+
+
+def label_term(label: Any) -> str:
+    return f"label {label}"
+
+
+def tabulate(
+    terms: Terms,
+    wanted: Bool[np.ndarray, "n d"],
+    top: int | None,
+    row_names: pd.Index,
+    label_names: Sequence[Any],
+) -> pd.DataFrame:
+    """A line for each wanted row and label and each term that counts, the largest first.
+
+    Past the `top` largest, terms are summed into one, so that the lines still add up.
+    """
+    listed, contributions = terms
+    row, is_sum = listed["row"].to_numpy(), listed["kind"].isin(SUMS).to_numpy()
+    is_baseline = (listed["kind"] == "baseline").to_numpy()
+    term, label = np.nonzero(wanted[row] & ((contributions != 0) | is_baseline[:, None]))
+    size = contributions[term, label]
+    order = np.lexsort((np.where(is_sum[term], term, -abs(size)), is_sum[term], label, row[term]))
+    lines: Any = listed.iloc[term[order]].assign(label=label[order], contribution=size[order])
+    if top is not None:
+        rank = lines.groupby(["row", "label"]).cumcount().to_numpy()
+        is_minor = ((rank >= top) & ~is_sum[term[order]]) | (lines["kind"] == "rest").to_numpy()
+        rest: Any = lines[is_minor].groupby(["row", "label"], as_index=False)["contribution"].sum()
+        rest = rest.assign(kind="rest", term="other terms", value=None)
+        is_major = ~is_minor & ~is_sum[term[order]]
+        lines = pd.concat([lines[is_major], rest, lines[~is_minor & ~is_major]])
+        lines = lines.sort_values(["row", "label"], kind="stable")
+    rows, labels = row_names.to_numpy()[lines["row"]], pd.Index(label_names).take(lines["label"])
+    lines = lines.assign(row=rows, label=labels)
+    return lines.loc[:, ["row", "label", "kind", "term", "value", "contribution"]]

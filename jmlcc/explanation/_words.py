@@ -1,0 +1,62 @@
+"""The words of a text: which a model reads, their features, and the text without one."""
+
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+from scipy import sparse
+
+from ..data import _tokens
+from ..data._vocabularies import Words
+
+
+def words_in(vocabulary: Words, texts: pd.Series) -> tuple[Int[np.ndarray, " found"], pd.Series]:
+    """The row and spelling of each text's distinct words, but for those that have no feature."""
+    split = _tokens.format_1_words if vocabulary.version == 1 else _tokens.words
+    found = [
+        (row, word)
+        for row, text in enumerate(texts)
+        for word in dict.fromkeys(split("" if pd.isna(text) else str(text)))
+    ]
+    rows, words = np.array([row for row, _ in found], int), pd.Series([w for _, w in found])
+    is_read = np.diff(_features_of(vocabulary, words).indptr) > 0
+    return rows[is_read], words.loc[is_read]
+
+
+def word_shares(
+    vocabulary: Words, encoded: sparse.csr_array, rows: Int[np.ndarray, " found"], words: pd.Series
+) -> sparse.csr_array:
+    """Each word's part of its row of `encoded`. Words that have an n-gram in common split it."""
+    owned = _features_of(vocabulary, words).tocoo()
+    if owned.nnz == 0:
+        return sparse.csr_array(owned)
+    row, feature = rows[owned.row], owned.col
+    owners = sparse.csr_array((np.ones(owned.nnz), (row, feature)), encoded.shape)
+    shares = encoded[row, feature] / owners[row, feature]
+    return sparse.csr_array((shares, (owned.row, feature)), owned.shape)
+
+
+def without_word(vocabulary: Words, text: str, word: str) -> str:
+    """A text that reads as `text` does, with every use of `word` taken out."""
+    pieces = _pieces(text, vocabulary.version)
+    return " ".join(
+        token.replace(word, " ") if is_unspaced else token
+        for token, is_unspaced in pieces
+        if token != word
+    )
+
+
+@lru_cache(maxsize=1)
+def _pieces(text: str, version: int) -> list[tuple[str, bool]]:
+    """The tokens of a text, and which are whole runs of a script without spaces."""
+    if version == 1:
+        return [(token, False) for token in _tokens.format_1_words(text)]
+    return [(token, bool(letters)) for token, letters in _tokens._tokens(text)]
+
+
+def _features_of(vocabulary: Words, words: pd.Series) -> sparse.csr_array:
+    if words.empty:
+        return sparse.csr_array((0, len(vocabulary.idf)))
+    codes, distinct = words.factorize()
+    return sparse.csr_array(vocabulary.transform(pd.Series(distinct))[codes])
