@@ -4,6 +4,7 @@ from . import evaluation as evaluation
 from . import plots as plots
 from . import structures as structures
 from . import testing as testing
+from ._cache import use_cache as use_cache
 from .estimators._classifiers import BinaryRelevance as BinaryRelevance
 from .estimators._classifiers import ChainEnsemble as ChainEnsemble
 from .estimators._classifiers import ChainMixture as ChainMixture

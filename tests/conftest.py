@@ -13,6 +13,8 @@ if jax.__version_info__ < (0, 11):
 os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Commands and the manual call `use_cache`, which must leave the user's own cache alone.
+jax.config.update("jax_enable_compilation_cache", "JAX_COMPILATION_CACHE_DIR" in os.environ)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 if SHARED.is_dir():

@@ -5,8 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+import jmlcc
+
 from ._methods import METHODS
-from ._options import Data, Loss, LossOption, PlotsOption, Reading, Training, with_flag_groups
+from ._options import (
+    Data,
+    GroupsOption,
+    Loss,
+    LossOption,
+    PlotsOption,
+    Reading,
+    Training,
+    with_flag_groups,
+)
 
 app = Typer(
     help="Probabilistic multi-label classification, on tables and on graphs.",
@@ -42,8 +53,18 @@ def evaluate(
     labelled: Annotated[
         float | None, Option(metavar="SHARE", help="Train on this share of rows, such as 0.1.")
     ] = None,
+    groups: GroupsOption = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Predict each period from the earlier ones.")
+    ] = None,
+    splits: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON list of each fold's train and test rows.")
+    ] = None,
     loss: LossOption = Loss.subset,
     training: Training,
+    by_label: Annotated[
+        bool, Option("--by-label", help="Also show the figures of each label.")
+    ] = False,
     rank_by: Annotated[
         str, Option(metavar="METRIC", help="The metric that ranks methods over several DATA.")
     ] = "exact_match",
@@ -54,9 +75,12 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Compare methods by cross-validation, and rank them if there are several data sets."""
-    from ._evaluate import Plan, compare
+    from ._evaluate import compare
+    from ._plan import Plan
 
-    plan = Plan("given" if given_split else folds, test, labelled, loss, rank_by)
+    jmlcc.use_cache()
+    division = "given" if given_split else folds, test, labelled, groups, time, splits
+    plan = Plan(*division, loss, rank_by, by_label)
     compare(data, methods or [], plan, training, reading, json, plots)
 
 
@@ -74,13 +98,15 @@ def fit(
         ),
     ] = None,
     training: Training,
+    groups: GroupsOption = None,
     plots: PlotsOption = None,
     reading: Reading,
 ) -> None:
     """Fit a method to all rows, and save the model."""
     from ._fit import fit_and_save
 
-    fit_and_save(data, method, training, reading, out, plots)
+    jmlcc.use_cache()
+    fit_and_save(data, method, training, reading, out, plots, groups)
 
 
 @app.command()
@@ -103,6 +129,7 @@ def predict(
     """Predict label sets and probabilities. The model remembers how its file was read."""
     from ._predict import predict_and_write
 
+    jmlcc.use_cache()
     predict_and_write(model, data, reading, loss, known, out)
 
 

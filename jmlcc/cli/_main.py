@@ -1,43 +1,52 @@
-"""The entry point: JAX's compilation cache, and errors and warnings as single lines."""
+"""The entry point: errors and warnings as single lines, and Ctrl-C."""
 
+import contextlib
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
-import platformdirs
 import typer
 
 from ._commands import app
 
+INTERRUPTED = 130
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default the one in `sys.argv`, and exit with its status."""
-    _cache_compiled_code()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("Warning", message)
         try:
             app(arguments, prog_name="jmlcc")
-        except (ValueError, OSError, ImportError) as error:
-            _report("Error", error)
-        except MemoryError as error:
-            _report("Error", f"Out of memory. {error}")
+        except SystemExit as stop:
+            if stop.code == INTERRUPTED and arguments is None:
+                _leave_at_once()
+            raise
+        except Exception as error:
+            if _is_out_of_memory(error):
+                advice = "Try a smaller --memory-budget, a simpler method, or fewer rows."
+                _report("Error", f"Out of memory. {advice} {str(error)[:200]}")
+            elif isinstance(error, ValueError | OSError | ImportError):
+                _report("Error", error)
+            else:
+                raise
     sys.exit(1)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """On a device, XLA says so only in the text of an error of no particular class."""
+    signs = "RESOURCE_EXHAUSTED", "Out of memory"
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
+def _leave_at_once() -> None:
+    """XLA's threads may still be compiling, and crash if Python is torn down under them."""
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(INTERRUPTED)
 
 
 def _report(kind: str, message: object) -> None:
     typer.echo(f"{kind}: {' '.join(str(message).split())}", err=True)
-
-
-def _cache_compiled_code() -> None:
-    """By default JAX keeps only what took over a second to compile, which is little of ours."""
-    settings = {
-        "jax_compilation_cache_dir": str(platformdirs.user_cache_path("jmlcc") / "compiled"),
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    for name, value in settings.items():
-        if name.upper() not in os.environ:
-            # JAX reads the environment as it is imported, which a command may never need to do.
-            os.environ[name.upper()] = str(value)
-            if jax := sys.modules.get("jax"):
-                jax.config.update(name, value)

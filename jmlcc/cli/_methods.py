@@ -37,6 +37,8 @@ def make_estimator(name: str, training: Training, *, has_graph: bool, directed: 
         changes["conditional"] = training.conditional.value
     if training.penalty is not None:
         changes["penalty"] = training.penalty
+    if training.memory_budget is not None:
+        changes["memory_budget"] = int(training.memory_budget * 2**30)
     if name in _GRAPH_METHODS:
         if not has_graph:
             raise ValueError(f"The method {name} needs a graph. Give one with --edges FILE.")

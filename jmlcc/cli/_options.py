@@ -32,6 +32,9 @@ Data = Annotated[
 LossOption = Annotated[
     Loss, Option(metavar="NAME", help="The loss to minimise: subset, hamming or f1.")
 ]
+GroupsOption = Annotated[
+    str | None, Option(metavar="COLUMN", help="Rows with the same value here share a fold.")
+]
 PlotsOption = Annotated[
     Path | None, Option(metavar="DIR", help="Also draw pictures, as PNG files in this folder.")
 ]
@@ -50,6 +53,10 @@ class Training:
         Option(min=0, metavar="X", help="The L2 penalty, in place of the method's choice."),
     ] = None
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")] = 0
+    memory_budget: Annotated[
+        float | None,
+        Option(min=0.001, metavar="GIB", help="Working memory for a block of work; 1 by default."),
+    ] = None
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from ..data._wording import counted
 from ..evaluation import Evaluation, Ranking
-from ..evaluation._metrics import METRICS, is_loss
+from ..evaluation._metrics import METRICS, RANKING_METRICS, is_loss
+from ..evaluation._ranking import fewest_sets, rounding_noise
 from ._display import console, plain_table
 
 Rows = Mapping[str, list[Text]]
@@ -18,7 +19,12 @@ _NOTHING = "–"
 
 def show_results(evaluation: Evaluation) -> None:
     """A row per metric, with the best mean in bold, then what is approximate."""
-    rows = {metric: _cells(evaluation.by_fold(metric), metric) for metric in METRICS}
+    by_fold = {metric: evaluation.by_fold(metric) for metric in METRICS}
+    rows = {
+        metric: _cells(values, metric)
+        for metric, values in by_fold.items()
+        if metric not in RANKING_METRICS or values.notna().any(axis=None)
+    }
     for name, seconds in ("fit", evaluation.fit_seconds), ("predict", evaluation.predict_seconds):
         rows[f"{name} (s)"] = [Text(f"{np.median(each):.2f}") for each in seconds.values()]
     _show(rows, list(evaluation.results))
@@ -32,9 +38,22 @@ def show_results(evaluation: Evaluation) -> None:
             )
     if sampled := [method for method, folds in evaluation.sampled.items() if any(folds)]:
         console().print(
-            f"{', '.join(sampled)}: marginals are sampled, so macro_ap and macro_auc are "
+            f"{', '.join(sampled)}: marginals are sampled, so the metrics from macro_ap on are "
             "approximate, as are decisions for Hamming or F1 loss."
         )
+    for note in evaluation.notes():
+        console().print(note)
+
+
+def show_labels(evaluation: Evaluation) -> None:
+    """A table for each method, with the most frequent label first."""
+    for method in evaluation.results:
+        figures = evaluation.by_label(method).sort_values("rows", ascending=False, kind="stable")
+        table = plain_table("label", *figures.columns)
+        for label, rows, predicted, *shares in figures.itertuples():
+            table.add_row(str(label), f"{rows:,}", f"{predicted:,}", *map(_share, shares))
+        console().print(f"\n{method}, by label", style="bold")
+        console().print(table)
 
 
 def show_ranking(ranking: Ranking) -> None:
@@ -53,7 +72,12 @@ def show_ranking(ranking: Ranking) -> None:
     if len(methods) > 1:
         console().print("p-values of Wilcoxon's test, with Holm's correction", style="bold")
         p_values = ranking.p_values.loc[methods, methods]
-        _show({name: list(map(_p_value, p_values.loc[name])) for name in methods}, methods)
+        _show({name: list(map(_share, p_values.loc[name])) for name in methods}, methods)
+        if len(scores) < (needed := fewest_sets(len(methods))):
+            console().print(
+                f"With {len(methods)} methods, no p-value can reach 0.05 on fewer than {needed} "
+                "data sets."
+            )
     if ranking.friedman is not None:
         console().print(f"Friedman's test that all methods are alike: p = {ranking.friedman:.3g}")
 
@@ -65,7 +89,8 @@ def _cells(by_fold: pd.DataFrame, metric: str) -> list[Text]:
     cells = []
     for mean, deviation in summary.T.to_numpy():
         text = " ± ".join(f"{x:.{decimals}f}" for x in (mean, deviation) if not np.isnan(x))
-        cells.append(Text(text or _NOTHING, "bold" if mean == best and len(means) > 1 else ""))
+        is_best = len(means) > 1 and np.isclose(mean, best, 0, rounding_noise(means.to_numpy()))
+        cells.append(Text(text or _NOTHING, "bold" if is_best else ""))
     return cells
 
 
@@ -73,7 +98,7 @@ def _decimals(metric: str) -> int:
     return 1 if metric == "cll_loss" else 3
 
 
-def _p_value(value: float) -> Text:
+def _share(value: float) -> Text:
     return Text(_NOTHING if np.isnan(value) else f"{value:.3f}")
 
 

@@ -10,10 +10,14 @@ from scipy import sparse
 
 from ..data import Dataset, load
 from ..data._dataset import as_csr
+from ..data._frames import as_features
 from ..data._labels import LabelFormat, encode_labels
-from ._folds import Fold, splits
+from ._by_label import pooled
+from ._folds import Fold
 from ._metrics import METRICS
 from ._results import Evaluation
+from ._row_keys import group_numbers, time_ranks, values_of, without
+from ._splits import splits
 from ._trial import Outcome, Trial, run_trial, uses_graph
 
 
@@ -26,6 +30,8 @@ def evaluate(
     loss: Literal["subset", "hamming", "f1"] = "subset",
     test: Dataset | tuple[Any, Any] | None = None,
     labelled: float | None = None,
+    groups: Any = None,
+    time: Any = None,
     progress: Callable[[str, int], None] | None = None,
 ) -> Evaluation:
     """Compare estimators, scikit-learn's too, on the same folds.
@@ -37,12 +43,16 @@ def evaluate(
     Parameters:
         estimators: Estimators by name. Each fold fits a fresh copy.
         data: A `Dataset`, the name of one, or a pair `(X, Y)`.
-        folds: A number of folds, a scikit-learn splitter, or `"given"` for the published split
-            of a set that comes in two files.
+        folds: A number of folds, a scikit-learn splitter, a list of `(train, test)` rows, or
+            `"given"` for the published split of a set that comes in two files.
         seed: The seed of the folds.
         loss: The loss that predictions should minimise, for estimators that take one.
         test: Rows to test on, in place of folds, after training on all of `data`.
         labelled: Train on only this share of the rows, and test on the rest, `folds` times.
+        groups: Each row's group, such as its patient, or the name of a column of `X`, which then
+            is no feature. No fold parts a group, and a `fit` that takes `groups` gets them.
+        time: Each row's time, as a number or a date, or likewise a column's name. The rows are
+            cut into `folds + 1` periods, and each but the first is predicted from those before it.
         progress: Called with a method's name and a fold's number, from 0, as each is finished.
     """
 
@@ -50,7 +60,9 @@ def evaluate(
         if progress:
             progress(name, number)
 
-    return cross_validate(estimators, data, folds, seed, loss, test, labelled, observe)
+    return cross_validate(
+        estimators, data, folds, seed, loss, test, labelled, observe, groups, time
+    )
 
 
 def cross_validate(
@@ -62,6 +74,8 @@ def cross_validate(
     test: Any,
     labelled: float | None,
     observe: Callable[[str, int, Outcome], None],
+    groups: Any = None,
+    time: Any = None,
 ) -> Evaluation:
     """`evaluate`, showing each fitted estimator to `observe` before it is dropped."""
     if not isinstance(estimators, Mapping) or not estimators:
@@ -70,18 +84,25 @@ def cross_validate(
         raise ValueError(f'loss must be "subset", "hamming" or "f1", not {loss!r}.')
     if test is not None and labelled is not None:
         raise ValueError("Give either test data or a labelled share, not both.")
+    if time is not None and (test is not None or labelled is not None):
+        raise ValueError("Folds by time need neither test data nor a labelled share.")
     data, label_format = _as_dataset(data, None)
+    columns = [each for each in (groups, time) if isinstance(each, str)]
+    groups = None if groups is None else group_numbers(values_of(groups, data), len(data.Y))
+    time = None if time is None else time_ranks(values_of(time, data), len(data.Y))
+    data = without(columns, data)
     for name, estimator in estimators.items():
         if uses_graph(estimator) and data.graph is None:
             raise ValueError(f"{name} needs a graph, and the data has none. Give it edges.")
 
     if test is None:
-        rows = list(splits(data, folds, seed, labelled))
+        rows = splits(data, folds, seed, labelled, groups, time)
         sizes = [(len(train), len(scored)) for train, scored in rows]
-        all_folds = (Fold.within(data, *each) for each in rows)
+        all_folds = (Fold.within(data, train, scored, groups) for train, scored in rows)
     else:
         test, _ = _as_dataset(test, label_format)
-        sizes, all_folds = [(len(data.Y), len(test.Y))], [Fold.between(data, test)]
+        test = without(columns, test)
+        sizes, all_folds = [(len(data.Y), len(test.Y))], [Fold.between(data, test, groups)]
 
     trials: dict[str, list[Trial]] = {name: [] for name in estimators}
     for number, fold in enumerate(all_folds):
@@ -89,6 +110,8 @@ def cross_validate(
             trial, outcome = run_trial(estimator, fold, loss)
             trials[name].append(trial)
             observe(name, number, outcome)
+
+    labels = label_format.names or list(range(label_format.n_labels))
 
     def gather(field: str) -> dict[str, list[Any]]:
         return {name: [getattr(trial, field) for trial in each] for name, each in trials.items()}
@@ -106,6 +129,9 @@ def cross_validate(
         test_sizes=[size for _, size in sizes],
         loss=loss,
         seed=seed,
+        label_results={
+            name: pooled(each, labels) for name, each in gather("label_figures").items()
+        },
     )
 
 
@@ -118,7 +144,7 @@ def _as_dataset(data: Any, label_format: LabelFormat | None) -> tuple[Dataset, L
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
     X, Y = data
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(X := as_features(X), pd.DataFrame):
         X = as_csr(X) if sparse.issparse(X) else np.asarray(X)
     if label_format is None:
         Y, label_format = encode_labels(Y)

@@ -7,7 +7,18 @@ from jaxtyping import Bool, Float
 from scipy.stats import rankdata
 
 from ..data._labels import encode_labels
+from ._label_ranks import ranking_metrics
 
+RANKING_METRICS = (
+    "precision_at_1",
+    "precision_at_3",
+    "precision_at_5",
+    "ndcg_at_5",
+    "micro_ap",
+    "lrap",
+    "ranking_loss",
+    "coverage",
+)
 METRICS = (
     "exact_match",
     "cll_loss",
@@ -17,6 +28,7 @@ METRICS = (
     "instance_f1",
     "macro_ap",
     "macro_auc",
+    *RANKING_METRICS,
 )
 
 
@@ -27,7 +39,7 @@ def check_metric(metric: str) -> None:
 
 def is_loss(metric: str) -> bool:
     """Whether lower is better."""
-    return metric.endswith("_loss")
+    return metric.endswith("_loss") or metric == "coverage"
 
 
 def metrics(
@@ -42,12 +54,14 @@ def metrics(
     Parameters:
         Y: The true labels, `[n, d]`, with NaN for unknown.
         predictions: The predicted labels, in any form that `Y` may take.
-        scores: Probabilities or decision values, `[n, d]`, for `macro_ap` and `macro_auc`.
+        scores: Probabilities or decision values, `[n, d]`, for the metrics that rank.
         log_probs: The log-probability of each row's true labels, `[n]`, for `cll_loss`.
 
     Returns:
         `exact_match`, `cll_loss`, `hamming_loss`, `micro_f1`, `macro_f1`, `instance_f1`,
-        `macro_ap` and `macro_auc`. One that the arguments do not determine is None.
+        `macro_ap`, `macro_auc`, `precision_at_1`, `precision_at_3`, `precision_at_5`, `ndcg_at_5`,
+        `micro_ap`, `lrap`, `ranking_loss` and `coverage`. One that the arguments do not determine
+        is None.
     """
     Y, label_format = encode_labels(Y)
     predictions = _checked("predictions", label_format.encode(predictions), Y.shape)
@@ -66,11 +80,27 @@ def metrics(
     if log_probs is not None:
         values["cll_loss"] = -float(_checked("log_probs", log_probs, rows.shape)[rows].sum())
     if scores is not None:
-        columns = zip(Y.T, _checked("scores", scores, Y.shape).T, strict=True)
-        pairs = [(score[y == 1], score[y == 0]) for y, score in columns if (y == 1).any()]
-        values["macro_ap"] = _mean([_average_precision(*pair) for pair in pairs])
-        values["macro_auc"] = _mean([_area_under_roc(*pair) for pair in pairs if len(pair[1])])
+        scores = _checked("scores", scores, Y.shape)
+        for name, each in zip(("macro_ap", "macro_auc"), areas(Y, scores), strict=True):
+            values[name] = _mean(each[~np.isnan(each)])
+        if (Y == 1).any():
+            values["micro_ap"] = _average_precision(scores[Y == 1], scores[Y == 0])
+        values.update(ranking_metrics(Y[rows], scores[rows]))
     return values
+
+
+def areas(
+    Y: Float[np.ndarray, "n d"], scores: Float[np.ndarray, "n d"]
+) -> Float[np.ndarray, "2 d"]:
+    """Each label's average precision and area under the ROC curve, NaN where it has none."""
+    found = np.full((2, Y.shape[1]), np.nan)
+    for label, (truth, score) in enumerate(zip(Y.T, scores.T, strict=True)):
+        positive, negative = score[truth == 1], score[truth == 0]
+        if len(positive):
+            found[0, label] = _average_precision(positive, negative)
+        if len(positive) and len(negative):
+            found[1, label] = _area_under_roc(positive, negative)
+    return found
 
 
 def _f1(

@@ -1,6 +1,7 @@
 """Ranks of methods, and tests of whether their differences are more than chance."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -63,16 +64,19 @@ def rank(
     scores = pd.DataFrame(means).T.dropna(axis="columns")
     if scores.empty:
         raise ValueError(f"No method gives {metric} on every data set. Rank by another metric.")
-    ranks = scores.rank(axis="columns", ascending=is_loss(metric))
+    noise = rounding_noise(scores.to_numpy())
+    tied = scores.apply(lambda row: _with_ties(row, noise), axis="columns", result_type="broadcast")
+    ranks = pd.DataFrame(tied).rank(axis="columns", ascending=is_loss(metric))
     methods = list(scores.columns)
 
     pairs = list(combinations(methods, 2))
     if len(sets) > 1:
-        raw = [_wilcoxon(_differences(scores, *pair)) for pair in pairs]
+        raw = [_wilcoxon(_differences(scores, *pair, noise), noise) for pair in pairs]
     else:
         [only] = sets.values()
         overlap = sum(only.test_sizes) / sum(only.train_sizes)
-        raw = [_resampled_t(_differences(only.by_fold(metric), *pair), overlap) for pair in pairs]
+        by_fold = only.by_fold(metric)
+        raw = [_resampled_t(_differences(by_fold, *pair, noise), overlap) for pair in pairs]
     p_values = pd.DataFrame(np.nan, index=scores.columns, columns=scores.columns)
     for (first, second), p_value in zip(pairs, _holm(np.array(raw)), strict=True):
         p_values.loc[first, second] = p_values.loc[second, first] = p_value
@@ -82,15 +86,42 @@ def rank(
     return Ranking(metric, scores, ranks, average, p_values, friedman)
 
 
-def _differences(scores: pd.DataFrame, first: str, second: str) -> Float[np.ndarray, " pairs"]:
-    return np.asarray((scores[first] - scores[second]).dropna())
+def rounding_noise(scores: np.ndarray) -> float:
+    """How far apart two equal means can come out, when their terms are added in another order."""
+    return 1e-12 * float(np.abs(scores[np.isfinite(scores)]).max(initial=0))
 
 
-def _wilcoxon(differences: Float[np.ndarray, " sets"]) -> float:
-    if not differences.any():
-        return 1.0
-    result: Any = stats.wilcoxon(differences)
-    return float(result.pvalue)
+def fewest_sets(n_methods: int) -> int:
+    """How many data sets a clean sweep needs to reach p ≤ 0.05 after Holm's correction."""
+    return math.ceil(math.log2(2 * math.comb(n_methods, 2) / 0.05))
+
+
+def _with_ties(values: Any, noise: float) -> Float[np.ndarray, " values"]:
+    """The values, with each run of those within `noise` of the next set to its least."""
+    distinct, place = np.unique(values, return_inverse=True)
+    starts_run = np.diff(distinct, prepend=-np.inf) > noise
+    return np.maximum.accumulate(np.where(starts_run, distinct, -np.inf))[place]
+
+
+def _differences(
+    scores: pd.DataFrame, first: str, second: str, noise: float
+) -> Float[np.ndarray, " pairs"]:
+    differences = np.asarray((scores[first] - scores[second]).dropna())
+    return np.where(np.abs(differences) > noise, differences, 0)
+
+
+def _wilcoxon(differences: Float[np.ndarray, " sets"], noise: float) -> float:
+    """The exact p-value over all patterns of signs, without zeros and with mean ranks for ties.
+
+    SciPy's way with ties and zeros depends on its version.
+    """
+    differences = differences[differences != 0]
+    doubled = (2 * stats.rankdata(_with_ties(np.abs(differences), noise))).astype(int)
+    chances = np.ones(1)  # Of each sum of the positive differences' doubled ranks.
+    for each in doubled:
+        chances = (np.pad(chances, (0, each)) + np.pad(chances, (each, 0))) / 2
+    lesser = min(doubled[differences > 0].sum(), doubled[differences < 0].sum())
+    return min(1.0, 2 * float(chances[: lesser + 1].sum()))
 
 
 def _friedman(ranks: Float[np.ndarray, "sets methods"]) -> float:

@@ -1,11 +1,12 @@
 """What an evaluation found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data._wording import counted, listed
 from ._metrics import METRICS, check_metric
 
 
@@ -23,6 +24,7 @@ class Evaluation:
         test_sizes: The number of test rows.
         loss: The loss that predictions were asked to minimise.
         seed: The seed of the folds.
+        label_results: By method, the columns of `by_label`, with one value per label.
     """
 
     results: dict[str, dict[str, list[float | None]]]
@@ -34,12 +36,40 @@ class Evaluation:
     test_sizes: list[int]
     loss: str
     seed: int
+    label_results: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
 
     def by_fold(self, metric: str) -> pd.DataFrame:
         """One metric, with a row per fold and a column per method."""
         check_metric(metric)
-        columns = {method: values[metric] for method, values in self.results.items()}
+        nothing = [None] * len(self.test_sizes)
+        columns = {method: values.get(metric, nothing) for method, values in self.results.items()}
         return pd.DataFrame(columns, dtype=float)
+
+    def by_label(self, method: str | None = None) -> pd.DataFrame:
+        """A row per label for one `method`, or by default a row per method and label.
+
+        `rows` counts the test rows that have the label, and `predicted` those that were given it.
+        `precision`, `recall` and `f1` come from the counts of all folds, with 0 for 0/0. `ap` and
+        `auc` are means over the folds in which they are defined, and missing if there is none.
+        """
+        if method is None:
+            return pd.concat({name: self.by_label(name) for name in self.results}, names=["method"])
+        if method not in self.label_results:
+            raise ValueError(f'There are no figures by label for "{method}".')
+        table = pd.DataFrame(self.label_results[method]).set_index("label")
+        return table.astype({"ap": float, "auc": float})
+
+    def notes(self) -> list[str]:
+        """A sentence for each method that never predicts some label which test rows have."""
+        notes = []
+        for method in self.label_results:
+            table = self.by_label(method)
+            if len(missed := table.index[(table["predicted"] == 0) & (table["rows"] > 0)]):
+                notes.append(
+                    f"{method} never predicts {counted(len(missed), 'label')} of "
+                    f"{len(table):,}: {listed(missed)}."
+                )
+        return notes
 
     def summary(self) -> pd.DataFrame:
         """A row per method, with the `mean` and the sample `std` of each metric over folds."""
@@ -53,4 +83,5 @@ class Evaluation:
 
     def __repr__(self) -> str:
         means = pd.DataFrame({metric: self.by_fold(metric).mean() for metric in METRICS})
-        return means.round(3).to_string()
+        table = means.dropna(axis="columns", how="all").T.round(3).to_string()
+        return "\n".join([table, *self.notes()])

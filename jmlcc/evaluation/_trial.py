@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 from sklearn.base import clone
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from ..data import Dataset
+from ._by_label import label_figures
 from ._folds import Fold
 from ._foreign import Foreign
 from ._metrics import metrics
@@ -33,6 +35,7 @@ class Trial:
     predict_seconds: float
     uncertified: int
     sampled: bool
+    label_figures: Float[np.ndarray, "5 d"]
 
 
 class Outcome(NamedTuple):
@@ -47,6 +50,15 @@ def uses_graph(estimator: Any) -> bool:
     return has_fit_parameter(estimator, "graph")
 
 
+def takes_groups(estimator: Any) -> bool:
+    """Whether `fit` has the parameter, or passes it on to a splitter that needs it."""
+    if isinstance(estimator, Foreign):
+        splitter = get_routing_for_object(getattr(estimator.estimator, "cv", None))
+        is_search = hasattr(estimator.estimator, "refit") and splitter.consumes("split", ["groups"])
+        return bool(is_search) or takes_groups(estimator.estimator)
+    return has_fit_parameter(estimator, "groups")
+
+
 def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
     estimator = clone(estimator, safe=False)
     on_graph = uses_graph(estimator)
@@ -56,7 +68,7 @@ def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
         estimator = estimator if is_native else Foreign(estimator)
 
     start = perf_counter()
-    fit(estimator, fold.train)
+    fit(estimator, fold.train, fold.groups)
     fitted = perf_counter()
     context = {"graph": fold.query.graph, "known": fold.query.Y.copy()} if on_graph else {}
     answers = ask(estimator, fold.query.X, loss, **context)
@@ -64,16 +76,20 @@ def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
     finished = perf_counter()
 
     scores = None if answers.scores is None else answers.scores[fold.scored]
-    values = metrics(fold.truth, answers.labels[fold.scored], scores, log_probs)
-    trial = Trial(values, fitted - start, finished - fitted, answers.uncertified, answers.sampled)
+    labels, seconds = answers.labels[fold.scored], (fitted - start, finished - fitted)
+    values = metrics(fold.truth, labels, scores, log_probs)
+    figures = label_figures(fold.truth, labels, scores)
+    trial = Trial(values, *seconds, answers.uncertified, answers.sampled, figures)
     return trial, Outcome(estimator, fold, scores)
 
 
-def fit(estimator: Any, data: Dataset) -> None:
-    """Fit with the weights and the graph of a data set, where they apply."""
+def fit(estimator: Any, data: Dataset, groups: np.ndarray | None = None) -> None:
+    """Fit with the weights and the graph of a data set, and the groups, where they apply."""
     options: dict[str, Any] = {"graph": data.graph} if uses_graph(estimator) else {}
     if data.sample_weight is not None:
         options["sample_weight"] = data.sample_weight
+    if groups is not None and takes_groups(estimator):
+        options["groups"] = groups
     estimator.fit(data.X, data.Y.copy(), **options)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jmlcc.cli import _main, main
+from jmlcc.cli import main
 
 
 @pytest.fixture
@@ -12,7 +12,6 @@ def jmlcc(capsys, monkeypatch, tmp_path):
     """Runs a command line in this process, in an empty folder and an 80-column terminal."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setattr(_main, "_cache_compiled_code", lambda: None)
 
     def run(line, status=0):
         with pytest.raises(SystemExit) as stop:

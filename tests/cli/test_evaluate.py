@@ -97,6 +97,36 @@ def test_a_labelled_share_sets_the_size_of_the_training_set(jmlcc):
     assert report()["train_sizes"] == [12] * 10
 
 
+def test_by_label_shows_each_label_and_a_note_names_those_never_predicted(jmlcc, songs):
+    out = jmlcc(f"evaluate {SONGS} --methods br pcc --folds 2 --by-label").out
+    calm = str(songs.calm.sum())
+    assert ["calm", calm, calm, *["1.000"] * 5] in map(str.split, out.splitlines())
+    assert "br never predicts" in out
+    assert "pcc never predicts" not in out
+
+
+@pytest.mark.parametrize("flags", ["--groups Album", "--groups album --ignore album"])
+def test_groups_come_from_a_column_that_is_no_feature(jmlcc, songs, flags):
+    album = songs.index // 6
+    pairs = songs[["song"]].assign(album=album, track=songs.index, a=album % 2, b=album % 2)
+    pairs.to_csv("songs.csv", index=False)
+    jmlcc(f"evaluate {SONGS} --methods cc --json out.json")
+    assert sum(report()["results"]["cc"]["exact_match"]) > 7
+    assert "1 feature," in jmlcc(f"evaluate {SONGS} --methods cc --json out.json {flags}").out
+    assert sum(report()["results"]["cc"]["exact_match"]) == 0
+
+
+def test_folds_by_time_and_from_a_file(jmlcc, songs):
+    songs.insert(1, "day", [f"2024-{1 + row // 20:02}-15" for row in range(60)])
+    songs.to_csv("songs.csv", index=False)
+    jmlcc(f"evaluate {SONGS} --methods cc --time day --folds 2 --json out.json")
+    assert (report()["train_sizes"], report()["test_sizes"]) == ([20, 40], [20, 20])
+    Path("splits.json").write_text('[{"train": ["s0", "s1"], "test": ["s7"]}, [[0], [1, 2, 3]]]')
+    out = jmlcc(f"evaluate {SONGS} --methods cc --splits splits.json --json out.json").out
+    assert (report()["train_sizes"], report()["test_sizes"]) == ([2, 1], [1, 3])
+    assert '2 folds from "splits.json"' in out
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -110,6 +140,9 @@ def test_a_labelled_share_sets_the_size_of_the_training_set(jmlcc):
         (f"{SONGS} --given-split", "two files"),
         (f"{SONGS} --test tags.csv", "cannot be scored"),
         (f"{SONGS} --test songs.csv --labelled 0.5", "only one of"),
+        (f"{SONGS} --groups album", 'no column "album"'),
+        (f"{SONGS} --time key", "neither a number nor a date"),
+        (f"{SONGS} --splits tags.csv", "Cannot read splits"),
         (f"{SONGS} --rank-by luck", 'no metric "luck"'),
         (f"{SONGS} --json nowhere/out.json", "does not exist"),
         (f"{SONGS} --json songs.csv", "also an input"),

@@ -1,10 +1,14 @@
 """What only a fresh process can show."""
 
 import os
+import signal
 import subprocess
 import sys
 
+import jax
 import pytest
+
+from jmlcc.cli import _fit
 
 
 def run(*arguments, **environment):
@@ -29,3 +33,30 @@ def test_fit_caches_its_compiled_code_and_needs_no_matplotlib(songs, tmp_path):
     result = run("fit", data, *flags, "--out", model, XDG_CACHE_HOME=str(tmp_path))
     assert any((tmp_path / "jmlcc" / "compiled").iterdir())
     assert "matplotlib" not in result.stderr
+
+
+BUSY = """
+import atexit, sys, time
+from jmlcc.cli import _describe, main
+atexit.register(print, "torn down")
+_describe.show_description = lambda *_: (print("busy", flush=True), time.sleep(60))
+sys.argv = ["jmlcc", "describe", "yeast"]
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
+def test_ctrl_c_leaves_without_tearing_python_down_under_the_compiler():
+    with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline() == "busy\n"
+        child.send_signal(signal.SIGINT)
+        assert (child.stdout.read(), child.wait()) == ("", 130)
+
+
+def test_a_device_that_runs_out_of_memory_gets_one_line(jmlcc, songs, monkeypatch):
+    def allocate(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: while allocating\n8589934592 bytes.")
+
+    monkeypatch.setattr(_fit, "fit", allocate)
+    [line] = jmlcc("fit songs.csv --labels -2 --id song --out m", status=1).err.splitlines()
+    assert "Out of memory. Try a smaller --memory-budget" in line

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from sklearn import metrics as theirs
@@ -9,7 +11,7 @@ from jmlcc.evaluation import metrics
 def case(request):
     """Labels and scores with ties, and with empty rows on both sides."""
     random = np.random.default_rng(request.param)
-    Y = (random.random((40, 4)) < 0.3).astype(float)
+    Y = (random.random((40, 6)) < 0.3).astype(float)
     scores = (0.3 * Y + 0.7 * random.random(Y.shape)).round(1)
     return Y, (scores > 0.6).astype(int), scores
 
@@ -25,8 +27,23 @@ def test_metrics_agree_with_scikit_learn(case):
         "instance_f1": theirs.f1_score(Y, predictions, average="samples", zero_division=1),
         "macro_ap": theirs.average_precision_score(Y, scores),
         "macro_auc": theirs.roc_auc_score(Y, scores),
+        "ndcg_at_5": theirs.ndcg_score(Y, scores, k=5),
+        "micro_ap": theirs.average_precision_score(Y, scores, average="micro"),
+        "lrap": theirs.label_ranking_average_precision_score(Y, scores),
+        "ranking_loss": theirs.label_ranking_loss(Y, scores),
+        "coverage": theirs.coverage_error(Y, scores),
     }
-    assert metrics(*case) == pytest.approx(expected)
+    found = metrics(*case)
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_precision_at_k_is_the_mean_over_every_way_to_break_ties(case):
+    Y, _, scores = case
+    orders = np.array(list(itertools.permutations(range(6))))
+    ranked = np.take_along_axis(Y[:, orders], np.argsort(-scores[:, orders], kind="stable"), 2)
+    for k in 1, 3, 5:
+        assert metrics(*case)[f"precision_at_{k}"] == pytest.approx(ranked[..., :k].mean())
+    assert metrics(*(each[:, :4] for each in case))["precision_at_5"] is None
 
 
 def test_unknown_rows_and_labels_change_nothing(case):

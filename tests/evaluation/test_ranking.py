@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -46,3 +48,32 @@ def test_identical_methods_do_not_differ():
     several = rank({"one": same, "two": same})
     assert rank(same).p_values.loc["a", "b"] == several.p_values.loc["a", "b"] == 1
     assert several.friedman == 1
+
+
+def test_methods_with_the_same_number_of_right_rows_tie():
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        a, b = (random.multinomial(70, [0.25] * 4) / 30 for _ in range(2))
+        assert rank(evaluation(a=a, b=b)).average_rank.tolist() == [1.5, 1.5]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wilcoxon_is_exact_with_ties_and_zeros(seed):
+    random = np.random.default_rng(seed)
+    right, gain = random.integers(10, 60, 15), random.integers(-2, 4, 15)
+    pairs = enumerate(zip(right / 70, (right + gain) / 70, strict=True))
+    ranking = rank({f"set {i}": evaluation(a=[a], b=[b]) for i, (a, b) in pairs})
+    gain = gain[gain != 0]
+    ranks = stats.rankdata(np.abs(gain))
+    every_sum = np.array(list(itertools.product([-1, 1], repeat=len(gain)))) @ ranks
+    expected = np.mean(np.abs(every_sum) >= abs(np.sign(gain) @ ranks))
+    assert ranking.p_values.loc["a", "b"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("n_methods", "n_sets"), [(2, 6), (3, 7), (4, 8), (5, 9), (6, 10)])
+def test_a_clean_sweep_needs_as_many_sets_as_the_manual_says(n_methods, n_sets):
+    def least_p_value(n):
+        sweep = evaluation(**{f"method {k}": [k / 10] for k in range(n_methods)})
+        return rank({f"set {i}": sweep for i in range(n)}).p_values.min(axis=None)
+
+    assert least_p_value(n_sets) <= 0.05 < least_p_value(n_sets - 1)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
 from jmlcc.evaluation import IterativeStratification
@@ -43,3 +43,17 @@ def test_scikit_learn_accepts_it():
 def test_more_folds_than_rows_are_refused():
     with pytest.raises(ValueError, match="503 rows into 504 folds"):
         folds_of(IterativeStratification(504))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_stay_whole_and_labels_are_still_spread(seed):
+    groups = np.random.default_rng(seed).integers(120, size=len(Y)).astype(str)
+    ours, by_size = (
+        [test for _, test in splitter.split(Y, Y, groups)]
+        for splitter in (IterativeStratification(5, random_state=seed), GroupKFold(5))
+    )
+    assert sorted(np.concatenate(ours)) == list(range(503))
+    assert sum(len(set(groups[test])) for test in ours) == len(set(groups))
+    assert np.ptp([len(test) for test in ours]) <= 12
+    spread = [np.std([Y[test].mean(0) for test in each], axis=0).mean() for each in (ours, by_size)]
+    assert spread[0] < 0.7 * spread[1]

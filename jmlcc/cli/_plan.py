@@ -1,0 +1,113 @@
+"""The flags that say how rows are split."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset
+from ..data._vocabularies import folded
+from ..data._wording import counted, quoted
+from ..evaluation._metrics import check_metric
+from ..evaluation._row_keys import group_numbers, time_ranks, values_of, without
+from ._options import Loss
+from ._reading import Reading
+from ._sources import Source, is_named_set, open_source
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How the rows are split, and how the methods are judged."""
+
+    folds: int | str
+    test: Path | None
+    labelled: float | None
+    groups: str | None
+    time: str | None
+    splits: Path | None
+    loss: Loss
+    rank_by: str
+    by_label: bool
+
+    def __post_init__(self) -> None:
+        ways = self.test, self.labelled, self.time, self.splits
+        if (self.folds == "given") + sum(way is not None for way in ways) > 1:
+            raise ValueError(
+                "Give only one of --test, --given-split, --labelled, --time and --splits."
+            )
+        check_metric(self.rank_by)
+
+    @property
+    def n_folds(self) -> int:
+        return 1 if self.test or isinstance(self.folds, str) else self.folds
+
+    def folds_of(self, data: Dataset) -> Any:
+        """The `folds` argument of `evaluate`."""
+        return _read_splits(self.splits, data) if self.splits else self.folds
+
+    def caption(self, n_folds: int) -> str:
+        if self.test or self.folds == "given":
+            return f"Tested on {self.test or 'the published split'}."
+        rounds = counted(n_folds, "fold")
+        if self.labelled is not None:
+            rounds = f"{counted(n_folds, 'draw')} with {100 * self.labelled:g}% labelled"
+        if source := self.splits or self.time or self.groups:
+            rounds += f" {'from' if self.splits else 'by'} {quoted(source)}"
+        return f"Mean ± standard deviation over {rounds}; times are medians."
+
+
+def open_with_keys(
+    argument: str, reading: Reading, groups: str | None, time: str | None
+) -> tuple[Source, np.ndarray | None, np.ndarray | None]:
+    """A data set, and the groups and times in two of its columns, which then are no features."""
+    keys = [folded(name) for name in (groups, time) if name]
+    if keys and not is_named_set(argument):
+        ignore = [name for name in reading.ignore or () if folded(name) not in keys]
+        reading = replace(reading, ignore=ignore or None)
+        if groups and folded(groups) not in map(folded, (reading.id or "", time or "")):
+            reading = replace(reading, categorical=[*(reading.categorical or ()), groups])
+    source = open_source(argument, reading)
+    data, layout = source.data, source.layout
+
+    def column(name: str) -> Any:
+        if layout.id and folded(name) == folded(layout.id):
+            return data.ids
+        found = [each for each in layout.features if folded(each) == folded(name)]
+        if not found:
+            raise ValueError(f"{argument} has no column {quoted(name)} among its features.")
+        return values_of(found[0], replace(data, feature_names=layout.features))
+
+    group = group_numbers(column(groups), len(data.Y)) if groups else None
+    rank = time_ranks(column(time), len(data.Y)) if time else None
+    if dropped := [name for name in layout.features if keys and folded(name) in keys]:
+        data = without(dropped, replace(data, feature_names=layout.features))
+        kinds = "features", "categorical", "text"
+        kept: Any = {kind: [x for x in getattr(layout, kind) if x not in dropped] for kind in kinds}
+        layout = replace(layout, ignored=[*layout.ignored, *dropped], **kept)
+    return Source(data, layout), group, rank
+
+
+def _read_splits(path: Path, data: Dataset) -> list[list[Any]]:
+    """A JSON list of `{"train": rows, "test": rows}`, or of pairs. Text names a row by its id."""
+    form = 'It should be a JSON list such as [{"train": [0, 1], "test": [2]}].'
+    places = {name: row for row, name in enumerate(data.ids or ())}
+
+    def row(value: Any) -> Any:
+        if isinstance(value, str) and value not in places:
+            raise ValueError(f"{path}: no row has the id {quoted(value)}. Name the ids in --id.")
+        if isinstance(value, int) and places.get(str(value), value) != value:
+            raise ValueError(
+                f"{path}: {value} could be a row number or an id. Write ids in quotes, or give "
+                "--ignore in place of --id to count rows from 0."
+            )
+        return places[value] if isinstance(value, str) else value
+
+    try:
+        splits = json.loads(path.read_bytes())
+        splits = [splits] if isinstance(splits, dict) else splits
+        pairs = [(x["train"], x["test"]) if isinstance(x, dict) else x for x in splits]
+        return [[list(map(row, rows)) for rows in pair] for pair in pairs]
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
+        raise ValueError(f"Cannot read splits from {path}. {form}") from None
