@@ -33,7 +33,7 @@ def compare(
     plots: Path | None,
 ) -> None:
     names, methods = _sets_and_methods(arguments, methods)
-    check_output(out, *names, plan.test, plan.splits, *reading.edges or ())
+    check_output(out, *names, plan.test, plan.splits, *reading.files)
     check_folder(plots)
     if len(names) > 1 and (plan.test or plan.splits or reading.edges):
         raise ValueError(

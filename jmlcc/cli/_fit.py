@@ -26,7 +26,7 @@ def fit_and_save(
     plots: Path | None,
     group_column: str | None,
 ) -> None:
-    check_output(out, argument, *reading.edges or ())
+    check_output(out, argument, *reading.files)
     check_folder(plots)
     source, groups, _ = open_with_keys(argument, reading, group_column, None)
     data, layout = source.data, source.layout

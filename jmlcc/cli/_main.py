@@ -1,6 +1,7 @@
 """The entry point: errors and warnings as single lines, and Ctrl-C."""
 
 import contextlib
+import io
 import os
 import sys
 import warnings
@@ -15,6 +16,9 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default the one in `sys.argv`, and exit with its status."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("Warning", message)
         try:

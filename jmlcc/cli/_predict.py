@@ -28,7 +28,7 @@ _FORMULA = re.compile(r"(?!-[\d.]+$)\s*[=+\-@]")
 def predict_and_write(
     path: Path, argument: str, reading: Reading, loss: Loss, known: bool, out: Path | None
 ) -> None:
-    check_output(out, path, argument, *reading.edges or ())
+    check_output(out, path, argument, *reading.files)
     separator = _SEPARATORS.get(out.suffix.lower() if out else "")
     if separator is None:
         raise ValueError(f"Cannot write {out}: predictions go in a .csv or .tsv file.")

@@ -64,7 +64,7 @@ class Evaluation:
         notes = []
         for method in self.label_results:
             table = self.by_label(method)
-            if len(missed := table.index[(table["predicted"] == 0) & (table["rows"] > 0)]):
+            if len(missed := table.query("predicted == 0 and rows > 0").index):
                 notes.append(
                     f"{method} never predicts {counted(len(missed), 'label')} of "
                     f"{len(table):,}: {listed(missed)}."

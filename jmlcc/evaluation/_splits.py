@@ -116,6 +116,6 @@ def _checked(split: Any, number: int, n: int) -> Split:
             f"Split {number} must be a pair (train, test), each a mask or a list of row numbers "
             f"from 0 to {n - 1}, and neither empty."
         )
-    for row in np.intersect1d(*parts):
+    for row in np.intersect1d(parts[0], parts[1]):
         raise ValueError(f"Split {number} both trains and tests on row {row}.")
     return parts[0], parts[1]

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jmlcc import BinaryRelevance, load
 from jmlcc.data import Dataset
-from jmlcc.evaluation._folds import splits
+from jmlcc.evaluation._splits import splits
 
 MOODS = ["calm", "sad"]
 BR = "--method br --penalty 1 --out model"
@@ -71,7 +71,7 @@ def test_a_model_that_is_fitted_again_forgets_its_file(jmlcc, songs):
 
 
 def test_a_file_of_format_1_still_remembers_how_to_read(jmlcc):
-    shutil.copytree(Path(__file__).parents[1] / "estimators" / "format-1", "old")
+    shutil.copytree(Path(__file__).parents[1] / "files" / "format-1", "old")
     predicted = table(jmlcc("predict old/command-line.jmlcc old/rows.csv"))
     labels = json.loads(Path("old/command-line.json").read_text())["labels"]
     assert predicted.iloc[:, :4].to_dict("list") == {"song": list("abcde"), **labels}
@@ -126,7 +126,7 @@ def test_a_graph_model_labels_the_other_nodes_and_remembers_its_edge_flags(jmlcc
 
 def test_the_labels_of_test_nodes_reach_no_method(jmlcc, songs):
     flags = "--edges edges.csv --methods icml collective --labelled 0.5 --folds 1 --json out.json"
-    _, test = next(splits(Dataset(songs, songs[MOODS].to_numpy()), 1, 0, 0.5))
+    [(_, test)] = splits(Dataset(songs, songs[MOODS].to_numpy()), 1, 0, 0.5)
 
     def losses():
         jmlcc(f"evaluate {SONGS} {flags}")

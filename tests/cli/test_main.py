@@ -15,7 +15,7 @@ def run(*arguments, **environment):
     command = [sys.executable, "-X", "importtime", "-m", "jmlcc", *arguments]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     return subprocess.run(
-        command, env=inherited | environment, capture_output=True, text=True, check=True
+        command, env=inherited | environment, capture_output=True, encoding="utf-8", check=True
     )
 
 
@@ -28,11 +28,17 @@ def test_help_imports_no_numerical_library():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache on Linux")
 def test_fit_caches_its_compiled_code_and_needs_no_matplotlib(songs, tmp_path):
-    flags = ["--labels", "-2", "--id", "song", "--method", "br", "--penalty", "1"]
+    flags = ["--labels", "-2", "--id", "song", "--method", "br", "--conditional", "mlp"]
     data, model = tmp_path / "songs.csv", tmp_path / "model"
     result = run("fit", data, *flags, "--out", model, XDG_CACHE_HOME=str(tmp_path))
     assert any((tmp_path / "jmlcc" / "compiled").iterdir())
     assert "matplotlib" not in result.stderr
+
+
+def test_output_is_utf_8_on_any_console(tmp_path):
+    (tmp_path / "a.csv").write_text("x,tags\n1,雨\n2,雪\n", "utf-8")
+    result = run("describe", tmp_path / "a.csv", "--tags", "tags", PYTHONIOENCODING="cp1252")
+    assert "雨" in result.stdout
 
 
 BUSY = """
