@@ -17,6 +17,8 @@ _FITTED = {
     "penalty": "penalty_",
     "label_penalty": "label_penalty_",
     "source": optional("source_"),
+    "calibration": optional("_calibration", None),
+    "seen_rows": optional("_seen_rows", None),
 }
 _ON_TABLES = _FITTED | {
     "label_sets": optional("_label_sets", None),
@@ -78,6 +80,7 @@ PARTS = MODELS | {
     "fit_info": Kind("learning._fitting:FitInfo", "converged", "steps", "valid"),
     "growth_info": Kind("learning._growth:GrowthInfo", "n_experts", "held_out", "gated"),
     "targets": Kind("estimators._targets:Targets", "format", "classes"),
+    "seen_rows": Kind("estimators._seen_rows:SeenRows", "hashes", "n_rows", "n_repeated"),
     "scaling": Kind("estimators._scaling:Scaling", "shift", "scale"),
 }
 """Dataclasses, Equinox modules and named tuples. Every field of the class must be listed."""
