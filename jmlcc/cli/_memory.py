@@ -56,12 +56,12 @@ def _tag_column(table: Table, layout: Layout) -> str | None:
 
 def _with_positions(table: Table, layout: Layout, label_names: str) -> Layout:
     """The layout for a file whose tags are positions among these names."""
-    names, positions = name_labels(table, ["0"], label_names, are_tags=True)
-    if names == layout.labels and layout.aliases:
+    names, positions = name_labels(table, [], label_names, are_tags=True)
+    if names == layout.labels and not layout.tags:
         return layout
     if set(names) != set(layout.labels) or not layout.tags:
         raise ValueError(f"--label-names must be the model's tags: {listed(layout.labels)}.")
-    position_of = dict(zip(names, positions or names, strict=True))
+    position_of = dict(zip(names, positions, strict=True))
     return replace(layout, aliases=[position_of[name] for name in layout.labels])
 
 

@@ -8,11 +8,12 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import sparse
 
-from ._cells import MISSING, decimal_mark, feature_numbers, label_matrix
+from ._cells import MISSING, decimal_mark, feature_numbers
 from ._dataset import Dataset, Features, Matrix, as_csr
 from ._dates import date_format, days
 from ._encoding import LARGEST
 from ._files import check_size
+from ._label_cells import label_matrix
 from ._layout import Layout, class_label
 from ._table import Table
 from ._tags import guess_separators, tag_rows

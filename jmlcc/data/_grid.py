@@ -51,6 +51,8 @@ def tabulate(
     named |= titles == [f"column {place + 1}" for place in range(len(titles))]
     if header is False and start:
         warn(f"{path}, {unit} {sample[0][0]} has too few or too many fields, and was passed over.")
+    elif header is False and _n_filled(first) == 1 and _is_set_apart([c for _, c in sample[1:]]):
+        warn(f"{path}, {unit} {sample[0][0]} is read as data. If it is a title, remove it.")
     body = sample[start + named :]
     width = _width(titles, next((cells for _, cells in body if _n_filled(cells)), titles))
     if named and header is None and (number := _number_among(titles, body)):
@@ -104,6 +106,12 @@ def tabulate(
 
 def _n_filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
+
+
+def _is_set_apart(below: list[list[str]]) -> bool:
+    """Whether the rows below a lone cell start with an empty one, or are all far fuller."""
+    counts = list(map(_n_filled, below))
+    return bool(counts) and (counts[0] == 0 or min(filter(None, counts)) > 2)
 
 
 def _number_among(titles: list[str], body: list[Record]) -> str | None:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ._cells import looks_like_labels
 from ._delimited import records
 from ._dialect import GUESSED, Dialect
 from ._files import Text, open_text
 from ._formats import has_lines_of_cells, read_table
 from ._grid import INDEX
+from ._label_cells import looks_like_labels
 from ._table import TEXT, Table
 from ._vocabularies import folded, spelling
-from ._wording import counted, listed, quoted
+from ._wording import counted, listed, quoted, warn
 
 _TAGS = "labels"
 _HEADERS = ("tag", "tags", "label", "labels")
@@ -37,6 +37,8 @@ def with_label_file(table: Table, path: Path, id: str | None) -> Table:
             f"{len(table.lines):,}. Give each row its labels, in the same order, or give both "
             "files a column of ids and name it in --id."
         )
+    elif is_tags and ids:
+        warn(f"{path} has none of the ids of {table.path}, so its lines were taken in order.")
 
     if not other.named:
         names = [_TAGS] if is_tags else [f"label {index}" for index in range(len(names))]
@@ -92,6 +94,8 @@ def _without_header(
         numbers, cells = [line for line, _ in rows], [cells for _, cells in rows]
         if id and folded(id) in map(folded, cells[0]):
             return None
+        if all(row[1:] and not row[-1] for row in cells):  # Each line ends in a separator.
+            cells = [row[:-1] for row in cells]
         is_grid = len(set(map(len, cells))) == 1
         columns = [np.array(each, TEXT) for each in zip(*cells, strict=True)] if is_grid else []
         if columns and looks_like_labels(columns):

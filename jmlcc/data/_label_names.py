@@ -21,7 +21,7 @@ def name_labels(
     names = _names(given, table.dialect.encoding)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"--label-names has {listed(repeated)} more than once.")
-    if are_tags and {*map(str.casefold, found)} <= {*map(str.casefold, names)}:
+    if are_tags and found and {*map(str.casefold, found)} <= {*map(str.casefold, names)}:
         return names, []
     if not are_tags and len(found) in (0, len(names)):
         return names, found

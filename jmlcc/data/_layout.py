@@ -7,9 +7,10 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal, Self, TypeAlias
 
 from . import _dates
-from ._cells import are_classes, crossed_columns, holds_categories, settled_mark, warn_of_blanks
+from ._cells import holds_categories, settled_mark
 from ._dialect import GUESSED, Dialect, separator
 from ._grid import INDEX
+from ._label_cells import are_classes, crossed_columns, warn_of_blanks
 from ._label_names import LabelNames, name_labels
 from ._table import Table
 from ._tags import guess_separators, tag_rows
@@ -131,7 +132,7 @@ def choose_layout(
     if need_labels:
         for name in layout.categorical:
             if name not in table.categorical:
-                _warn_of_twins(table, name)
+                _warn_of_twins(table, name, table.strings(name), "categories")
     if label_names is not None:
         names, aliases = name_labels(table, layout.labels, label_names, are_tags=bool(tags))
         layout = replace(layout, labels=names, aliases=aliases)
@@ -195,6 +196,9 @@ def _with_tags(table: Table, layout: Layout, column: str) -> Layout:
             )
     by_frequency = sorted(counts, key=lambda tag: (counts[tag], tag))
     labels = sorted({tag.casefold(): tag for tag in by_frequency}.values())
+    _warn_of_twins(table, column, labels, "tags")
+    if layout.id and layout.long:
+        _warn_of_twins(table, layout.id, table.strings(layout.id), "ids")
     return replace(layout, labels=labels, tag_separators=separators)
 
 
@@ -226,14 +230,14 @@ def _label_columns(table: Table, labels: Columns | int, candidates: list[str]) -
     return names
 
 
-def _warn_of_twins(table: Table, column: str) -> None:
+def _warn_of_twins(table: Table, column: str, values: list[str], kind: str) -> None:
     """`Major` beside `major` is a slip, but `AA` beside `Aa` is not, so neither is merged."""
     first: dict[str, str] = {}
-    for value in dict.fromkeys(table.strings(column)):
+    for value in dict.fromkeys(values):
         if (twin := first.setdefault(folded(value), value)) != value:
             warn(
                 f"{table.path}, column {quoted(column)}: {quoted(twin)} and {quoted(value)} are "
-                "read as two categories. If they are one, spell them alike."
+                f"read as two {kind}. If they are one, spell them alike."
             )
             return
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jmlcc.cli import _main, main
+from jmlcc.cli._memory import remember, rows_to_predict
 from jmlcc.cli._reading import Reading
 from jmlcc.cli._sources import open_source, open_table, read_like
+from jmlcc.data._encoding import Encoder
 from jmlcc.data._layout import Layout
 
 POSITIONS = ["--no-header", "--text", "column 1", "--tags", "column 2", "--id", "column 3"]
@@ -129,3 +132,20 @@ def test_a_model_predicts_a_later_file_with_no_flags(jmlcc, tmp_path, name, flag
     else:
         assert table["column 3"].tolist() == ["k6", "k7"]
         assert table.columns[2:].tolist() == ["P(a)", "P(b)", "P(c)", "P(d)"]
+
+
+def test_the_flags_of_predict_overrule_what_the_model_remembers(write):
+    training = write("a.csv", "id,day,t\na,13/01/1970,calm|sad\n")
+    layout = open_source(str(training), Reading(tags="t", id="id")).layout
+    model = SimpleNamespace(
+        n_features_in_=1,
+        label_names_=layout.labels,
+        _encoder=Encoder.fit([[0]]),
+        _targets=SimpleNamespace(format=SimpleNamespace(n_labels=2)),
+    )
+    remember(model, layout, Reading())
+    flags = Reading(
+        date_format="%m/%d/%Y", label_file=write("y.txt", "b 0\n"), label_names="sad,calm"
+    )
+    data, _ = rows_to_predict(model, str(write("b.csv", "id,day\nb,01/02/1970\n")), flags)
+    assert (data.X.tolist(), data.Y.tolist()) == ([[1]], [[0, 1]])
