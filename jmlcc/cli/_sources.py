@@ -64,7 +64,8 @@ def open_table(path: str | Path, reading: Reading, layout: Layout | None = None)
     if reading.label_file is None:
         return table
     remembered_id = layout and layout.id and table.find(layout.id)
-    return with_label_file(table, reading.label_file, reading.id or remembered_id or None)
+    id, expect_tags = reading.id or remembered_id or None, bool(layout and layout.tags)
+    return with_label_file(table, reading.label_file, id, expect_tags=expect_tags)
 
 
 def layout_from_flags(table: Table, reading: Reading, *, need_labels: bool) -> Layout:

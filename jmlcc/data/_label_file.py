@@ -21,14 +21,19 @@ _TAGS = "labels"
 _HEADERS = ("tag", "tags", "label", "labels")
 
 
-def with_label_file(table: Table, path: Path, id: str | None) -> Table:
-    """The table, with the columns of another file as its labels or its tags."""
+def with_label_file(
+    table: Table, path: Path, id: str | None, *, expect_tags: bool = False
+) -> Table:
+    """The table, with the columns of another file as its labels or its tags.
+
+    One column of just 0 and 1 is a label, unless tags are expected.
+    """
     id = table.id if id is None else table.require(id)
     ids = _spelt(table, id) if id else []
     other, key = _label_table(path, table, id, set(ids))
     names = other.labels or [name for name in other.names if name not in (key, INDEX)]
     columns = [np.array(other.strings(name), TEXT) for name in names]
-    is_tags = len(names) == 1 and not looks_like_labels(columns)
+    is_tags = len(names) == 1 and (expect_tags or not looks_like_labels(columns))
     if key:
         columns = _by_id(other, key, ids, columns, is_tags)
     elif len(other.lines) != len(table.lines):
