@@ -32,7 +32,7 @@ class Explanations:
         model = self.model_
         if (experts := explanation.linear_models(model)) is None:
             raise ValueError("This model is not linear, so it has no coefficients. Use explain(X).")
-        about = self._encoder, _label_names(self), model if hasattr(model, "local") else None
+        about = self._encoder, label_names(self), model if hasattr(model, "local") else None
         return explanation.coefficient_table(experts, *about)
 
     def explain(
@@ -64,11 +64,11 @@ class Explanations:
         """
         if top is not None and not (isinstance(top, Integral) and top >= 1):
             raise ValueError(f"top is a whole number from 1 up, not {top!r}.")
-        question, label_names = self._question(X, known, graph), _label_names(self)
+        question, names = self._question(X, known, graph), label_names(self)
         n = len(question.known)
         row_names = pd.RangeIndex(n) if question.index is None else question.index
         wanted = np.zeros(question.known.shape, bool)
-        wanted[np.ix_(_picked(rows, row_names, "row"), _picked(labels, label_names, "label"))] = 1
+        wanted[np.ix_(_picked(rows, row_names, "row"), _picked(labels, names, "label"))] = 1
         wanted &= np.isnan(question.known)
         if len(asked := np.flatnonzero(wanted.any(1))) == 0:
             raise ValueError("There is nothing to explain: every label asked about is in known.")
@@ -78,7 +78,7 @@ class Explanations:
         method, terms_of = _method(self, question, row_names)
         tables = []
         for some in np.split(asked, range(CHUNK_ROWS, len(asked), CHUNK_ROWS)):
-            tables.append(explanation.tabulate(terms_of(some), wanted, top, row_names, label_names))
+            tables.append(explanation.tabulate(terms_of(some), wanted, top, row_names, names))
             if len(tables[0]) * len(asked) > MAX_LINES * CHUNK_ROWS:
                 raise ValueError(
                     f"This explanation would have over {MAX_LINES:,} lines. Narrow it with rows=, "
@@ -94,7 +94,7 @@ def _method(
 ) -> tuple[str, Callable[[np.ndarray], explanation.Terms]]:
     """The name of the method that suits a model, and a function from some rows to their terms."""
     features = explanation.Features(estimator._encoder, question.given_X)
-    names, known, network = _label_names(estimator), question.known, _network(question)
+    names, known, network = label_names(estimator), question.known, _network(question)
     experts = None if network else explanation.linear_models(estimator.model_)
     if experts is not None and len(experts) == 1:
         model, predicted = experts[0], estimator._best_labels(question)
@@ -127,7 +127,8 @@ def _log_odds(estimator: Any, X: Any, known: Any, graph: Any = None) -> Float[np
     return logit(estimator.predict_proba(X, known, graph=graph)[:, -d:].clip(1e-38, NEARLY_SURE))
 
 
-def _label_names(estimator: Any) -> list[Any]:
+def label_names(estimator: Any) -> list[Any]:
+    """What explanations call the labels. A single target goes by its second class."""
     targets = estimator._fitted()._targets
     if targets.classes is not None:
         return targets.classes[-1:].tolist()

@@ -51,6 +51,9 @@ def occlude_on_graph(
 
     Each term takes a run of collective inference, on a copy of the graph that lacks just that term.
     Small copies run side by side, as parts of one graph.
+
+    Neighbours that agree can each be spared. So one more term has what all of them add together,
+    beyond the sum of their own terms.
     """
     n = len(known)
     matrices = [sparse.coo_array(A) for A in edges]
@@ -68,6 +71,7 @@ def occlude_on_graph(
     names = node_names[neighbour].to_numpy(object)
     neighbours = listing(row, "neighbour", [f"node {name}" for name in names], names, neighbour)
     listed = [features.terms(rows)[0], _known_labels(known, rows, label_names), neighbours]
+    listed.append(listing(np.unique(row), "neighbours", "neighbours together"))
     copies = max(1, min(_batch_rows(features) // n, sum(map(len, listed)) + 2 * len(rows)))
     return _occlude(evaluate, rows, listed, copies)
 
@@ -87,6 +91,10 @@ def _occlude(
     whole, baseline, without = np.split(np.vstack(found), [len(rows), 2 * len(rows)])
     owner = pd.Index(rows).get_indexer(listed["row"].to_numpy())
     contributions, interaction = whole[owner] - without, whole - baseline
+    is_one, is_all = (listed["kind"].to_numpy() == kind for kind in ("neighbour", "neighbours"))
+    one_by_one = np.zeros_like(whole)
+    np.add.at(one_by_one, owner[is_one], contributions[is_one])
+    contributions[is_all] -= one_by_one[owner[is_all]]
     np.subtract.at(interaction, owner, contributions)
     parts = (listed, contributions), (interactions, interaction), (baselines, baseline)
     return Terms.join(*(Terms(*part) for part in parts))
@@ -119,7 +127,7 @@ def _cut_copies(A: sparse.coo_array, copies: int, listed: pd.DataFrame) -> spars
     graphs = [A] * copies
     terms = zip(listed["kind"], listed["row"], listed["place"], strict=True)
     for copy, (kind, node, other) in enumerate(terms):
-        if kind in ("neighbour", "baseline"):
+        if kind in ("neighbour", "neighbours", "baseline"):
             cut = (A.row == node) | (A.col == node)
             if kind == "neighbour":
                 cut &= (A.row == other) | (A.col == other)

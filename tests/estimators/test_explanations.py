@@ -185,7 +185,7 @@ def test_text_without_spaces_is_explained_by_its_letters(chains):
     [jmlcc.CollectiveClassifier(), jmlcc.CollectiveClassifier.paper()],
     ids=["default", "icml"],
 )
-def test_the_planted_neighbour_counts_most_and_as_much_as_cutting_its_edge(model):
+def test_the_planted_neighbour_counts_as_much_as_cutting_its_edge(model):
     X, Y, A = planted_graph(2)
     known, hidden = masked(Y)
     model.fit(X, known, graph=A)
@@ -208,6 +208,9 @@ def test_the_planted_neighbour_counts_most_and_as_much_as_cutting_its_edge(model
     assert table["contribution"].sum() == pytest.approx(before, abs=0.01)
     graph.remove_edge(node, culprit)
     assert neighbours[culprit] == pytest.approx(before - log_odds(), abs=0.01)
+    graph.remove_edges_from(list(graph.edges(node)))
+    together = table.query("kind in ['neighbour', 'neighbours']")["contribution"].sum()
+    assert together == pytest.approx(before - log_odds(), abs=0.01)
 
 
 def test_a_graph_models_coefficients_give_its_margins():
