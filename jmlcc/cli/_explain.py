@@ -1,0 +1,158 @@
+"""`jmlcc explain`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+
+import jmlcc
+
+from .._atomic import atomic_write
+from ..data._wording import counted, listed
+from ..estimators._explanations import label_names
+from ..evaluation._trial import ask, uses_graph
+from ._display import console, plain_table
+from ._memory import rows_to_predict
+from ._pictures import check_folder, save_figures
+from ._predict import _SEPARATORS, _as_text, _known
+from ._reading import Reading
+from ._sources import check_output
+
+SHOWN_ROWS, DRAWN_ROWS = 5, 20
+METHODS = {
+    "exact": "Each label's terms sum to its log-odds, given its predicted parents.",
+    "occlusion": "A term is what a label's log-odds lose without it, and with all else the same.",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which rows and labels to explain, and how many terms of each. Names may be comma-joined."""
+
+    rows: list[str]
+    labels: list[str]
+    all_labels: bool
+    top: int
+    known: bool
+
+
+def explain_and_show(
+    path: Path,
+    argument: str,
+    request: Request,
+    reading: Reading,
+    out: Path | None,
+    plots: Path | None,
+) -> None:
+    check_output(out, path, argument, *reading.edges or ())
+    check_folder(plots)
+    if (separator := _SEPARATORS.get(out.suffix.lower() if out else "")) is None:
+        raise ValueError(f"Cannot write {out}: explanations go in a .csv or .tsv file.")
+    table = _explanation(path, argument, request, reading, None if out else SHOWN_ROWS)
+    notes = console(stderr=True)
+    if out:
+        cells = table.map(lambda cell: _as_text(cell) if isinstance(cell, str) else cell)
+        text = cells.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
+        with atomic_write(out) as file:
+            file.write(text.encode())
+        notes.print(f"Explained {counted(len(set(table['row'])), 'row')} in {out}.", soft_wrap=True)
+    else:
+        _show(table)
+    notes.print(METHODS[table.attrs["method"]])
+    if plots:
+        rows = table["row"].unique()
+        if len(rows) > DRAWN_ROWS:
+            notes.print(f"Drawing the first {DRAWN_ROWS} rows. Choose others with --rows.")
+        drawn = (jmlcc.plots.explanation(table, row, top=request.top) for row in rows[:DRAWN_ROWS])
+        save_figures({f"explanation-{k}": each for k, each in enumerate(drawn, 1)}, plots)
+
+
+def _explanation(
+    path: Path, argument: str, request: Request, reading: Reading, most: int | None
+) -> pd.DataFrame:
+    """The result of `explain`, with the names that the file gives its rows, labels and columns."""
+    model: Any = jmlcc.load(path)
+    if not hasattr(model, "explain"):
+        raise ValueError(f"{path} holds a pure model, which does not know its columns' names.")
+    data, layout = rows_to_predict(model, argument, reading)
+    X: Any = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else data.X
+    ids = np.array(data.ids or [str(row) for row in range(len(data.Y))], object)
+    known = np.full((len(ids), len(layout.labels)), np.nan)
+    if request.known or uses_graph(model):
+        known = _known(data, layout)
+    rows = _rows(request, ids, np.isnan(known), most)
+    if not uses_graph(model):
+        X = X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
+        ids, known, rows = ids[rows], known[rows], np.arange(len(rows))
+    elif data.graph is None:
+        raise ValueError(f"{path} was fitted on a graph. Give the edges with --edges FILE.")
+    context = {"known": known, "graph": data.graph if uses_graph(model) else None}
+
+    wanted = _labels(request, layout.labels, model, X, context)
+    table = model.explain(X, rows=rows, top=request.top, **context)
+    label = pd.Index(label_names(model)).get_indexer(table["label"])
+    kept = wanted[table["row"].to_numpy(), label]
+    table = table.assign(row=ids[table["row"]], label=np.array(layout.labels, object)[label])[kept]
+    if table.empty:
+        raise ValueError("There is nothing to explain: those labels are known in those rows.")
+    is_neighbour = table["kind"] == "neighbour"
+    neighbours = ids[table.loc[is_neighbour, "value"].to_numpy(int)]
+    table.loc[is_neighbour, "value"] = neighbours
+    table.loc[is_neighbour, "term"] = [f"node {name}" for name in neighbours]
+    if not hasattr(model, "feature_names_in_"):  # A sparse matrix has no names of its own.
+        names = {f"column {place}": name for place, name in enumerate(layout.features)}
+        table["term"] = [names.get(term, term) for term in table["term"]]
+    return table
+
+
+def _rows(
+    request: Request, ids: np.ndarray, unknown: Bool[np.ndarray, "n d"], most: int | None
+) -> Int[np.ndarray, " some"]:
+    """The rows that were named, or else the first `most` that have a label to explain."""
+    if request.rows:
+        return _places(request.rows, ids.tolist(), "row")
+    rows = np.flatnonzero(unknown.any(1))
+    if len(rows) == 0:
+        raise ValueError("There is nothing to explain: every label in the file is known.")
+    if most and len(rows) > most:
+        console(stderr=True).print(
+            f"The first {most} of {counted(len(rows), 'row')}. Choose others with --rows, or write "
+            "them all with --out FILE."
+        )
+    return rows[:most]
+
+
+def _labels(
+    request: Request, names: list[str], model: Any, X: Any, context: dict[str, Any]
+) -> Bool[np.ndarray, "n d"]:
+    """The labels that were named, or else each row's predicted labels and its likeliest one."""
+    wanted = np.isnan(context["known"])
+    if request.labels:
+        return wanted & np.isin(np.arange(len(names)), _places(request.labels, names, "label"))
+    if request.all_labels:
+        return wanted
+    answers: Any = ask(model, X, "subset", **context)
+    scores = np.where(wanted, answers.scores, -np.inf)
+    return wanted & ((answers.labels > 0) | (scores == scores.max(1, keepdims=True)))
+
+
+def _places(given: list[str], names: list[str], noun: str) -> Int[np.ndarray, " some"]:
+    there = set(names)
+    parts = [[each] if each in there else map(str.strip, each.split(",")) for each in given]
+    chosen = [name for part in parts for name in part]
+    if missing := [name for name in chosen if name not in there]:
+        raise ValueError(f"There is no {noun} {listed(missing)}. They are {listed(names)}.")
+    return np.flatnonzero(pd.Index(names).isin(chosen))
+
+
+def _show(table: pd.DataFrame) -> None:
+    for key, lines in table.groupby(["row", "label"], sort=False):
+        shown = plain_table("Row {}, {}".format(*key), "value", "adds")  # pyright: ignore
+        for line in lines.to_dict("records"):
+            value = f"{line['value']:g}" if line["kind"] in ("column", "label") else ""
+            shown.add_row(line["term"], value, f"{line['contribution']:+.2f}")
+        shown.add_row("in all", "", f"{lines['contribution'].sum():+.2f}", style="bold")
+        console().print(shown, "")
