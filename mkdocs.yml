@@ -6,11 +6,15 @@ theme:
   features: [content.code.copy, navigation.sections]
 nav:
   - Quick start: index.md
+  - Worked examples:
+      - example-text.md
+      - example-graph.md
   - Guide:
       - choosing.md
       - data.md
       - labels.md
       - graphs.md
+      - explanations.md
       - evaluation.md
       - plots.md
       - command-line.md
