@@ -1,7 +1,6 @@
 """What the estimators share in fitting: checks, encoding, scaling, penalties, unknown labels."""
 
 import dataclasses
-import os
 import warnings
 from abc import ABCMeta, abstractmethod
 from numbers import Integral, Real
@@ -33,7 +32,7 @@ from ..solvers._blocks import MEMORY_BUDGET, bucket
 from ..solvers._compile import one_blas_thread
 from ..solvers._placement import over_hosts, pad_rows
 from ..solvers._sparse import SparseMatrix
-from . import _files
+from ._files import Persistence
 from ._label_sets import AMONG_SEEN, distinct_label_sets, powerset_of
 from ._predictions import Predictions
 from ._scaling import Scaling
@@ -43,7 +42,9 @@ from ._training_set import canonical_rows, checked_weights
 CONDITIONALS = ("linear", "svm", "kernel", "mlp")
 
 
-class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class MultiLabelEstimator(
+    Predictions, Persistence, ClassifierMixin, BaseEstimator, metaclass=ABCMeta
+):
     """Parameters that every estimator takes.
 
     Parameters:
@@ -87,11 +88,6 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         self.random_state = random_state
         self.mesh = mesh
         self.memory_budget = memory_budget
-
-    _saved = (
-        *("_encoder", "_scaling", "_targets", "_core", "_seed", "info_", "source_"),
-        *("penalty_", "label_penalty_", "_label_sets", "_powerset"),
-    )
 
     @abstractmethod
     def _learner(self, d: int, names: list[Any] | None) -> Any:
@@ -137,6 +133,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
         weight = checked_weights(sample_weight, len(Y))
         encoder = Encoder.fit(X, weight)
         X = encoder.transform(X)
+        given = X, Y, weight
         kept, weight = canonical_rows(X, Y, weight)
         if len(kept) == 0:
             raise ValueError(
@@ -161,6 +158,7 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
             lambda leaf: jnp.asarray(np.asarray(leaf)), (core, info, powerset)
         )
         self._label_sets = label_sets
+        self._note_training_rows(*given)
         self.penalty_, self.label_penalty_ = float(penalty.features), float(penalty.labels)
 
     def _fit_rows(
@@ -227,10 +225,6 @@ class MultiLabelEstimator(Predictions, ClassifierMixin, BaseEstimator, metaclass
             raise ValueError('inference="powerset" needs the features of conditional="kernel".')
         if self._inference() in AMONG_SEEN and self.mesh is not None and self.mesh.is_multi_process:
             raise ValueError(f'inference="{self._inference()}" needs all the rows on one host.')
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, which `jmlcc.load` opens in every later release."""
-        _files.save(self, path)
 
     def __sklearn_tags__(self) -> Any:
         tags: Any = super().__sklearn_tags__()

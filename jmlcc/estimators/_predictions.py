@@ -19,6 +19,7 @@ from ..inference._modes import Mode
 from ..inference._probabilities import Marginals
 from ..models._mixture import Model
 from ..models._powerset import Powerset
+from ._calibration import Calibration
 from ._explanations import Explanations
 from ._label_sets import AMONG_SEEN
 from ._questions import Question, row_weights, spread
@@ -28,7 +29,7 @@ from ._targets import Targets
 needs_joint = available_if(lambda estimator: estimator._answers_jointly())
 
 
-class Predictions(Explanations):
+class Predictions(Explanations, Calibration):
     """The prediction methods, which share these arguments.
 
     - `known` holds labels fixed. It has the form of the training labels, with NaN where not known.

@@ -211,6 +211,7 @@ class CollectiveClassifier(MultiLabelEstimator):
         self._core, self._blind, self.info_ = map_arrays(
             lambda leaf: jnp.asarray(np.asarray(leaf)), (core, blind, info)
         )
+        self._note_training_rows(None, Y, weight)
         self._known_share = float(np.mean(~np.isnan(Y)))
         self._label_sets, self.edge_types_ = label_sets, network.edge_types
         self._training_graph = fingerprint(edges)
