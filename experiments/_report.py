@@ -1,9 +1,12 @@
 """Keeping results between runs, and writing them into the manual."""
 
 import functools
+import hashlib
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +16,24 @@ import numpy as np
 import jmlcc
 from jmlcc.evaluation import Evaluation
 
-OUTPUT = Path(__file__).parent / "output"
-DOCS = Path(__file__).parents[1] / "docs"
+HERE = Path(__file__).parent
+README, DOCS = HERE.parent / "README.md", HERE.parent / "docs"
+
+
+def code_digest(package: Path, script: Path) -> str:
+    """What a result depends on: the package, the script and its helpers, and the libraries."""
+    sources = [path for path in sorted(package.rglob("*.py")) if path.parent.name != "plots"]
+    sources += [*sorted(HERE.glob("_*.py")), *filter(Path.is_file, [script])]
+    parts = [path.read_bytes() for path in sources]
+    parts += [version(name).encode() for name in ("jax", "numpy", "scipy", "scikit-learn")]
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
+
+
+OUTPUT = HERE / "output" / code_digest(Path(jmlcc.__file__).parent, Path(sys.argv[0]))
 
 
 def remembered(name: str, compute: Callable[[], Any]) -> Any:
-    """A result from `output/`, computed only if it is not there. Delete it to start afresh."""
+    """A result from `output/`, computed unless this very code has already put it there."""
     path = OUTPUT / f"{name}.json"
     if not path.exists():
         result = json.dumps(compute())
@@ -53,14 +68,15 @@ def share(value: float) -> str:
 
 
 def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Print a table, and put it between its two markers on a page of the manual."""
+    """Print a table, and put it between its markers in the manual, and any in the README."""
     lines = [header, ["---"] * len(header), *rows]
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
     print(f"\n{table}")
-    path, start, end = DOCS / f"{page}.md", f"<!-- table: {name} -->", "<!-- end -->"
-    text, found = re.subn(
-        f"{start}.*?{end}", lambda _: f"{start}\n\n{table}\n{end}", path.read_text(), flags=re.S
-    )
-    if not found:
-        raise ValueError(f"{path} has no marker {start}.")
-    path.write_text(text)
+    start, end = f"<!-- table: {name} -->", "<!-- end -->"
+    if start not in (DOCS / f"{page}.md").read_text():
+        raise ValueError(f"docs/{page}.md has no marker {start}.")
+    for path, marker in (DOCS / f"{page}.md", start), (README, f"<!-- table: {page}/{name} -->"):
+        filled = f"{marker}\n\n{table}\n{end}".replace("\\", r"\\")
+        path.write_text(
+            re.sub(f"{re.escape(marker)}.*?{end}", filled, path.read_text(), flags=re.S)
+        )
