@@ -16,6 +16,7 @@ nav:
       - graphs.md
       - explanations.md
       - evaluation.md
+      - prediction-sets.md
       - plots.md
       - command-line.md
       - model-files.md

@@ -10,11 +10,15 @@ import jmlcc
 from ._methods import METHODS
 from ._options import (
     Data,
+    Deciding,
     GroupsOption,
+    KnownOption,
     Loss,
     LossOption,
+    Model,
     PlotsOption,
     Reading,
+    TableOption,
     Training,
     with_flag_groups,
 )
@@ -99,6 +103,10 @@ def fit(
     ] = None,
     training: Training,
     groups: GroupsOption = None,
+    calibrate: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Hold out this share of the rows, for predict --coverage."),
+    ] = None,
     plots: PlotsOption = None,
     reading: Reading,
 ) -> None:
@@ -106,31 +114,25 @@ def fit(
     from ._fit import fit_and_save
 
     jmlcc.use_cache()
-    fit_and_save(data, method, training, reading, out, plots, groups)
+    fit_and_save(data, method, training, reading, out, plots, groups, calibrate)
 
 
 @app.command()
 @with_flag_groups
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
+    model: Model,
     data: Data,
     *,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A .csv or .tsv file to write, in place of standard output."),
-    ] = None,
-    loss: LossOption = Loss.subset,
-    known: Annotated[
-        bool,
-        Option("--known", help="Condition on the labels in DATA, as graph methods always do."),
-    ] = False,
+    out: TableOption = None,
+    deciding: Deciding,
+    known: KnownOption = False,
     reading: Reading,
 ) -> None:
     """Predict label sets and probabilities. The model remembers how its file was read."""
     from ._predict import predict_and_write
 
     jmlcc.use_cache()
-    predict_and_write(model, data, reading, loss, known, out)
+    predict_and_write(model, data, reading, deciding, known, out)
 
 
 @app.command()
@@ -140,3 +142,36 @@ def describe(data: Data, *, reading: Reading) -> None:
     from ._describe import show_description
 
     show_description(data, reading)
+
+
+@app.command()
+@with_flag_groups
+def explain(
+    model: Model,
+    data: Data,
+    *,
+    rows: Annotated[
+        list[str] | None,
+        Option(metavar="IDS", help="Rows by id, or else by number. By default the first five."),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="The labels to explain. By default the predicted ones."),
+    ] = None,
+    all_labels: Annotated[bool, Option("--all-labels", help="Explain every label.")] = False,
+    top: Annotated[
+        int, Option(min=1, metavar="N", help="How many terms to list. The others are summed.")
+    ] = 5,
+    known: KnownOption = False,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv or .tsv file to write, for every row.")
+    ] = None,
+    plots: PlotsOption = None,
+    reading: Reading,
+) -> None:
+    """Show what each column, word, label and neighbour adds to a label's log-odds."""
+    from ._explain import Request, explain_and_show
+
+    jmlcc.use_cache()
+    request = Request(rows or [], label or [], all_labels, top, known)
+    explain_and_show(model, data, request, reading, out, plots)

@@ -39,7 +39,10 @@ def compare(
         raise ValueError(
             "--test, --splits and --edges belong to one data set, but there are several."
         )
-    sources = {name: open_with_keys(name, reading, plan.groups, plan.time) for name in names}
+    sources = {
+        name: open_with_keys(name, reading, plan.groups, plan.time, training.nodes)
+        for name in names
+    }
     all_graphs = all(source.data.edge_types for source, _, _ in sources.values())
     methods = methods or (DEFAULTS_FOR_GRAPHS if all_graphs else DEFAULTS_FOR_TABLES)
 

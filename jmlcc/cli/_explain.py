@@ -10,16 +10,13 @@ from jaxtyping import Bool, Int
 
 import jmlcc
 
-from .._atomic import atomic_write
 from ..data._wording import counted, listed
 from ..estimators._explanations import label_names
 from ..evaluation._trial import ask, uses_graph
 from ._display import console, plain_table
-from ._memory import rows_to_predict
 from ._pictures import check_folder, save_figures
-from ._predict import _SEPARATORS, _as_text, _known
+from ._query import Query, as_text
 from ._reading import Reading
-from ._sources import check_output
 
 SHOWN_ROWS, DRAWN_ROWS = 5, 20
 METHODS = {
@@ -47,18 +44,13 @@ def explain_and_show(
     out: Path | None,
     plots: Path | None,
 ) -> None:
-    check_output(out, path, argument, *reading.edges or ())
     check_folder(plots)
-    if (separator := _SEPARATORS.get(out.suffix.lower() if out else "")) is None:
-        raise ValueError(f"Cannot write {out}: explanations go in a .csv or .tsv file.")
-    table = _explanation(path, argument, request, reading, None if out else SHOWN_ROWS)
+    query = Query.open(path, argument, reading, request.known, out)
+    table = _explanation(query, request, None if out else SHOWN_ROWS)
     notes = console(stderr=True)
     if out:
-        cells = table.map(lambda cell: _as_text(cell) if isinstance(cell, str) else cell)
-        text = cells.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
-        with atomic_write(out) as file:
-            file.write(text.encode())
-        notes.print(f"Explained {counted(len(set(table['row'])), 'row')} in {out}.", soft_wrap=True)
+        cells = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+        query.write([(str(name), column.to_numpy()) for name, column in cells.items()], "term")
     else:
         _show(table)
     notes.print(METHODS[table.attrs["method"]])
@@ -70,26 +62,17 @@ def explain_and_show(
         save_figures({f"explanation-{k}": each for k, each in enumerate(drawn, 1)}, plots)
 
 
-def _explanation(
-    path: Path, argument: str, request: Request, reading: Reading, most: int | None
-) -> pd.DataFrame:
+def _explanation(query: Query, request: Request, most: int | None) -> pd.DataFrame:
     """The result of `explain`, with the names that the file gives its rows, labels and columns."""
-    model: Any = jmlcc.load(path)
-    if not hasattr(model, "explain"):
-        raise ValueError(f"{path} holds a pure model, which does not know its columns' names.")
-    data, layout = rows_to_predict(model, argument, reading)
+    model, data, layout = query.model, query.data, query.layout
     X: Any = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else data.X
     ids = np.array(data.ids or [str(row) for row in range(len(data.Y))], object)
-    known = np.full((len(ids), len(layout.labels)), np.nan)
-    if request.known or uses_graph(model):
-        known = _known(data, layout)
+    known = query.context.get("known", np.full((len(ids), len(layout.labels)), np.nan))
     rows = _rows(request, ids, np.isnan(known), most)
     if not uses_graph(model):
         X = X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
         ids, known, rows = ids[rows], known[rows], np.arange(len(rows))
-    elif data.graph is None:
-        raise ValueError(f"{path} was fitted on a graph. Give the edges with --edges FILE.")
-    context = {"known": known, "graph": data.graph if uses_graph(model) else None}
+    context = {"known": known, "graph": query.context.get("graph")}
 
     wanted = _labels(request, layout.labels, model, X, context)
     table = model.explain(X, rows=rows, top=request.top, **context)

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..evaluation._trial import fit, takes_groups
+from ..data import Dataset
+from ..data._wording import counted
+from ..evaluation._folds import Fold
+from ..evaluation._trial import fit, takes_groups, uses_graph
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
 from ._methods import make_estimator
@@ -25,15 +28,18 @@ def fit_and_save(
     out: Path,
     plots: Path | None,
     group_column: str | None,
+    share: float | None,
 ) -> None:
     check_output(out, argument, *reading.files)
     check_folder(plots)
-    source, groups, _ = open_with_keys(argument, reading, group_column, None)
+    source, groups, _ = open_with_keys(argument, reading, group_column, None, training.nodes)
     data, layout = source.data, source.layout
     has_graph = data.graph is not None
     method = (method or ("collective" if has_graph else "m-cc")).lower()
     estimator = make_estimator(method, training, has_graph=has_graph, directed=data.directed)
-    if group_column and not takes_groups(estimator):
+    if share is not None and not hasattr(estimator, "calibrate"):
+        raise ValueError(f"--calibrate needs probabilities of label sets, which {method} lacks.")
+    if group_column and share is None and not takes_groups(estimator):
         raise ValueError(f"The method {method} cannot keep groups apart. Leave out --groups.")
     console().print(f"{argument}: {size_of(data)}", style="bold", soft_wrap=True)
     for note in filter(
@@ -43,11 +49,43 @@ def fit_and_save(
 
     # With names, the saved model also matches columns by name when it is used from Python.
     X = pd.DataFrame(data.X, columns=layout.features) if isinstance(data.X, np.ndarray) else data.X
-    Y: Any = pd.DataFrame(data.Y, columns=layout.labels)
+    data = replace(data, X=X)
+    fold = None if share is None else _held_out(data, share, groups, training.seed)
+    if fold and not uses_graph(estimator):
+        fold = fold.without_graph(partly_known=True)
+    train = fold.train if fold else data
+    Y: Any = pd.DataFrame(train.Y, columns=layout.labels)
     with console(stderr=True).status(f"Fitting {method}"):
-        fit(estimator, replace(data, X=X, Y=Y), groups)
+        fit(estimator, replace(train, Y=Y), fold.groups if fold else groups)
+    if fold:
+        _calibrate(estimator, fold)
     remember(estimator, layout, reading)
     estimator.save(out)
     console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
     if plots:
-        save_figures(model_figures(method, estimator, replace(data, X=X)), plots)
+        save_figures(model_figures(method, estimator, data), plots)
+
+
+def _held_out(data: Dataset, share: float, groups: np.ndarray | None, seed: int) -> Fold:
+    """A random share of the rows whose labels are all known, or of their groups."""
+    group = np.arange(len(data.Y)) if groups is None else groups
+    is_whole = ~np.isnan(data.Y).any(axis=1)
+    candidates = np.random.default_rng(seed).permutation(np.unique(group[is_whole]))
+    if not (0 < share < 1 and 0 < round(share * len(candidates)) < len(candidates)):
+        raise ValueError(
+            f"--calibrate {share:g} must hold out some, but not all, of the "
+            f"{counted(int(is_whole.sum()), 'row')} whose labels are all known. Try 0.2."
+        )
+    is_out = np.isin(group, candidates[: round(share * len(candidates))])
+    return Fold.within(data, np.flatnonzero(~is_out), np.flatnonzero(is_out & is_whole), groups)
+
+
+def _calibrate(estimator: Any, fold: Fold) -> None:
+    Y, n = np.full_like(fold.query.Y, np.nan), len(fold.scored)
+    Y[fold.scored] = fold.truth
+    context = {"graph": fold.query.graph, "known": fold.query.Y} if uses_graph(estimator) else {}
+    estimator.calibrate(fold.query.X, Y, **context)
+    console().print(
+        f"Held out {counted(n, 'row')} to calibrate on, enough for a coverage of up to "
+        f"{1000 * n // (n + 1) / 1000:g}."
+    )

@@ -43,4 +43,5 @@ def make_estimator(name: str, training: Training, *, has_graph: bool, directed: 
         if not has_graph:
             raise ValueError(f"The method {name} needs a graph. Give one with --edges FILE.")
         changes["directed"] = directed
+        changes["nodes"] = training.nodes.value if training.nodes else "auto"
     return METHODS[name]().set_params(**changes)

@@ -26,11 +26,24 @@ class Conditional(StrEnum):
     mlp = "mlp"
 
 
+class Nodes(StrEnum):
+    names = "names"
+    rows = "rows"
+
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
 Data = Annotated[
     str, Argument(metavar="DATA", help="A file, or the name of a data set such as yeast.")
 ]
 LossOption = Annotated[
     Loss, Option(metavar="NAME", help="The loss to minimise: subset, hamming or f1.")
+]
+TableOption = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A .csv or .tsv file to write, in place of standard output."),
+]
+KnownOption = Annotated[
+    bool, Option("--known", help="Condition on the labels in DATA, as graph methods always do.")
 ]
 GroupsOption = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows with the same value here share a fold.")
@@ -57,13 +70,65 @@ class Training:
         float | None,
         Option(min=0.001, metavar="GIB", help="Working memory for a block of work; 1 by default."),
     ] = None
+    nodes: Annotated[
+        Nodes | None,
+        Option(metavar="KIND", help="What edge lists hold: the names in --id, or rows from 0."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Deciding:
+    """What to make of each row's distribution over label sets."""
+
+    loss: LossOption = Loss.subset
+    costs: Annotated[
+        list[str] | None,
+        Option(metavar="FP,FN", help="What a wrong label and a missed one cost; or LABEL=FP,FN."),
+    ] = None
+    top_k: Annotated[
+        int | None, Option(min=1, metavar="K", help="Give each row its K most probable labels.")
+    ] = None
+    abstain_below: Annotated[
+        float | None,
+        Option(min=0, max=1, metavar="P", help="Write ? for a label set less probable than this."),
+    ] = None
+    label_sets: Annotated[
+        int | None, Option(min=1, metavar="K", help="List each row's K most probable label sets.")
+    ] = None
+    coverage: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="List label sets that hold the true one this often."),
+    ] = None
+    max_sets: Annotated[
+        int | None, Option(min=1, metavar="N", help="The longest such list; 1000 by default.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        ways = self._given("costs", "top_k", "label_sets", "coverage")
+        if self.loss != Loss.subset and not (self.loss == Loss.hamming and self.costs):
+            ways.append(f"--loss {self.loss}")
+        if self._given("label_sets", "coverage"):
+            ways += self._given("abstain_below")
+        if len(ways) > 1:
+            raise ValueError(f"Give only one of {' and '.join(ways)}.")
+        if self.max_sets and self.coverage is None:
+            raise ValueError("--max-sets is for the lists of --coverage.")
+
+    @property
+    def needs_distribution(self) -> str | None:
+        """A flag that was given, and that only a joint model can serve."""
+        return next(iter(self._given("costs", "abstain_below", "label_sets", "coverage")), None)
+
+    def _given(self, *names: str) -> list[str]:
+        given = [name for name in names if getattr(self, name) not in (None, [])]
+        return [f"--{name.replace('_', '-')}" for name in given]
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer one flag for each field of a `Reading` or `Training` parameter."""
+    """Show typer one flag for each field of a `Reading`, `Training` or `Deciding` parameter."""
     groups, parameters = {}, []
     for name, parameter in signature(command).parameters.items():
-        if parameter.annotation in (Reading, Training):
+        if parameter.annotation in (Reading, Training, Deciding):
             groups[name] = parameter.annotation
             parameters += signature(parameter.annotation).parameters.values()
         else:

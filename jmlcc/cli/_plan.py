@@ -12,6 +12,7 @@ from ..data._vocabularies import folded
 from ..data._wording import counted, quoted
 from ..evaluation._metrics import check_metric
 from ..evaluation._row_keys import group_numbers, time_ranks, values_of, without
+from ._nodes import linked, while_reading
 from ._options import Loss
 from ._reading import Reading
 from ._sources import Source, is_named_set, open_source
@@ -59,7 +60,7 @@ class Plan:
 
 
 def open_with_keys(
-    argument: str, reading: Reading, groups: str | None, time: str | None
+    argument: str, reading: Reading, groups: str | None, time: str | None, nodes: str | None
 ) -> tuple[Source, np.ndarray | None, np.ndarray | None]:
     """A data set, and the groups and times in two of its columns, which then are no features."""
     keys = [folded(name) for name in (groups, time) if name]
@@ -68,8 +69,10 @@ def open_with_keys(
         reading = replace(reading, ignore=ignore or None)
         if groups and folded(groups) not in map(folded, (reading.id or "", time or "")):
             reading = replace(reading, categorical=[*(reading.categorical or ()), groups])
-    source = open_source(argument, reading)
-    data, layout = source.data, source.layout
+    if nodes and not reading.edges:
+        raise ValueError("--nodes is about edge lists. Give them with --edges FILE.")
+    source = open_source(argument, while_reading(reading, nodes))
+    data, layout = linked(source.data, reading, nodes), source.layout
 
     def column(name: str) -> Any:
         if layout.id and folded(name) == folded(layout.id):

@@ -1,104 +1,120 @@
 """`jmlcc predict`."""
 
-import re
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-import jmlcc
-
-from .._atomic import atomic_write
-from ..data import Dataset
 from ..data._layout import Layout
 from ..data._wording import counted, listed, quoted
-from ..evaluation._trial import Answers, ask, uses_graph
-from ._display import console, empty_tags
-from ._memory import rows_to_predict
-from ._options import Loss, Reading
-from ._sources import check_output
+from ..evaluation._trial import ask
+from ._options import Deciding, Loss
+from ._query import Columns, Query, as_text, note
+from ._reading import Reading
 
-_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
-_FORMULA = re.compile(r"(?!-[\d.]+$)\s*[=+\-@]")
+UNKNOWN = "?"
 
 
 def predict_and_write(
-    path: Path, argument: str, reading: Reading, loss: Loss, known: bool, out: Path | None
+    path: Path, argument: str, reading: Reading, deciding: Deciding, known: bool, out: Path | None
 ) -> None:
-    check_output(out, path, argument, *reading.files)
-    separator = _SEPARATORS.get(out.suffix.lower() if out else "")
-    if separator is None:
-        raise ValueError(f"Cannot write {out}: predictions go in a .csv or .tsv file.")
-    model: Any = jmlcc.load(path)
-    on_graph = uses_graph(model)
-    data, layout = rows_to_predict(model, argument, reading)
-    context: dict[str, Any] = {"known": _known(data, layout)} if known or on_graph else {}
-    if on_graph:
-        if data.graph is None:
-            raise ValueError(f"{path} was fitted on a graph. Give the edges with --edges FILE.")
-        context["graph"] = data.graph
-
-    answers = ask(model, data.X, loss.value, **context)
-    score = "P" if hasattr(model, "predict_proba") else "score"
-    table = _table(data, layout, answers, score)
-    text = table.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
-    notes = console(stderr=True)
-    if out:
-        with atomic_write(out) as file:
-            file.write(text.encode())
-        notes.print(f"Wrote {counted(len(table), 'prediction')} to {out}.", soft_wrap=True)
+    query = Query.open(path, argument, reading, known, out)
+    if deciding.needs_distribution and not hasattr(query.model, "top_label_sets"):
+        raise ValueError(
+            f"{deciding.needs_distribution} needs the probabilities of whole label sets, which "
+            f"{path} does not give. Fit a method such as pcc or collective, and no SVM."
+        )
+    if deciding.label_sets or deciding.coverage is not None:
+        _write_label_sets(query, deciding)
     else:
-        sys.stdout.write(text)
-    for note in _unseen_categories(model, data):
-        notes.print(note, soft_wrap=True)
-    if answers.uncertified:
-        notes.print(f"Not proven the most probable: {counted(answers.uncertified, 'label set')}.")
-    if answers.sampled:
-        notes.print("The probabilities are approximate: they were estimated from samples.")
+        _write_predictions(query, deciding)
 
 
-def _known(data: Dataset, layout: Layout) -> np.ndarray:
-    if unseen := (data.label_names or [])[len(layout.labels) :]:
-        console(stderr=True).print(f"Passing over tags that the model lacks: {listed(unseen)}.")
-    if note := empty_tags(data, layout):
-        console(stderr=True).print(note)
-    return data.Y[:, : len(layout.labels)]
-
-
-def _unseen_categories(model: Any, data: Dataset) -> Iterator[str]:
-    if not isinstance(data.X, pd.DataFrame):
-        return
-    for place, categories in model._encoder.categories.items():
-        column = data.X.iloc[:, place].dropna()
-        if len(unseen := column[categories.places(column) < 0].unique()):
-            name = quoted(column.name)
-            yield f"Not seen in training, so read as missing: {listed(unseen)} in {name}."
-
-
-def _table(data: Dataset, layout: Layout, answers: Answers, score: str) -> pd.DataFrame:
+def _write_predictions(query: Query, deciding: Deciding) -> None:
     """Ids, then the predicted labels in the training file's form, then a score for each."""
-    columns: list[tuple[str, Any]] = []
-    if layout.id and data.ids:
-        columns.append((layout.id, list(map(_as_text, data.ids))))
+    model, X, layout = query.model, query.data.X, query.layout
+    decision: dict[str, Any] = {"top_k": deciding.top_k} if deciding.top_k else {}
+    loss = deciding.loss
+    if deciding.costs:
+        loss, decision = Loss.hamming, {"costs": _costs(deciding.costs, layout.labels)}
+    answers = ask(model, X, loss.value, decision, **query.context)
+    labels, scores = _label_columns(layout, answers.labels), []
+    if answers.scores is not None:
+        kind = "P" if hasattr(model, "predict_proba") else "score"
+        names = (f"{kind}({name})" for name in layout.labels)
+        scores += zip(names, answers.scores.T, strict=True)
+
+    doubtful = None
+    if deciding.abstain_below is not None:
+        confidence = np.exp(model.log_prob(X, answers.labels, **query.context))
+        doubtful = confidence < deciding.abstain_below
+        labels = _label_columns(layout, answers.labels, doubtful, query.context.get("known"))
+        scores.append(("confidence", confidence))
+    query.write([query.id_column(np.arange(len(answers.labels))), *labels, *scores], "prediction")
+    if doubtful is not None:
+        note(f"Abstained on {doubtful.sum():,} of {counted(len(doubtful), 'row')}.")
+    if answers.uncertified:
+        note(f"Not proven the most probable: {counted(answers.uncertified, 'label set')}.")
+    if answers.sampled:
+        note("The probabilities are approximate: they were estimated from samples.")
+
+
+def _write_label_sets(query: Query, deciding: Deciding) -> None:
+    """A line for each of a row's label sets, best first."""
+    model, X, d = query.model, query.data.X, len(query.layout.labels)
+    if deciding.label_sets:
+        top = model.top_label_sets(X, min(deciding.label_sets, 2**d), **query.context)
+        possible = top.log_prob > -np.inf
+        sizes, labels, chances = (
+            possible.sum(1),
+            top.labels[possible],
+            np.exp(top.log_prob[possible]),
+        )
+        n_unsure, flags = int((~top.certified).sum()), []
+        summary = n_unsure and f"Not proven the most probable: {counted(n_unsure, 'list')}."
     else:
-        columns.append(("row", np.arange(len(data.Y))))
+        if "known" in query.context and "graph" not in query.context:
+            raise ValueError("--coverage was calibrated with no label known. Leave out --known.")
+        limit = {"max_sets": deciding.max_sets} if deciding.max_sets else {}
+        sets = model.prediction_sets(X, deciding.coverage, **limit, **query.context)
+        sizes, labels, chances = sets.sizes, np.vstack(sets.labels), np.hstack(sets.probabilities)
+        flags = [("cut_short", sets.cut_short.repeat(sizes).astype(int))]
+        summary = f"The lists have {sizes.mean():.1f} label sets on average."
+    rows = np.arange(len(sizes)).repeat(sizes)
+    rank = 1 + np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
+    columns = [query.id_column(rows), ("rank", rank), *_label_columns(query.layout, labels)]
+    query.write([*columns, ("probability", chances), *flags], "label set")
+    if summary:
+        note(summary)
+
+
+def _label_columns(
+    layout: Layout, labels: np.ndarray, doubtful: Any = False, known: np.ndarray | None = None
+) -> Columns:
+    """A column for each label, or one of tags. A `doubtful` row shows only what is `known`."""
+    hidden = np.zeros(labels.shape, bool) | np.reshape(doubtful, (-1, 1))
+    hidden &= True if known is None else np.isnan(known)
     if layout.tags:
         names = np.array(layout.labels, object)
-        columns.append(
-            (layout.tags, [_as_text("|".join(names[row == 1])) for row in answers.labels])
-        )
-    else:
-        columns += zip(layout.labels, answers.labels.astype(int).T, strict=True)
-    if answers.scores is not None:
-        columns += zip(
-            (f"{score}({name})" for name in layout.labels), answers.scores.T, strict=True
-        )
-    return pd.concat([pd.Series(values, name=_as_text(name)) for name, values in columns], axis=1)
+        tags = np.array([as_text("|".join(names[row == 1])) for row in labels], object)
+        return [(layout.tags, np.where(hidden.any(1), UNKNOWN, tags))]
+    cells = np.where(hidden, UNKNOWN, np.where(labels == 1, "1", "0"))
+    return list(zip(layout.labels, cells.T, strict=True))
 
 
-def _as_text(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
+def _costs(given: list[str], labels: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """`FP,FN` is for every label, and `LABEL=FP,FN` for one, whichever comes first."""
+    costs = np.ones((len(labels), 2))
+    for text in sorted(given, key=lambda text: "=" in text):
+        label, is_named, numbers = text.rpartition("=")
+        if is_named and label not in labels:
+            raise ValueError(f"--costs: {quoted(label)} is not among the labels {listed(labels)}.")
+        try:
+            false_positive, false_negative = map(float, numbers.split(","))
+        except ValueError:
+            raise ValueError(
+                "--costs takes the cost of a wrong label and of a missed one, as in 1,5 or "
+                f"{labels[0]}=1,5, and not {quoted(text)}."
+            ) from None
+        costs[labels.index(label) if is_named else slice(None)] = false_positive, false_negative
+    return costs[:, 0], costs[:, 1]

@@ -128,7 +128,8 @@ class Calibration:
                 return Mode(*(field[rows] for field in on_graph(k)))
             return self.top_label_sets(_take(table, rows), k)
 
-        lists = _conformal.lists_above(top, *question.known.shape, least, int(max_sets))
+        n, d = question.known.shape
+        lists = _conformal.lists_above(top, n, d, least, int(max_sets))
         if n_cut := int(lists.cut_short.sum()):
             warnings.warn(
                 f"{n_cut:,} of {counted(len(lists.labels), 'list')} had to be cut short, at "

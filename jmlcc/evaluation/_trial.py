@@ -93,8 +93,13 @@ def fit(estimator: Any, data: Dataset, groups: np.ndarray | None = None) -> None
     estimator.fit(data.X, data.Y.copy(), **options)
 
 
-def ask(estimator: Any, X: Any, loss: str, **context: Any) -> Answers:
-    """Predict, with the richest methods that an estimator has, and running each at most once."""
+def ask(
+    estimator: Any, X: Any, loss: str, decision: dict[str, Any] | None = None, **context: Any
+) -> Answers:
+    """Predict, with the richest methods that an estimator has, and running each at most once.
+
+    `decision` has more keywords for `predict`, such as `costs`.
+    """
     scores, sampled, uncertified = None, False, 0
     if hasattr(estimator, "marginals"):
         marginals = estimator.marginals(X, **context)
@@ -104,13 +109,19 @@ def ask(estimator: Any, X: Any, loss: str, **context: Any) -> Answers:
     elif hasattr(estimator, "decision_function"):
         scores = np.asarray(estimator.decision_function(X, **context))
 
-    if hasattr(estimator, "mode") and loss == "subset":
+    has_mode = hasattr(estimator, "mode") and not decision
+    if has_mode and loss == "subset":
         mode = estimator.mode(X, **context)
         labels, uncertified = mode.labels, int(np.sum(~np.asarray(mode.certified)))
-    elif hasattr(estimator, "mode") and loss == "hamming" and scores is not None:
+    elif has_mode and loss == "hamming" and scores is not None:
         labels = scores > 0.5
     else:
-        labels = estimator.predict(X, loss=loss, **context)
+        labels = estimator.predict(X, loss=loss, **decision or {}, **context)
+        # Ours answer in the form of their training labels, which may be tags or ±1.
+        labels = estimator._targets.encode(labels) if hasattr(estimator, "_targets") else labels
+    if scores is not None:
+        # A single target has a column for each class, or none.
+        scores = scores.reshape(len(scores), -1)[:, -np.shape(labels)[1] :]
     return Answers(np.asarray(labels, float), scores, uncertified, sampled)
 
 

@@ -1,0 +1,110 @@
+"""What `predict` and `explain` share: a saved model, the rows put to it, and the output."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+import jmlcc
+
+from .._atomic import atomic_write
+from ..data import Dataset
+from ..data._layout import Layout
+from ..data._wording import counted, listed, quoted
+from ..evaluation._trial import uses_graph
+from ._display import console, empty_tags
+from ._memory import rows_to_predict
+from ._nodes import linked, while_reading
+from ._reading import Reading
+from ._sources import check_output
+
+_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
+_FORMULA = re.compile(r"(?!-[\d.]+$)\s*[=+\-@]")
+
+Columns = list[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class Query:
+    """`context` has the keywords `known` and `graph`, where they apply."""
+
+    model: Any
+    data: Dataset
+    layout: Layout
+    context: dict[str, Any]
+    out: Path | None
+
+    @classmethod
+    def open(
+        cls, path: Path, argument: str, reading: Reading, known: bool, out: Path | None
+    ) -> Self:
+        check_output(out, path, argument, *reading.files)
+        if out and out.suffix.lower() not in _SEPARATORS:
+            raise ValueError(f"Cannot write {out}: the table goes in a .csv or .tsv file.")
+        model: Any = jmlcc.load(path)
+        if not hasattr(model, "predict"):
+            raise ValueError(
+                f"{path} holds a pure model, which knows no columns. Open it with jmlcc.load."
+            )
+        on_graph, nodes = uses_graph(model), getattr(model, "nodes", None)
+        data, layout = rows_to_predict(model, argument, while_reading(reading, nodes))
+        context: dict[str, Any] = {"known": _known(data, layout)} if known or on_graph else {}
+        if on_graph:
+            weight = reading.edge_weight or getattr(model, "source_", {}).get("edge_weight")
+            edges = replace(reading, directed=model.directed_, edge_weight=weight)
+            data = linked(data, edges, nodes)
+            if data.graph is None:
+                raise ValueError(f"{path} was fitted on a graph. Give the edges with --edges FILE.")
+            context["graph"] = data.graph
+        return cls(model, data, layout, context, out)
+
+    def id_column(self, rows: np.ndarray) -> tuple[str, Any]:
+        if self.layout.id and self.data.ids:
+            return self.layout.id, [as_text(self.data.ids[row]) for row in rows]
+        return "row", rows
+
+    def write(self, columns: Columns, noun: str) -> None:
+        """Write the table, and then name any category that training never saw."""
+        table = pd.concat([pd.Series(cells, name=as_text(name)) for name, cells in columns], axis=1)
+        separator = _SEPARATORS[self.out.suffix.lower() if self.out else ""]
+        text = table.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
+        if self.out:
+            with atomic_write(self.out) as file:
+                file.write(text.encode())
+            note(f"Wrote {counted(len(table), noun)} to {self.out}.")
+        else:
+            sys.stdout.write(text)
+        for each in _unseen_categories(self.model, self.data):
+            note(each)
+
+
+def note(text: str) -> None:
+    console(stderr=True).print(text, soft_wrap=True)
+
+
+def as_text(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the text as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _known(data: Dataset, layout: Layout) -> np.ndarray:
+    if unseen := (data.label_names or [])[len(layout.labels) :]:
+        note(f"Passing over tags that the model lacks: {listed(unseen)}.")
+    if sentence := empty_tags(data, layout):
+        note(sentence)
+    return data.Y[:, : len(layout.labels)]
+
+
+def _unseen_categories(model: Any, data: Dataset) -> Iterator[str]:
+    if not isinstance(data.X, pd.DataFrame):
+        return
+    for place, categories in model._encoder.categories.items():
+        column = data.X.iloc[:, place].dropna()
+        if len(unseen := column[categories.places(column) < 0].unique()):
+            name = quoted(column.name)
+            yield f"Not seen in training, so read as missing: {listed(unseen)} in {name}."
