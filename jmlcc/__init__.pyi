@@ -2,6 +2,7 @@ from . import collective as collective
 from . import data as data
 from . import evaluation as evaluation
 from . import plots as plots
+from . import recipes as recipes
 from . import structures as structures
 from . import testing as testing
 from ._cache import use_cache as use_cache

@@ -3,10 +3,10 @@
 from typing import Any, Protocol
 
 import equinox as eqx
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
-from ..solvers._compile import compiled
+from ..solvers import by_blocks_of_rows, namespace, staged
 from ._graph import Adjacency, Graph
 
 Labels = Float[Array, "n d"]
@@ -39,17 +39,18 @@ def count(A: Adjacency, labels: Labels, known: Known) -> Labels:
 def fraction(A: Adjacency, labels: Labels, known: Known) -> Labels:
     """The share with each label, among the neighbours for which it is known. None gives 0."""
     ones, total = _sums(A, labels, known)
-    return ones / jnp.where(total > 0, total, 1)
+    return ones / namespace(total).where(total > 0, total, 1)
 
 
 def mode(A: Adjacency, labels: Labels, known: Known) -> Labels:
     """1 where more neighbours have the label than lack it."""
     ones, total = _sums(A, labels, known)
-    return (2 * ones > total).astype(float)
+    return namespace(total).floats(2 * ones > total)
 
 
 def _sums(A: Adjacency, labels: Labels, known: Known) -> list[Array]:
-    return jnp.split(A @ jnp.hstack([labels, known]), [labels.shape[1]], axis=1)
+    xp = namespace(A, labels)
+    return xp.split(A @ xp.hstack([labels, known]), [labels.shape[1]], axis=1)
 
 
 class Evidence(eqx.Module):
@@ -63,32 +64,31 @@ class Evidence(eqx.Module):
     rate: Float[Array, " d"]
 
     def __call__(self, A: Adjacency, labels: Labels, known: Known) -> Float[Array, "n 4 d"]:
-        values, unit = jnp.hstack([labels, known]), A.mean_weight
-        inverse = 1 / degree(A.T)
-        near = A @ (values * inverse**0.5) / unit
-        spoken = values / degree(A) ** 0.5
-        gathered = near if A.T is A else A.T @ spoken / unit
-        paths = A @ (inverse * gathered) / unit
-        far = paths - (A**2 @ inverse) / unit**2 * spoken
-        # What rounding leaves of the node's own label must not pass for evidence.
-        far = jnp.where(far > 1e-5 * paths, far, 0)
-        channels = []
-        for sums in (near, far):
-            ones, total = jnp.split(sums, [len(self.rate)], axis=1)
-            channels += [log_odds(ones, total, self.rate), jnp.log1p(ones)]
-        return jnp.stack(channels, axis=1)
+        xp, unit = namespace(self, A, labels), A.unit
+        values, inverse = xp.hstack([labels, known]), 1 / A.T.degrees()
+        spoken = values / (unit * A.degrees() ** 0.5)
+        near = A @ (spoken if A.T is A else values * (inverse**0.5 / unit))
+        paths = A @ ((near if A.T is A else A.T @ spoken) * (inverse / unit))
+        sums = near, paths, spoken, (A**2 @ inverse) / unit
+        return by_blocks_of_rows(_channels, sums, self.rate, size=4096)
 
 
-def degree(A: Adjacency) -> Float[Array, "n 1"]:
-    """Each node's total weight, in mean edges, and at least 1."""
-    nodes = len(A.forward.row) * A.forward.n_rows
-    return jnp.maximum(A @ jnp.ones((nodes, 1)) / A.mean_weight, 1)
+def _channels(sums: tuple[Array, ...], rate: Float[Array, " d"]) -> Float[Array, "n 4 d"]:
+    xp, (near, paths, spoken, returning) = namespace(rate), sums
+    far = paths - returning * spoken
+    # What rounding leaves of the node's own label must not pass for evidence.
+    far = far * (far > 1e-5 * paths)
+    channels = []
+    for ones, total in (xp.split(each, [len(rate)], axis=1) for each in (near, far)):
+        channels += [log_odds(ones, total, rate), xp.log(1 + ones)]
+    return xp.stack(channels, axis=1)
 
 
 def log_odds(ones: Labels, total: Known, rate: Float[Array, " d"]) -> Labels:
     """The odds of each label, smoothed towards its rate, over the odds of that rate, as a log."""
-    zeros = jnp.maximum(total - ones, 0)
-    return jnp.log((SMOOTHING + ones / rate[None]) / (SMOOTHING + zeros / (1 - rate[None])))
+    xp = namespace(ones, rate)
+    zeros = xp.maximum(total - ones, 0)
+    return xp.log((SMOOTHING + ones / rate[None]) / (SMOOTHING + zeros / (1 - rate[None])))
 
 
 NAMED = {"fraction": fraction, "count": count, "mode": mode}
@@ -106,27 +106,40 @@ def aggregate_named(aggregate: str | Aggregate, Y: Any) -> Aggregate:
     return NAMED[aggregate]
 
 
+@staged
 def label_rates(Y: Any) -> Float[Array, " d"]:
     """The share of 1s among each label's known values, kept off 0 and 1."""
-    return jnp.asarray(((Y == 1).sum(0) + 0.5) / ((Y >= 0).sum(0) + 1), float)
+    return namespace(Y).floats(((Y == 1).sum(0) + 0.5) / ((Y >= 0).sum(0) + 1))
 
 
 def relational_inputs(
-    aggregate: Aggregate, graph: Graph, labels: Labels, known: Known
+    aggregate: Aggregate,
+    graph: Graph,
+    labels: Labels,
+    known: Known,
+    nodes: Int[np.ndarray, " f"] | None = None,
+    rows: tuple[Adjacency, ...] | None = None,
 ) -> Float[Array, "n q"]:
-    """The aggregate over every relation, side by side. Column `j` is about label `j mod d`."""
-    (n, d), parts = labels.shape, []
+    """The aggregate over every relation, side by side. Column `j` is about label `j mod d`.
+
+    It is given for `nodes`, or all. `rows` are those nodes' rows of the relations, if at hand.
+    """
+    xp, (n, d), parts = namespace(labels, graph), labels.shape, []
+    labels, known = xp.where(known > 0, labels, 0), xp.floats(known)
+    if rows is not None and any(aggregate is one_hop for one_hop in NAMED.values()):
+        return xp.hstack([aggregate(A, labels, known) for A in rows])
     for A in graph.relations:
-        part = aggregate(A, jnp.where(known > 0, labels, 0), known.astype(float))
-        if (shape := jnp.shape(part))[:1] + shape[1:][-1:] != (n, d) or len(shape) > 3:
+        part = aggregate(A, labels, known)
+        if (shape := np.shape(part))[:1] + shape[1:][-1:] != (n, d) or len(shape) > 3:
             raise ValueError(f"An aggregate gives shape ({n}, {d}) or ({n}, c, {d}), not {shape}.")
-        parts.append(part.reshape(n, -1).astype(float))
-    return jnp.hstack(parts)
+        part = xp.floats(part).reshape(n, -1)
+        parts.append(part if nodes is None else part[nodes])
+    return parts[0] if len(parts) == 1 else xp.hstack(parts)
 
 
-@compiled
+@staged
 def known_inputs(
     aggregate: Aggregate, graph: Graph, Y: Labels, whole: bool = False
 ) -> Float[Array, "n q"]:
     """Relational inputs from the labels that are not NaN. `whole` says no node has only some."""
-    return relational_inputs(aggregate, graph, Y, ~jnp.isnan(Y[:, :1] if whole else Y))
+    return relational_inputs(aggregate, graph, Y, ~namespace(Y).isnan(Y[:, :1] if whole else Y))

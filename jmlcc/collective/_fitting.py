@@ -3,31 +3,20 @@
 from collections.abc import Collection
 from typing import Any, Literal
 
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from ..learning._fitting import FitInfo
-from ..learning._regressions import family_named
-from ..learning._rows import penalties, rows_of
-from ..models._mixture import Expert
-from ..models._structure import Structure
-from ..solvers._batch import TOLERANCE
-from ..solvers._blocks import MEMORY_BUDGET
+from ..learning import FitInfo, convex_named, penalties
+from ..models import Structure
+from ..solvers import MEMORY_BUDGET, TOLERANCE, public
 from ._aggregates import Aggregate, aggregate_named, known_inputs
-from ._graph import as_graph
+from ._dependencies import as_inputs, checked_dependencies, separate
+from ._local import features_only, fit_local
 from ._model import CollectiveModel
-from ._regressions import (
-    Wiring,
-    about_same_label,
-    checked_dependencies,
-    parent_columns,
-    regress,
-    separate,
-    visible_inputs,
-)
+from ._nodes import nodes_of
 
 
+@public
 def fit(
     X: Any,
     Y: Any,
@@ -75,29 +64,24 @@ def fit(
     if conditional not in ("svm", "linear"):
         raise ValueError(f'conditional is "svm" or "linear", not {conditional!r}.')
     dependencies = checked_dependencies(dependencies)
-    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
-    graph = as_graph(graph, len(Y), mesh=mesh)
-    seen = jnp.where(rows.observed, rows.Y, jnp.nan)
-    aggregate = aggregate_named(aggregate, seen[: len(Y)])
-    relational = known_inputs(aggregate, graph, seen)
-
-    d, joint = rows.Y.shape[1], structure is not None
-    valid = jnp.array(True) if structure is None else structure.valid
-    structure = separate(d, dependencies) if structure is None else structure
-    if len(structure.order) != d:
-        raise ValueError(f"The structure has {len(structure.order)} labels, but Y has {d} columns.")
-    visible = visible_inputs(about_same_label(d, relational.shape[1]), dependencies)
-    on_features, on_labels, on_neighbours = penalties(penalty, label_penalty, neighbour_penalty)
-    parents, on_neighbours = parent_columns(structure), jnp.full(visible.shape, on_neighbours)
-    wiring = Wiring(parents, jnp.asarray(visible), on_features, on_labels, on_neighbours)
-    problem = family_named(conditional).loss, rows, relational
-    settings = None, None, jnp.asarray(tolerance, float)
-    linear, solution = regress(*problem, wiring, *settings)
-    attributes = None
-    if bootstrap == "attributes":
-        attributes, _ = regress(*problem, wiring.features_only(), *settings)
-    local = Expert(structure, linear)
-    model = CollectiveModel(
-        local, aggregate, joint, graph.directed, len(graph.edge_types), attributes
+    nodes = nodes_of(X, Y, graph, sample_weight, mesh=mesh, memory_budget=memory_budget)
+    aggregate, graph = aggregate_named(aggregate, nodes.Y), nodes.graph
+    labelled, d = nodes.labelled(), nodes.Y.shape[1]
+    values = labelled.take(known_inputs(aggregate, graph, nodes.Y, nodes.whole))
+    rows = labelled.rows._replace(
+        relational=as_inputs(values, labelled.rows.weight, d, dependencies)
     )
-    return model, FitInfo(solution.converged.all() & valid, solution.steps.max(), valid)
+
+    fitter, strengths = (
+        convex_named(conditional),
+        penalties(penalty, label_penalty, None, neighbour_penalty),
+    )
+    joint = structure is not None
+    structure = separate(d, dependencies) if structure is None else structure
+    local, info = fit_local(fitter, structure, rows, strengths, tolerance, joint)
+    attributes = (
+        features_only(fitter, rows, strengths, tolerance) if bootstrap == "attributes" else None
+    )
+    return CollectiveModel(
+        local, aggregate, joint, graph.directed, len(graph.edge_types), attributes
+    ), info

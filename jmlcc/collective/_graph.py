@@ -1,55 +1,77 @@
 """Graphs as arrays of fixed shape, whose only operation is a sum over each node's neighbours."""
 
+import dataclasses
 from itertools import count
 from typing import Any, Literal
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from ..solvers._blocks import MEMORY_BUDGET, block_size, map_blocks
-from ..solvers._placement import pad_rows, row_sharding
-from ..solvers._sparse import CACHED_COLUMNS, Chunks, _cut
+from ..solvers import (
+    Compressed,
+    Entries,
+    QuickModule,
+    cut_into_chunks,
+    namespace,
+    pad_rows,
+    real,
+    row_sharding,
+    runs_on_host,
+    to_device,
+    to_host,
+    uses_device,
+)
+
+OUTLIER = 100
+"""An edge counts towards the usual weight as at most this many times the median."""
 
 
-class Adjacency(eqx.Module):
-    """One relation, as a sparse `[n, n]` matrix with an empty diagonal: `A @ V`, `A.T`, `A**2`."""
+class Adjacency(QuickModule):
+    """One relation, as a sparse `[n, n]` matrix with an empty diagonal: `A @ V`, `A.T`, `A**2`.
 
-    forward: Chunks
-    backward: Chunks | None
+    `unit` is the weight of a usual edge, which no one edge can move far.
+    """
+
+    forward: Entries
+    backward: Entries | None
+    unit: Float[Array, ""]
     mean_weight: Float[Array, ""]
+    totals: tuple[Float[Array, "n 1"], Float[Array, "n 1"]] | None = None
+    """The weight out of each node and into it, if that is at hand."""
 
     @property
     def T(self) -> "Adjacency":
         if self.backward is None:
             return self
-        return Adjacency(self.backward, self.forward, self.mean_weight)
+        totals = None if self.totals is None else (self.totals[1], self.totals[0])
+        return Adjacency(self.backward, self.forward, self.unit, self.mean_weight, totals)
 
     def __matmul__(self, values: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
-        def product(block: Float[Array, "n b"]) -> Float[Array, "n b"]:
-            return self.forward.times(block).reshape(block.shape)
-
-        columns = values.reshape(len(values), -1).astype(float)
-        width, chunks = columns.shape[1], self.forward.row.size
-        size = block_size(width, chunks, MEMORY_BUDGET, at_most=2 * CACHED_COLUMNS)
-        if size >= width:
-            return product(columns).reshape(values.shape)
-        return map_blocks(lambda block: product(block.T).T, columns.T, size).T.reshape(values.shape)
+        sums = self.forward.times(values.reshape(len(values), -1).astype(real()))
+        return sums.reshape(sums.shape[0] * sums.shape[1], *values.shape[1:])
 
     def __pow__(self, power: float) -> "Adjacency":
-        def raised(chunks: Chunks) -> Chunks:
-            values = jnp.where(chunks.values > 0, chunks.values**power, 0)
-            return eqx.tree_at(lambda chunks: chunks.values, chunks, values)
+        backward = None if self.backward is None else self.backward**power
+        return Adjacency(self.forward**power, backward, self.unit**power, self.mean_weight**power)
 
-        backward = None if self.backward is None else raised(self.backward)
-        return Adjacency(raised(self.forward), backward, self.mean_weight**power)
+    def degrees(self) -> Float[Array, "n 1"]:
+        """Each node's total weight, in usual edges, and at least 1."""
+        xp, nodes = namespace(self.unit), self.forward.n_shards * self.forward.n_rows
+        totals = self @ xp.ones((nodes, 1)) if self.totals is None else self.totals[0]
+        return xp.maximum(totals / self.unit, 1)
+
+    def into(self, nodes: Int[np.ndarray, " f"] | None) -> "Adjacency":
+        """A matrix whose products have only the rows of these nodes. None stands for all."""
+        if nodes is None or not isinstance(self.forward, Compressed):
+            return self
+        return Adjacency(Compressed(self.forward.matrix[nodes]), None, self.unit, self.mean_weight)
 
 
-class Graph(eqx.Module):
+class Graph(QuickModule):
     """A matrix for each edge type, and perhaps a colouring in which no neighbours are alike."""
 
     edge_types: tuple[Adjacency, ...]
@@ -85,6 +107,10 @@ def graph(
         coloured: Also colour the nodes, which node-by-node updates and Gibbs sampling need.
         mesh: Devices to split the nodes over.
     """
+    return to_device(_converted(edges, directed, coloured, mesh))
+
+
+def _converted(edges: Any, directed: bool | str, coloured: bool, mesh: Mesh | None) -> Graph:
     matrices = [_checked(each) for each in (edges if isinstance(edges, tuple | list) else [edges])]
     if len({A.shape for A in matrices}) != 1:
         raise ValueError("A graph needs at least one edge type, and all must have the same nodes.")
@@ -99,32 +125,51 @@ def graph(
     n = matrices[0].shape[0]
     size = -(-n // shards)
 
-    def put(values: Any) -> Array:
-        return jax.device_put(values, None if mesh is None else row_sharding(mesh))
+    def put(values: Any) -> Any:
+        return values if mesh is None else jax.device_put(values, row_sharding(mesh))
 
-    def chunks(A: Any) -> Chunks:
+    def entries(A: Any) -> Entries:
+        if mesh is None:
+            return Compressed(A)
         A = pad_rows(A, size * shards)
-        parts = [A] if shards == 1 else [A[i * size : (i + 1) * size] for i in range(shards)]
-        return jax.tree.map(put, _cut(parts))
+        return put(cut_into_chunks([A[i * size : (i + 1) * size] for i in range(shards)]))
 
-    edge_types = tuple(
-        Adjacency(
-            chunks(A),
-            chunks(A.T.tocsr()) if directed else None,
-            jnp.asarray(A.data.mean() if A.nnz else 1, float),
+    def adjacency(A: Any) -> Adjacency:
+        weights = A.data if A.nnz else np.ones(1, real())
+        # A median of some of the edges is quicker, and does as well.
+        unit = np.minimum(weights, OUTLIER * np.median(weights[:: 1 + len(weights) // 10**5]))
+        out = A @ np.ones((n, 1), real())
+        totals = out, A.T @ np.ones((n, 1), real()) if directed else out
+        return Adjacency(
+            entries(A),
+            entries(A.T.tocsr()) if directed else None,
+            *(each.mean(dtype=float).astype(real()) for each in (unit, weights)),
+            tuple(put(pad_rows(each, size * shards)) for each in totals),  # pyright: ignore
         )
-        for A in matrices
-    )
+
     colours = put(pad_rows(_colour(matrices), size * shards)) if coloured else None
-    return Graph(edge_types, colours, n)
+    converted = Graph(tuple(map(adjacency, matrices)), colours, n)
+    return to_device(converted) if uses_device(mesh) else converted
 
 
-def as_graph(edges: Any, n: int, **options: Any) -> Graph:
+def as_graph(
+    edges: Any,
+    n: int,
+    directed: bool | str = "auto",
+    coloured: bool = False,
+    mesh: Mesh | None = None,
+) -> Graph:
     """`edges` as a `Graph`, checked to have `n` nodes."""
-    converted = edges if isinstance(edges, Graph) else graph(edges, **options)
+    converted = edges if isinstance(edges, Graph) else _converted(edges, directed, coloured, mesh)
     if converted.n_nodes != n:
         raise ValueError(f"The graph has {converted.n_nodes} nodes, but X has {n} rows.")
-    return converted
+    return to_host(converted) if converted is edges and runs_on_host(converted) else converted
+
+
+def in_mean_edges(graph: Graph) -> Graph:
+    """The same graph with its mean weight as the unit, which older models were trained with."""
+    edge_types = tuple(dataclasses.replace(A, unit=A.mean_weight) for A in graph.edge_types)
+    return dataclasses.replace(graph, edge_types=edge_types)
 
 
 def _checked(edges: Any) -> Any:
@@ -132,7 +177,7 @@ def _checked(edges: Any) -> Any:
     if not scipy.sparse.issparse(edges) or edges.shape[:1] * 2 != edges.shape:
         found = f"{type(edges).__name__} of shape {getattr(edges, 'shape', '?')}"
         raise ValueError(f"A graph is a square SciPy sparse matrix, not a {found}.")
-    A: Any = scipy.sparse.csr_array(edges, dtype=jnp.result_type(float))
+    A: Any = scipy.sparse.csr_array(edges, dtype=real())
     if not 0 <= A.data.min(initial=0) <= A.data.max(initial=0) < np.inf:
         A = A.tocoo()
         bad = np.argmin((A.data >= 0) & (A.data < np.inf))

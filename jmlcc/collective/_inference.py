@@ -1,22 +1,36 @@
 """Iterating the rounds: until the labels settle, or as a Gibbs sampler."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..inference._joint import clamp
-from ..solvers._compile import compiled
-from ..solvers._placement import place
-from ..solvers._sparse import append_columns
+from ..inference import clamp
+from ..models import scale_first
+from ..solvers import (
+    MEMORY_BUDGET,
+    append_columns,
+    compiled,
+    cond,
+    fetched,
+    is_traced,
+    namespace,
+    place,
+    public,
+    scramble,
+    seed_of,
+    staged,
+    with_budget,
+)
 from ._aggregates import Labels
-from ._graph import as_graph
+from ._graph import as_graph, in_mean_edges
 from ._model import CollectiveModel
 from ._rounds import (
     IN_TURN,
+    Request,
     Round,
     Task,
     Update,
@@ -25,6 +39,7 @@ from ._rounds import (
     joint_labels,
     joint_scores,
     most_confident,
+    task_of,
 )
 from ._stacking import run_stack
 
@@ -53,6 +68,7 @@ class Inference(NamedTuple):
     history: Int[Array, "rounds n d"] | None
 
 
+@public
 def step(
     model: CollectiveModel,
     X: Any,
@@ -63,16 +79,18 @@ def step(
     update: Update = "synchronous",
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
 ) -> Labels:
     """The labels one round after `labels`. `infer` describes the other arguments."""
     if model.stack is not None or update == "cautious":
         raise ValueError("A stacked or cautious round needs more than the labels. Use infer.")
-    task = task_of(model, X, graph, known, update, key, mesh)
-    if np.shape(labels) != (shape := (task.graph.n_nodes, model.n_labels)):
+    request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
+    if np.shape(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
         raise ValueError(f"Expected labels of shape {shape}, not {np.shape(labels)}.")
-    return _step(task, place(mesh, labels)[0], key)
+    return _step(request, place(mesh, labels)[0])
 
 
+@public
 def infer(
     model: CollectiveModel,
     X: Any,
@@ -85,6 +103,7 @@ def infer(
     history: bool = False,
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
 ) -> Inference:
     """Bootstrap the unknown labels, then update them until nothing changes.
 
@@ -103,12 +122,15 @@ def infer(
         history: Also return each round's labels.
         key: For Gibbs sampling, and for a joint model's marginals past 16 labels.
         mesh: Devices to split the nodes over.
+        memory_budget: Bytes of working memory for a block of products or predictions.
     """
-    task = task_of(model, X, graph, known, update, key, mesh)
-    return _infer(task, n_sweeps if update == "gibbs" else max_rounds, history, key)
+    request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
+    # Gibbs sampling takes thousands of small steps, which repays compiling them.
+    run, rounds = (_compiled_infer, n_sweeps) if update == "gibbs" else (_staged_infer, max_rounds)
+    return with_suited_model(lambda request: run(request, rounds, history), request)
 
 
-def task_of(
+def request_of(
     model: CollectiveModel,
     X: Any,
     graph: Any,
@@ -116,7 +138,8 @@ def task_of(
     update: Update,
     key: PRNGKeyArray | None,
     mesh: Mesh | None,
-) -> Task:
+    memory_budget: int,
+) -> Request:
     """Check the arguments against the model, and put them on devices."""
     if update not in get_args(Update):
         raise ValueError(f"update is one of {get_args(Update)}, not {update!r}.")
@@ -128,39 +151,87 @@ def task_of(
     known = np.full(shape, np.nan) if known is None else known
     if np.shape(known) != shape:
         raise ValueError(f"Expected known labels of shape {shape}, not {np.shape(known)}.")
-    options = {"directed": model.directed, "coloured": update in IN_TURN, "mesh": mesh}
-    graph = as_graph(graph, shape[0], **options)
+    graph = as_graph(graph, shape[0], model.directed, update in IN_TURN, mesh)
     if (len(graph.edge_types), graph.directed) != (model.n_edge_types, model.directed):
         raise ValueError(
             f"The model was fitted on {model.n_edge_types} edge type(s) with directed="
             f"{model.directed}, but the graph has {len(graph.edge_types)} with {graph.directed}."
         )
+    features, X = scale_first(model.features, X)
     X, known = place(mesh, X, known)
-    return Task(model, X, graph, known, update)
+    X, graph = with_budget((X, in_mean_edges(graph) if model.mean_edges else graph), memory_budget)
+    model, seed = (
+        dataclasses.replace(model, features=features),
+        key if key is None else seed_of(key),
+    )
+    return Request(model, X, graph, known, update, seed, memory_budget)
 
 
-@compiled
-def _step(task: Task, labels: Labels, key: PRNGKeyArray | None) -> Labels:
-    task = task._replace(X=task.model.transform(task.X))
-    return advance(task, clamp(labels, task.known), None, key).labels[: task.graph.n_nodes]
+def with_suited_model(answer: Callable[[Request], Any], request: Request) -> Any:
+    """`answer(request)`, from the model that suits so many known labels."""
+    model = request.model
+    if model.without_known is None:
+        return answer(request)
+
+    def answer_from(local: Any, stack: Any) -> Any:
+        chosen = dataclasses.replace(model, local=local, stack=stack, without_known=None)
+        return answer(request._replace(model=chosen))
+
+    knows_few = fetched(_knows_few(request.known, request.graph.n_nodes, model.known_share))
+    usual, other = (model.local, model.stack), model.without_known
+    if not is_traced(knows_few):
+        return answer_from(*(other if knows_few else usual))
+    return cond(knows_few, lambda: answer_from(*other), answer_from(*usual))
 
 
-@compiled
-def _infer(task: Task, max_rounds: int, history: bool, key: PRNGKeyArray | None) -> Inference:
-    result, relational = settle(task, max_rounds, history, key)
-    model, n = task.model, task.graph.n_nodes
+@staged
+def _knows_few(known: Labels, n: int, share: Any) -> Bool[Array, ""]:
+    return (~namespace(known).isnan(known[:n])).mean() < share / 10
+
+
+@staged
+def _step(request: Request, labels: Labels) -> Labels:
+    task = task_of(request)
+    new = advance(task, task.pick(clamp(labels, request.known)), None, request.seed)
+    return task.spread(new.labels)[: request.graph.n_nodes]
+
+
+def _infer(request: Request, max_rounds: int, history: bool) -> Inference:
+    # An SVM has a margin at the known nodes too.
+    task = task_of(request, all_nodes=request.model.is_svm)
+    result, relational = settle(task, max_rounds, history)
+    xp, model, n = task.xp, task.model, task.graph.n_nodes
     labels, scores, past = result.labels, result.scores, result.history
     if model.joint and task.update != "gibbs" and (max_rounds or model.attributes is None):
-        inputs = append_columns(model.transform(task.X), relational)
-        scores = joint_scores(task, inputs, key, None)
+        inputs = append_columns(task.X, relational)
+        scores = joint_scores(task, inputs, task.seed, None)
         if model.stack is not None or task.update == "soft":
-            labels = joint_labels(task, inputs).astype(int)
+            labels = joint_labels(task, inputs)
         if past is not None:
-            is_last = (jnp.arange(len(past)) >= result.rounds)[:, None, None]
-            past = jnp.where(is_last, labels[None].astype(past.dtype), past)
-    scores = scores if model.is_svm else clamp(scores, task.known)
-    past = None if past is None else past[:, :n]
-    return result._replace(labels=labels[:n], scores=scores[:n], history=past)
+            is_last = (xp.arange(len(past)) >= result.rounds)[:, None, None]
+            past = xp.where(is_last, labels[None].astype(past.dtype), past)
+    scores = scores if model.is_svm else task.spread(clamp(scores, task.known))
+    past = None if past is None else xp.stack([task.spread(each)[:n] for each in past])
+    return result._replace(
+        labels=task.spread(labels)[:n].astype(int), scores=scores[:n], history=past
+    )
+
+
+_staged_infer, _compiled_infer = staged(_infer), compiled(_infer)
+
+
+@staged
+def settled(
+    request: Request, max_rounds: int
+) -> tuple[Int[Array, "n d"], Labels, Float[Array, "n q"]]:
+    """The last round's labels, and its scores and relational inputs where a label is unknown."""
+    task = task_of(request)
+    result, relational = settle(task, max_rounds, False)
+    found = (
+        task.spread(result.labels).astype(int),
+        *map(task.spread_among_zeros, (result.scores, relational)),
+    )
+    return tuple(each[: request.graph.n_nodes] for each in found)  # pyright: ignore
 
 
 class _Progress(NamedTuple):
@@ -172,47 +243,52 @@ class _Progress(NamedTuple):
     history: Int[Array, "rounds n d"] | None
 
 
-@compiled
-def settle(
-    task: Task, max_rounds: int, history: bool, key: PRNGKeyArray | None
-) -> tuple[Inference, Float[Array, "n q"]]:
-    """Run the rounds, and give the last relational inputs too, for a joint model to decide from."""
-    task = task._replace(X=task.model.transform(task.X))
+def settle(task: Task, max_rounds: int, history: bool) -> tuple[Inference, Float[Array, "f q"]]:
+    """Run the rounds on the task's nodes. A joint model decides from the last inputs, given too."""
+    xp = task.xp
     if (stack := task.model.stack) is not None:
         relational, beliefs, past = run_stack(task, stack, history)
-        done = jnp.array(True)
-        labels = (beliefs > 0.5).astype(int)
-        return Inference(labels, beliefs, stack.depth, done, ~done, past), relational
+        done = xp.ones((), bool)
+        return Inference(
+            xp.floats(beliefs > 0.5), beliefs, stack.depth, done, ~done, past
+        ), relational
     sampling, burn_in = task.update == "gibbs", max_rounds // 5
 
     def record(progress: _Progress) -> _Progress:
         labels, past = progress.state.labels, progress.history
-        fingerprints = progress.fingerprints.at[progress.rounds].set(_fingerprint(labels))
+        fingerprints = xp.write(progress.fingerprints, progress.rounds, fingerprint(labels))
         if past is not None:
-            past = past.at[progress.rounds].set((labels > 0.5).astype(past.dtype))
+            past = xp.write(past, progress.rounds, (labels > 0.5).astype(past.dtype))
         return progress._replace(fingerprints=fingerprints, history=past)
+
+    salt = scramble(xp.arange(task.known.size).reshape(task.known.shape))
+
+    def fingerprint(labels: Labels) -> Array:
+        """A 32-bit hash, so that finding a cycle of any length keeps no earlier labels."""
+        return (salt * (labels * 1023).astype(np.int32).view(np.uint32)).sum(dtype=np.uint32)
 
     def next_round(progress: _Progress) -> _Progress:
         old, number, trusted = progress.state, progress.rounds + 1, None
         if task.update == "cautious":
-            trusted = most_confident(task, old.scores, number / max_rounds)
-        round_key = jax.random.fold_in(key, number) if sampling and key is not None else key
-        new = advance(task, old.labels, trusted, round_key)
-        converged = (jnp.abs(new.labels - old.labels) < SETTLED).all() & (not sampling)
+            trusted = most_confident(task, old.scores, xp.floats(number) / max(max_rounds, 1))
+        new = advance(
+            task, old.labels, trusted, scramble(task.seed, number) if sampling else task.seed
+        )
+        converged = (abs(new.labels - old.labels) < SETTLED).all() & (not sampling)
         if trusted is not None:
             converged &= trusted.all()
         total = progress.total + (number > burn_in) * new.scores if sampling else progress.total
         return record(progress._replace(state=new, total=total, rounds=number, converged=converged))
 
     start = _Progress(
-        bootstrap(task, key),
-        jnp.zeros_like(task.known),
-        jnp.array(0),
-        jnp.array(False),
-        jnp.zeros(max_rounds + 1, jnp.uint32),
-        jnp.zeros((max_rounds + 1, *task.known.shape), jnp.int8) if history else None,
+        bootstrap(task),
+        xp.zeros_like(task.known),
+        xp.zeros((), int),
+        xp.zeros((), bool),
+        xp.zeros(max_rounds + 1, np.uint32),
+        xp.zeros((max_rounds + 1, *task.known.shape), np.int8) if history else None,
     )
-    state, total, rounds, converged, fingerprints, past = jax.lax.while_loop(
+    state, total, rounds, converged, fingerprints, past = xp.while_loop(
         lambda progress: ~progress.converged & (progress.rounds < max_rounds),
         next_round,
         record(start),
@@ -221,16 +297,9 @@ def settle(
     if sampling and max_rounds:
         labels = scores = clamp(total / (max_rounds - burn_in), task.known)
     if past is not None:
-        past = past[jnp.minimum(jnp.arange(max_rounds + 1), rounds)]
-    repeats = (fingerprints == fingerprints[rounds]) & (jnp.arange(max_rounds + 1) < rounds)
+        past = past[xp.minimum(xp.arange(max_rounds + 1), rounds)]
+    repeats = (fingerprints == fingerprints[rounds]) & (xp.arange(max_rounds + 1) < rounds)
     cycled = repeats.any() & ~converged & (task.update not in ("gibbs", "cautious"))
-    result = Inference((labels > 0.5).astype(int), scores, rounds, converged, cycled, past)
-    return result, state.relational
-
-
-def _fingerprint(labels: Labels) -> Array:
-    """A 32-bit hash, so that finding a cycle of any length keeps no earlier labels."""
-    salt = jnp.arange(1, labels.size + 1, dtype=jnp.uint32).reshape(labels.shape)
-    for _ in range(3):
-        salt = (salt ^ (salt >> 16)) * np.uint32(0x45D9F3B)
-    return (salt * (labels * 1023).astype(jnp.uint32)).sum(dtype=jnp.uint32)
+    return Inference(
+        xp.floats(labels > 0.5), scores, rounds, converged, cycled, past
+    ), state.relational

@@ -5,10 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ..models._conditionals import Conditional, Linear
-from ..models._mixture import Expert, FeatureMap, Model
-from ..solvers._losses import SquaredHinge
-from ..solvers._sparse import Matrix, SparseMatrix
+from ..models import Conditional, Expert, FeatureMap, Linear, Model
+from ..solvers import Matrix, SparseMatrix, SquaredHinge
 from ._aggregates import Aggregate
 
 
@@ -18,19 +16,6 @@ class Stack(eqx.Module):
     stages: Linear
     depth: Int[Array, ""]
     rate: Float[Array, " d"]
-
-
-class Opening(Linear):
-    """A linear conditional that adds `openings_i` to the logit where no parent is 1.
-
-    A linear chain cannot tell that a label set is seldom empty, and so often takes it for the mode.
-    """
-
-    openings: Float[Array, " d"] = eqx.field(kw_only=True)
-
-    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
-        none_yet = jax.nn.relu(1 - y @ parents.astype(y.dtype))
-        return super().logit(code, label, y, parents) + self.openings[label] * none_yet
 
 
 class Condensed(eqx.Module):
@@ -55,6 +40,9 @@ class CollectiveModel(eqx.Module):
         attributes: A model of the features alone, if the bootstrap is to come from one.
         stack: If there is one, it takes the place of iterating `local`.
         features: Maps that are applied to `X` first, in turn.
+        without_known: A stack leans on known neighbours. This is the local model and the stack for
+            a graph with under a tenth of the `known_share` of its labels that training had.
+        mean_edges: Whether it measures weights in mean edges, as models of file format 1 do.
     """
 
     local: Model
@@ -65,6 +53,9 @@ class CollectiveModel(eqx.Module):
     attributes: Linear | None = None
     stack: Stack | None = None
     features: tuple[FeatureMap, ...] = ()
+    without_known: tuple[Model, Stack] | None = None
+    known_share: Float[Array, ""] | None = None
+    mean_edges: bool = eqx.field(static=True, default=False)
 
     @property
     def n_labels(self) -> int:
@@ -96,6 +87,8 @@ class Relational(eqx.Module):
     intercept: Float[Array, " d"]
     reach: Float[Array, " d*q"]
     code_shape: tuple[int, ...] = eqx.field(static=True)
+
+    needs_jax = True
 
     def encode(self, X: Matrix) -> Float[Array, "n _"]:
         dense = X.dense if isinstance(X, SparseMatrix) else X

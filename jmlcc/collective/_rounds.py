@@ -1,24 +1,43 @@
 """The bootstrap, and one round of each kind of update."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int
 
-from ..inference._joint import clamp
-from ..inference._modes import greedy, greedy_margins, mode
-from ..inference._probabilities import marginals, sample
-from ..models._mixture import Expert
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._sparse import Matrix, append_columns
+from ..inference import clamp, greedy, greedy_margins, marginals, mode, sample
+from ..models import Linear, Logits, apply_features, as_mixture, encode, logits_of
+from ..solvers import (
+    Matrix,
+    Seed,
+    append_columns,
+    key_of,
+    logistic,
+    namespace,
+    scramble,
+    take_rows,
+    to_host,
+)
 from ._aggregates import Known, Labels, relational_inputs
-from ._graph import Graph
+from ._graph import Adjacency, Graph
 from ._model import CollectiveModel
 
 Update = Literal["synchronous", "sequential", "gibbs", "soft", "cautious"]
 IN_TURN = ("sequential", "gibbs")
 SAMPLES_IN_A_ROUND = 64
+
+
+class Request(NamedTuple):
+    """A whole graph to label. `known` is NaN where a label is to be inferred."""
+
+    model: CollectiveModel
+    X: Matrix
+    graph: Graph
+    known: Labels
+    update: Update
+    seed: Seed | None
+    memory_budget: int
 
 
 class Round(NamedTuple):
@@ -30,114 +49,188 @@ class Round(NamedTuple):
 
     labels: Labels
     scores: Labels
-    relational: Float[Array, "n q"]
+    relational: Float[Array, "f q"]
 
 
 class Task(NamedTuple):
-    """What stays the same from round to round. `known` is NaN where a label is to be inferred."""
+    """What stays the same from round to round, for the `f` nodes that rounds update.
+
+    On the host those are the `nodes` with an unknown label. In JAX's fixed shapes they are all,
+    and `nodes` is None. `X`, `known` and `rows`, the relations' rows, are those nodes' alone.
+    """
 
     model: CollectiveModel
     X: Matrix
     graph: Graph
-    known: Labels
+    known: Float[Array, "f d"]
     update: Update
+    seed: Any
+    memory_budget: int
+    nodes: Int[np.ndarray, " f"] | None
+    rows: tuple[Adjacency, ...]
+    all_known: Labels
+    separate: tuple[Logits, Float[Array, "f d"] | None] | None
+    """How separate classifiers read a node's labels and, if they are linear, the features' part."""
 
-    def read(self, labels: Labels, trusted: Known | None = None) -> Float[Array, "n q"]:
+    @property
+    def xp(self) -> Any:
+        return namespace(self.known)
+
+    def pick(self, values: Array) -> Array:
+        return values if self.nodes is None else values[self.nodes]
+
+    def spread(self, labels: Float[Array, "f d"]) -> Labels:
+        """These labels among the known ones of the other nodes."""
+        if self.nodes is None:
+            return labels
+        return self.xp.write(self.all_known.astype(labels.dtype), self.nodes, labels)
+
+    def spread_among_zeros(self, values: Float[Array, "f q"]) -> Float[Array, "n q"]:
+        if self.nodes is None:
+            return values
+        return self.xp.write(
+            self.xp.zeros((len(self.all_known), values.shape[1])), self.nodes, values
+        )
+
+    def read(
+        self, labels: Float[Array, "f d"], trusted: Known | None = None
+    ) -> Float[Array, "f q"]:
         """The relational inputs under these labels."""
-        trusted = jnp.ones((len(labels), 1)) if trusted is None else trusted
-        return relational_inputs(self.model.aggregate, self.graph, labels, trusted)
+        labels = self.spread(labels)
+        known = self.xp.ones((len(labels), 1))
+        if trusted is not None:
+            known = 1 - self.spread_among_zeros(self.xp.floats(~trusted))
+        return relational_inputs(
+            self.model.aggregate, self.graph, labels, known, self.nodes, self.rows
+        )
+
+    def ask(self, query: Any, inputs: Matrix, **options: Any) -> Any:
+        """A joint local model's answer to one of the public queries."""
+        options |= {"known": self.known, "memory_budget": self.memory_budget}
+        if self.xp.is_host and np.isnan(self.known).all():
+            options["known"] = None
+        answer = query(self.model.local, inputs, **options)
+        return to_host(answer) if self.xp.is_host else answer
 
     def squash(self, logits: Array) -> Array:
-        return logits if self.model.is_svm else jax.nn.sigmoid(logits)
+        return logits if self.model.is_svm else self.xp.sigmoid(logits)
 
     def decide(self, logits: Labels) -> tuple[Labels, Labels]:
-        labels = jax.nn.sigmoid(logits) if self.update == "soft" else (logits > 0).astype(float)
+        labels = self.xp.sigmoid(logits) if self.update == "soft" else self.xp.floats(logits > 0)
         return clamp(labels, self.known), self.squash(logits)
 
 
-def bootstrap(task: Task, key: PRNGKeyArray | None) -> Round:
+def task_of(request: Request, all_nodes: bool = False) -> Task:
+    """The part of a request that the rounds work on."""
+    model, X, graph, known, *settings = request
+    nodes, separate = None, None
+    if namespace(known).is_host and not all_nodes:
+        free: Any = np.isnan(known).any(1)
+        nodes = np.flatnonzero(free) if 0 < free.sum() < len(free) else None
+    X = apply_features(model.features, X if nodes is None else take_rows(X, nodes))
+    if not model.joint:
+        local: Any = model.local
+        own, base = local.conditional, None
+        if type(own) is Linear:
+            base = X @ own.weights[:, : X.shape[1]].T + own.intercept[None]
+        separate = logits_of(as_mixture(local).experts), base
+    rows = tuple(A.into(nodes) for A in graph.relations)
+    own_known = known if nodes is None else known[nodes]
+    return Task(model, X, graph, own_known, *settings, nodes, rows, known, separate)  # pyright: ignore
+
+
+def bootstrap(task: Task) -> Round:
     """Predict every node from its features alone."""
-    nothing = jnp.zeros_like(task.known)
-    relational = jnp.zeros(jax.eval_shape(task.read, nothing).shape)
+    nothing = task.xp.zeros_like(task.known)
+    relational = _no_inputs(task)
     if task.model.attributes is not None:
         logits = task.model.attributes.encode(append_columns(task.X, relational))
         return Round(*task.decide(logits), relational)
     if task.update in IN_TURN:
         task = task._replace(update="synchronous")
-    return _answer(task, relational, nothing, key)
+    return _answer(task, relational, nothing, task.seed)
 
 
-def advance(task: Task, labels: Labels, trusted: Known | None, key: PRNGKeyArray | None) -> Round:
+def _no_inputs(task: Task) -> Float[Array, "f q"]:
+    xp, nothing = task.xp, task.xp.zeros_like(task.known)
+    return xp.zeros(
+        (task.read(nothing) if xp.is_host else jax.eval_shape(task.read, nothing)).shape
+    )
+
+
+def advance(task: Task, labels: Labels, trusted: Known | None, seed: Seed | None) -> Round:
     """One round. Nodes of one colour are not neighbours, so they take their turns together."""
     if task.update not in IN_TURN:
-        return _answer(task, task.read(labels, trusted), labels, key)
-    if (colours := task.graph.colours) is None:
+        return _answer(task, task.read(labels, trusted), labels, seed)
+    if task.graph.colours is None:
         raise ValueError("This update needs collective.graph(..., coloured=True).")
+    xp, colours = task.xp, task.pick(task.graph.colours)
 
-    def take_turn(colour: Array, state: Round) -> Round:
-        turn_key = None if key is None else jax.random.fold_in(key, colour)
-        new = _answer(task, task.read(state.labels), state.labels, turn_key)
+    def take_turn(turn: tuple[Array, Round]) -> tuple[Array, Round]:
+        colour, state = turn
+        own_seed = None if seed is None else scramble(seed, colour)
+        new = _answer(task, task.read(state.labels), state.labels, own_seed)
         moves = (colours == colour)[:, None]
-        return jax.tree.map(lambda new, old: jnp.where(moves, new, old), new, state)
+        return colour + 1, jax.tree.map(lambda new, old: xp.where(moves, new, old), new, state)
 
-    start = Round(labels, labels, jnp.zeros(jax.eval_shape(task.read, labels).shape))
-    return jax.lax.fori_loop(0, colours.max() + 1, take_turn, start)
+    start = xp.zeros((), int), Round(labels, labels, _no_inputs(task))
+    return xp.while_loop(lambda turn: turn[0] <= colours.max(), take_turn, start)[1]
 
 
 def most_confident(task: Task, scores: Labels, share: Float[Array, ""]) -> Known:
     """The known labels, and all those of this share of the other nodes, by their closest call."""
-    free = jnp.isnan(task.known)
-    margins = jnp.abs(scores if task.model.is_svm else scores - 0.5)
-    confidence = jnp.where(free.any(1), jnp.where(free, margins, jnp.inf).min(1), jnp.nan)
-    bar = jnp.nanquantile(confidence, 1 - share, method="lower")
+    xp = task.xp
+    free = xp.isnan(task.known)
+    margins = abs(scores if task.model.is_svm else scores - 0.5)
+    confidence = xp.where(free, margins, xp.inf).min(1)
+    bar = xp.sort(confidence)[((1 - share) * xp.maximum(free.any(1).sum() - 1, 0)).astype(int)]
     return ~free | (confidence >= bar)[:, None]
 
 
-def joint_scores(
-    task: Task, inputs: Matrix, key: PRNGKeyArray | None, n_samples: int | None
-) -> Labels:
+def joint_scores(task: Task, inputs: Matrix, seed: Seed | None, n_samples: int | None) -> Labels:
     """A joint local model's marginals, or its margins if it is an SVM."""
-    local, known = task.model.local, task.known
     if task.model.is_svm:
-        return greedy_margins(local, inputs, known=known, mesh=None, memory_budget=MEMORY_BUDGET)
-    return marginals(local, inputs, known=known, key=key, n_samples=n_samples).probabilities
+        return task.ask(greedy_margins, inputs)
+    key = None if seed is None else key_of(seed)
+    return task.ask(marginals, inputs, key=key, n_samples=n_samples).probabilities
 
 
 def joint_labels(task: Task, inputs: Matrix) -> Labels:
     """A joint local model's best label sets."""
-    if task.model.is_svm:
-        return greedy(task.model.local, inputs, known=task.known).astype(float)
-    return mode(task.model.local, inputs, known=task.known).labels.astype(float)
+    labels = task.ask(greedy, inputs) if task.model.is_svm else task.ask(mode, inputs).labels
+    return task.xp.floats(labels)
 
 
-def _answer(task: Task, relational: Array, own: Labels, key: PRNGKeyArray | None) -> Round:
+def _answer(task: Task, relational: Array, own: Labels, seed: Seed | None) -> Round:
     """What the local model says of every node, whose labels were `own`."""
-    inputs, local = append_columns(task.X, relational), task.model.local
-    if task.model.joint:
-        return Round(*_answer_jointly(task, inputs, key), relational)
-    assert isinstance(local, Expert)
-    codes = local.conditional.encode(inputs)
+    xp, local = task.xp, task.model.local
+    if task.separate is None:
+        return Round(*_answer_jointly(task, append_columns(task.X, relational), seed), relational)
+    logits, base = task.separate
+    if base is None:
+        codes = encode(as_mixture(local).experts, append_columns(task.X, relational))
+    else:
+        codes = (base + relational @ local.conditional.weights[:, task.X.shape[1] :].T)[None]  # pyright: ignore
     if task.update not in IN_TURN:
-        return Round(*task.decide(jax.vmap(local.logits)(codes, own)), relational)
+        return Round(*task.decide(logits.every(codes, own[None, :, None])[0, :, 0]), relational)
+    node = task.pick(xp.arange(len(task.all_known)))
 
     def take_turn(own: Labels, label: Array) -> tuple[Labels, Array]:
-        logits = jax.vmap(local.logit, (0, 0, None))(codes, own, label)
-        bar = 0
-        if task.update == "gibbs" and key is not None:
-            bar = jax.random.logistic(jax.random.fold_in(key, label), logits.shape)
-        value = clamp((logits > bar).astype(float), task.known[:, label])
-        return own.at[:, label].set(value), logits
+        found = logits.one(codes, own[None, :, None], label[None])[0, :, 0]
+        bar = logistic(seed, label, node) if task.update == "gibbs" and seed is not None else 0
+        value = clamp(xp.floats(found > bar), task.known[:, label])
+        return xp.write(own, (slice(None), label), value), found
 
-    labels, logits = jax.lax.scan(take_turn, own, jnp.arange(own.shape[1]))
-    return Round(labels, task.squash(logits.T), relational)
+    labels, found = xp.scan(take_turn, own.copy(), xp.arange(own.shape[1]))
+    return Round(labels, task.squash(found.T), relational)
 
 
-def _answer_jointly(task: Task, inputs: Matrix, key: PRNGKeyArray | None) -> tuple[Labels, Labels]:
-    if task.update == "gibbs" and key is not None:
-        drawn = sample(task.model.local, inputs, key=key, known=task.known).astype(float)
+def _answer_jointly(task: Task, inputs: Matrix, seed: Seed | None) -> tuple[Labels, Labels]:
+    if task.update == "gibbs" and seed is not None:
+        drawn = task.xp.floats(task.ask(sample, inputs, key=key_of(seed)))
         return drawn, drawn
     if task.update in ("soft", "cautious"):
-        scores = joint_scores(task, inputs, key, SAMPLES_IN_A_ROUND)
+        scores = joint_scores(task, inputs, seed, SAMPLES_IN_A_ROUND)
         return scores if task.update == "soft" else joint_labels(task, inputs), scores
     labels = joint_labels(task, inputs)
     return labels, labels

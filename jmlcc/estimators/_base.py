@@ -1,43 +1,29 @@
-"""What the estimators share in fitting: checks, encoding, scaling, penalties, unknown labels."""
+"""What the estimators share in fitting: checks, encoding and scaling, around one recipe."""
 
-import dataclasses
 import warnings
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, PRNGKeyArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from ..data._encoding import Encoder
-from ..learning._experts import Recipe
-from ..learning._fitting import fit_stacked
-from ..learning._kernel import LANDMARKS, select_kernel
-from ..learning._missing import stochastic_em
-from ..learning._penalties import first_guess, search_penalties
-from ..learning._regressions import LOGISTIC, family_named
-from ..learning._relevance import scale_by_relevance
-from ..learning._rows import Penalty, Rows, penalties, rows_of
-from ..models._conditionals import MLP, Conditional
-from ..models._mixture import FeatureMap, Model, map_arrays
-from ..models._structure import Structure, chain
-from ..solvers._blocks import MEMORY_BUDGET, bucket
-from ..solvers._compile import one_blas_thread
-from ..solvers._placement import over_hosts, pad_rows
-from ..solvers._sparse import SparseMatrix
+from ..data._frames import as_features
+from ..inference import log_prob
+from ..learning import LANDMARKS
+from ..models import Conditional, Model
+from ..solvers import MEMORY_BUDGET, on_host, to_device, to_host
 from ._files import Persistence
-from ._label_sets import AMONG_SEEN, distinct_label_sets, powerset_of
-from ._predictions import Predictions
-from ._scaling import Scaling
-from ._targets import read_targets
-from ._training_set import canonical_rows, checked_weights
+from ._predictions import AMONG_SEEN, Predictions, key_from
+from ._targets import read_targets, warn_of_row_order
+from ._training_set import TrainingSet, checked_groups, checked_weights, training_set
 
 CONDITIONALS = ("linear", "svm", "kernel", "mlp")
 
@@ -62,7 +48,7 @@ class MultiLabelEstimator(
         memory_budget: Bytes of working memory for a block of regressions or of predictions.
 
     Attributes:
-        model_: The pure model, for `jmlcc.log_prob` and the other functions.
+        model_: The whole predictor as a pure model, for `jmlcc.mode` and the other functions.
         info_: What the pure fit reported.
         penalty_: The penalty that was used, and `label_penalty_` likewise.
         label_names_: The labels' names, or None if they had none.
@@ -90,38 +76,20 @@ class MultiLabelEstimator(
         self.memory_budget = memory_budget
 
     @abstractmethod
-    def _learner(self, d: int, names: list[Any] | None) -> Any:
-        """Check the subclass's parameters, and give a structure over the labels or a learner."""
+    def _recipe(self, d: int, names: list[Any] | None) -> Callable[..., tuple[Any, Any]]:
+        """Check the subclass's parameters, and give its recipe with those filled in."""
 
-    def _fit_model(self, recipe: Recipe, rows: Rows, key: PRNGKeyArray) -> tuple[Model, Any]:
-        """The pure model and its info."""
-        return recipe.fit(recipe.learn(rows, key), rows, key)
-
-    def _family_name(self) -> str:
-        if not getattr(self, "per_parent", False):
-            return "svm" if self._is_svm() else "linear"
-        if self.conditional not in ("linear", "kernel"):
-            raise ValueError('per_parent is for the conditionals "linear" and "kernel".')
-        return "per-parent"
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to features `X` and labels `y`, where NaN is an unknown label.
 
-        `X` is an array, a sparse matrix or a data frame. `y` is a matrix or frame of 0/1 or ±1, or
-        a collection of tags for each row. Whole-number weights count as repeats.
+        `X` is an array, a sparse matrix, a data frame or a list of texts. `y` is a matrix or frame
+        of 0/1 or ±1, or a collection of tags for each row. Whole-number weights count as repeats.
+        Tuning never splits a weighted row, the copies of a row, or one of the `groups`.
         """
         self._check_parameters()
-        with one_blas_thread():
-            self._fit(X, y, sample_weight)
-        if not getattr(self.info_, "converged", True):
-            advice = "The solver did not converge. Raise the penalty, or standardize the features."
-            warnings.warn(advice, ConvergenceWarning, stacklevel=2)
-        return self
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        warn_of_row_order(X, y=y, sample_weight=sample_weight, groups=groups)
         Y, targets = read_targets(y, type(self).__name__)
-        X = X if hasattr(X, "shape") else np.asarray(X)
+        X = as_features(X)
         if X.shape[:1] != (len(Y),):
             raise ValueError(f"X has shape {X.shape}, but the labels have {len(Y)} rows.")
         # Without features there is still a joint distribution to learn, but not of one target.
@@ -129,82 +97,50 @@ class MultiLabelEstimator(
             raise ValueError(
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
-        learner = self._learner(Y.shape[1], targets.format.names)
-        weight = checked_weights(sample_weight, len(Y))
-        encoder = Encoder.fit(X, weight)
-        X = encoder.transform(X)
-        given = X, Y, weight
-        kept, weight = canonical_rows(X, Y, weight)
-        if len(kept) == 0:
-            raise ValueError(
-                "There is nothing to learn from: no row that counts has a known label."
-            )
-        X, Y, n = X[kept], Y[kept], bucket(len(kept))
-        label_sets = distinct_label_sets(Y) if self._inference() in AMONG_SEEN else None
-        scaling = Scaling.fit(X, weight, self.standardize, self.mesh)
-        has_unknown = over_hosts(np.isnan(Y).any(), self.mesh).any()
-        # Rows of weight zero bring similar sizes, such as those of folds, to one compiled shape.
-        X, Y, weight = (pad_rows(values, n) for values in (scaling.transform(X), Y, weight))
-        rows = rows_of(X, Y, weight, mesh=self.mesh, memory_budget=self.memory_budget)
-        del X
-        key = jax.random.key(seed)
-        core, info, penalty, rows = self._fit_rows(learner, rows, bool(has_unknown), key)
-        powerset = None
-        if label_sets is not None and self._inference() == "powerset":
-            powerset = powerset_of(label_sets, rows, len(core.features[-1].landmarks))
-
-        self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
-        self._core, self.info_, self._powerset = map_arrays(
-            lambda leaf: jnp.asarray(np.asarray(leaf)), (core, info, powerset)
+        recipe, seed = self._recipe(Y.shape[1], targets.format.names), self._draw_seed()
+        weight, groups = checked_weights(sample_weight, len(Y)), checked_groups(groups, len(Y))
+        with on_host():
+            encoder = Encoder.fit(X, weight)
+            X = encoder.transform(X)
+            rows = training_set(X, Y, weight, groups, self.standardize, self.mesh)
+        core, info = recipe(
+            rows.X,
+            rows.Y,
+            key=key_from(seed),
+            sample_weight=rows.weight,
+            groups=rows.groups,
+            relevance=self.standardize == "auto",
+            inference=self._inference() if self._inference() in AMONG_SEEN else "exact",
+            **self._shared_options(),
         )
-        self._label_sets = label_sets
-        self._note_training_rows(*given)
-        self.penalty_, self.label_penalty_ = float(penalty.features), float(penalty.labels)
+        if not (info.converged or self._is_svm()):
+            _refuse_impossible_rows(core, rows)
+        self._keep(core, info, encoder, rows.scaling, targets, seed)
+        self._note_training_rows(X, Y, weight)
+        return self
 
-    def _fit_rows(
-        self, learner: Any, rows: Rows, has_unknown: bool, key: PRNGKeyArray
-    ) -> tuple[Any, Any, Penalty, Rows]:
-        """The model, its info, its penalties, and the rows under its feature maps."""
-        d = rows.Y.shape[1]
-        tuning_key, imputing_key, module_key, model_key = jax.random.split(key, 4)
-        # A structure that is yet to be learned is tuned for by a chain, which holds any other.
-        probe = learner if isinstance(learner, Structure) else chain(jnp.arange(d))
-        if has_unknown and probe.max_parents != 0:
-            rows = _impute(probe, rows, imputing_key)
+    def _shared_options(self) -> dict[str, Any]:
+        names = "penalty", "label_penalty", "conditional", "n_landmarks", "mesh", "memory_budget"
+        return {name: getattr(self, name) for name in names}
 
-        conditional = self._family_name()
-        if self.conditional in ("linear", "svm", "kernel"):
-            features, rows, penalty = self._tune(probe, rows, tuning_key)
-        else:
-            features, penalty = (), penalties(*jnp.nan_to_num(self._given_penalties(), nan=1.0))
-            conditional = self.conditional
-            if conditional == "mlp":
-                conditional = MLP(rows.X.shape[1], d, key=module_key)
-        model, info = self._fit_model(Recipe(learner, conditional, penalty), rows, model_key)
-        return dataclasses.replace(model, features=features), info, penalty, rows
+    def _draw_seed(self) -> int:
+        """A whole `random_state` stands for `jax.random.key` of the same number."""
+        drawn = check_random_state(self.random_state).randint(2**31 - 1)
+        return int(self.random_state if isinstance(self.random_state, Integral) else drawn)
 
-    def _given_penalties(self) -> Float[Array, " 2"]:
-        """The penalties on features and on labels, with NaN for one that is to be chosen."""
-        given = self.penalty, self.penalty if self.label_penalty is None else self.label_penalty
-        return jnp.array([np.nan if value == "auto" else value for value in given], float)
-
-    def _tune(
-        self, probe: Structure, rows: Rows, key: PRNGKeyArray
-    ) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
-        """Choose feature maps and penalties on inner folds, and give the rows under those maps."""
-        given, is_kernel = self._given_penalties(), self.conditional == "kernel"
-        is_automatic = self.penalty == self.standardize == "auto" and not self._is_svm()
-        rescales = is_automatic and isinstance(rows.X, SparseMatrix)
-        features, penalty = (), penalties(*given)
-        if np.isnan(given).any() and (rescales or not is_kernel):
-            family = family_named("svm") if self._is_svm() else LOGISTIC
-            penalty = penalties(*search_penalties(family, probe, rows, given, key)[:2])
-        if rescales:
-            features, rows, penalty = scale_by_relevance(probe, rows, penalty, key)
-        if is_kernel:
-            kernel, rows, selection = select_kernel(probe, rows, self.n_landmarks, given, key)
-            features, penalty = (*features, kernel), penalties(*selection[:2])
-        return features, rows, penalty
+    def _keep(
+        self, core: Any, info: Any, encoder: Encoder, scaling: Any, targets: Any, seed: int
+    ) -> None:
+        """Take on a finished fit. Its arrays leave any mesh, which belongs to one process."""
+        if not info.converged:
+            advice = "The solver did not converge. Raise the penalty, or standardize the features."
+            if self.conditional not in ("linear", "svm", "kernel"):
+                advice = "The conditional was still improving when its training ended."
+            warnings.warn(advice, ConvergenceWarning, stacklevel=3)
+        self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
+        fitted = core, info.details
+        self._core, self.info_ = fitted if self.mesh is None else to_device(to_host(fitted))
+        self.penalty_, self.label_penalty_ = float(info.penalty), float(info.label_penalty)
 
     def _check_parameters(self) -> None:
         for name in ("penalty", "label_penalty"):
@@ -221,10 +157,6 @@ class MultiLabelEstimator(
         check_count("memory_budget", self.memory_budget)
         if not isinstance(self.mesh, Mesh | None):
             raise ValueError(f"mesh is a jax.sharding.Mesh or None, not {self.mesh!r}.")
-        if self._inference() == "powerset" and self.conditional != "kernel":
-            raise ValueError('inference="powerset" needs the features of conditional="kernel".')
-        if self._inference() in AMONG_SEEN and self.mesh is not None and self.mesh.is_multi_process:
-            raise ValueError(f'inference="{self._inference()}" needs all the rows on one host.')
 
     def __sklearn_tags__(self) -> Any:
         tags: Any = super().__sklearn_tags__()
@@ -236,12 +168,14 @@ class MultiLabelEstimator(
         return tags
 
 
-def _impute(structure: Structure, rows: Rows, key: PRNGKeyArray) -> Rows:
-    """Rows whose unknown labels are drawn from a linear model of that structure."""
-    penalty = penalties(*first_guess(rows))
-    stacked = map_arrays(lambda leaf: leaf[None], structure)
-    start, _ = fit_stacked(LOGISTIC, stacked, rows, jnp.ones((1, len(rows.weight))), penalty)
-    return stochastic_em(start, rows, penalty, key=key)[1]
+def _refuse_impossible_rows(model: Model, rows: TrainingSet) -> None:
+    """A model that gives a training row no finite log-probability cannot have learned anything."""
+    failed = ~np.isfinite(jax.device_get(log_prob(model, rows.X, rows.Y)))
+    if failed.any():
+        raise ValueError(
+            f"The model gives {failed.sum():,} training rows a probability of zero or NaN. Look "
+            "for a conditional whose logit is infinite or NaN there, or for huge feature values."
+        )
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...], other: str | None = None) -> None:

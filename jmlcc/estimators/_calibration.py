@@ -14,8 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from ..data._dataset import as_csr
 from ..data._frames import as_features
 from ..data._wording import counted
-from ..inference import _conformal
-from ..inference._modes import Mode
+from ..inference import Mode, _conformal
 from ._questions import spread
 from ._seen_rows import SeenRows
 from ._targets import Targets

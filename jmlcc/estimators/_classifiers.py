@@ -1,34 +1,28 @@
 """Binary relevance, chains, trees, ensembles and mixtures as scikit-learn classifiers."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import PRNGKeyArray
 
-from ..learning._experts import FINAL_TOLERANCE, Recipe
-from ..learning._fitting import draw_chains, fit_stacked
-from ..learning._gradient import ADAM
-from ..learning._growth import grow_from
-from ..learning._kernel import LANDMARKS
-from ..learning._regressions import family_named
-from ..learning._rows import Penalty, Rows
-from ..learning._structure_search import learn_chain, learn_tree
-from ..models._gates import Gate
-from ..models._mixture import Mixture, Model, as_mixture, map_arrays, pool
-from ..models._structure import Structure, chain, independent
-from ..solvers._blocks import MEMORY_BUDGET
+from ..learning import LANDMARKS, learn_chain, learn_tree, random_chain
+from ..models import Gate, Structure, as_mixture, chain, independent
+from ..recipes import fit_chain, fit_ensemble, fit_mixture
+from ..solvers import MEMORY_BUDGET
 from ._base import MultiLabelEstimator, check_choice, check_count
-from ._label_sets import AMONG_SEEN
+from ._predictions import AMONG_SEEN
+
+Recipe = Callable[..., tuple[Any, Any]]
 
 
 class BinaryRelevance(MultiLabelEstimator):
     """BR: each label on its own. It takes the parameters that all estimators share."""
 
-    def _learner(self, d: int, names: list[Any] | None) -> Structure:
-        return independent(d)
+    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+        return partial(fit_chain, structure=independent(d))
 
 
 class ClassifierChain(MultiLabelEstimator):
@@ -73,20 +67,23 @@ class ClassifierChain(MultiLabelEstimator):
         self.structure = structure
         self.inference = inference
 
-    def _learner(self, d: int, names: list[Any] | None) -> Any:
+    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         check_choice("inference", self.inference, ("exact", "greedy", "anneal", *AMONG_SEEN))
+        return partial(fit_chain, structure=self._structure(d, names))
+
+    def _structure(self, d: int, names: list[Any] | None) -> Any:
         if self.order is None:
             return learn_chain if self.structure is None else _checked(self.structure)
         if self.structure is not None:
             raise ValueError("Give either order or structure, not both.")
         if isinstance(self.order, str):
             check_choice("order", self.order, ("random",), "a list of labels")
-            return _random_chain
+            return random_chain
         by_name = {name: place for place, name in enumerate(names or ()) if isinstance(name, str)}
         order = [by_name.get(x, -1) if isinstance(x, str) else int(x) for x in self.order]
         if sorted(order) != list(range(d)):
             raise ValueError(f"order must list each of the {d} labels once, unlike {self.order}.")
-        return chain(jnp.array(order))
+        return chain(np.array(order))
 
 
 class ClassifierTree(MultiLabelEstimator):
@@ -122,8 +119,8 @@ class ClassifierTree(MultiLabelEstimator):
         )
         self.per_parent = per_parent
 
-    def _learner(self, d: int, names: list[Any] | None) -> Any:
-        return learn_tree
+    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+        return partial(fit_chain, structure=learn_tree, per_parent=self.per_parent)
 
 
 class ChainEnsemble(MultiLabelEstimator):
@@ -166,30 +163,16 @@ class ChainEnsemble(MultiLabelEstimator):
         self.inference = inference
         self.subsample = subsample
 
-    def _learner(self, d: int, names: list[Any] | None) -> Any:
+    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         check_count("n_chains", self.n_chains)
         check_choice("inference", self.inference, ("exact", "vote", "anneal", *AMONG_SEEN))
         if not (isinstance(self.subsample, Real) and 0 < float(self.subsample) <= 1):
             check_choice("subsample", self.subsample, ("auto",), "a number in (0, 1]")
-        return _random_chain
-
-    def _fit_model(self, recipe: Recipe, rows: Rows, key: PRNGKeyArray) -> tuple[Model, Any]:
         automatic = 0.67 if self._inference() in ("vote", "greedy") else 1
         share = float(automatic if self.subsample == "auto" else self.subsample)
-        structures, shares = draw_chains(rows, self.n_chains, None if share == 1 else share, key)
-        if isinstance(recipe.conditional, str):
-            family = family_named(recipe.conditional)
-            return fit_stacked(family, structures, rows, shares, recipe.penalty, FINAL_TOLERANCE)
-        fits = [
-            recipe.fit(
-                map_arrays(lambda leaf, slot=slot: leaf[slot], structures),
-                rows.weighted(rows.weight * shares[slot]),
-                jax.random.fold_in(key, slot),
-            )
-            for slot in range(self.n_chains)
-        ]
-        experts = map_arrays(lambda *leaves: jnp.stack(leaves), *(expert for expert, _ in fits))
-        return Mixture(experts), fits[0][1]
+        return partial(
+            fit_ensemble, n_chains=self.n_chains, subsample=None if share == 1 else share
+        )
 
 
 class ChainMixture(MultiLabelEstimator):
@@ -251,7 +234,7 @@ class ChainMixture(MultiLabelEstimator):
         self.gate = gate
         self.per_parent = per_parent
 
-    def _learner(self, d: int, names: list[Any] | None) -> Any:
+    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         check_choice("fitting", self.fitting, ("em", "gradient"))
         check_choice("inference", self.inference, ("exact", "anneal", *AMONG_SEEN))
         check_count("max_experts", self.max_experts)
@@ -262,41 +245,22 @@ class ChainMixture(MultiLabelEstimator):
             raise ValueError('An optimizer is for fitting="gradient".')
         if self._is_svm():
             raise ValueError("A mixture needs probabilities, which an SVM does not give.")
-        if not isinstance(self.structure, str):
-            return _checked(self.structure)
-        check_choice("structure", self.structure, ("chain", "tree"), "a learner")
-        return learn_chain if self.structure == "chain" else learn_tree
-
-    def _fit_model(self, recipe: Recipe, rows: Rows, key: PRNGKeyArray) -> tuple[Model, Any]:
-        features, labels, _ = recipe.penalty
-        if "auto" in (self.label_penalty, self.label_penalty is None and self.penalty):
-            # An expert has fewer rows than the chain for which the penalty was picked.
-            labels = jnp.clip(0.1, labels, 5 * labels)
-        if self.fitting == "gradient":
-            recipe = recipe._replace(optimizer=self.optimizer or ADAM)
-        most = self.max_experts if self.n_experts == "auto" else int(self.n_experts)
-        least = 1 if self.n_experts == "auto" else most
-        penalty = Penalty(features, labels, 2 * features)
-        # Responsibilities compare whole label sets, so here a drawn label counts as seen.
-        rows = rows.completed()
-        restarts = self.n_restarts
-        if restarts == "auto":
-            restarts = min(4, -(-4000 // len(rows.weight))) if self.n_experts == "auto" else 1
-        grown = [
-            grow_from(recipe, rows, penalty, least, most, self.gate, key=key, restart=restart)
-            for restart in range(int(restarts))
-        ]
-        mixture, info = grown[0]
-        return (mixture if len(grown) == 1 else pool([each for each, _ in grown])), info
+        if isinstance(self.structure, str):
+            check_choice("structure", self.structure, ("chain", "tree"), "a learner")
+            learner = learn_chain if self.structure == "chain" else learn_tree
+        else:
+            learner = _checked(self.structure)
+        optimizer = self.optimizer
+        if self.fitting == "gradient" and optimizer is None:
+            from ..learning._gradient import ADAM as optimizer
+        passed = "n_experts", "max_experts", "n_restarts", "gate", "per_parent"
+        options = {name: getattr(self, name) for name in passed}
+        return partial(fit_mixture, structure=learner, optimizer=optimizer, **options)
 
     @property
     def n_experts_(self) -> int:
         """How many experts the fitted mixture has."""
-        return int(as_mixture(self._fitted()._core).active.sum())
-
-
-def _random_chain(X: Any, Y: Any, sample_weight: Any, *, key: PRNGKeyArray) -> Structure:
-    return chain(jax.random.permutation(key, Y.shape[1]))
+        return int(np.sum(np.asarray(as_mixture(self._fitted()._core).active)))
 
 
 def _checked(structure: Any) -> Any:

@@ -13,20 +13,33 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from ..data._encoding import Encoder
-from ..inference import _annealing, _decisions, _modes, _probabilities
-from ..inference._decisions import LossName
-from ..inference._modes import Mode
-from ..inference._probabilities import Marginals
-from ..models._mixture import Model
-from ..models._powerset import Powerset
+from ..inference import (
+    LossName,
+    Marginals,
+    Mode,
+    anneal,
+    check_loss,
+    decide,
+    marginals,
+    mode,
+    sample,
+    top_label_sets,
+)
+from ..models import Model, SeenSets, Standardize
 from ._calibration import Calibration
 from ._explanations import Explanations
-from ._label_sets import AMONG_SEEN
 from ._questions import Question, row_weights, spread
-from ._scaling import Scaling
 from ._targets import Targets
 
+AMONG_SEEN = ("seen", "powerset")
+
 needs_joint = available_if(lambda estimator: estimator._answers_jointly())
+
+
+def key_from(seed: int) -> jax.Array:
+    """`jax.random.key(seed)`, which would itself compile a program."""
+    words: Any = np.array([0, seed], np.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 class Predictions(Explanations, Calibration):
@@ -42,12 +55,10 @@ class Predictions(Explanations, Calibration):
 
     conditional: Any
     _encoder: Encoder
-    _scaling: Scaling
+    _scaling: Standardize
     _targets: Targets
     _core: Model
     _seed: int
-    _label_sets: np.ndarray | None = None
-    _powerset: Powerset | None = None
 
     def predict(
         self,
@@ -69,7 +80,7 @@ class Predictions(Explanations, Calibration):
         `top_k` gives instead the `k` labels of highest probability, or of highest margin for an
         SVM. Known labels stay as they are, and those that are present count towards `k`.
         """
-        _decisions.check_loss(loss, costs)
+        check_loss(loss, costs)
         if top_k is not None and loss != "subset":
             raise ValueError(f"top_k is a decision of its own. Give it or loss={loss!r}, not both.")
         if costs is not None and not self._finds_modes():
@@ -81,7 +92,7 @@ class Predictions(Explanations, Calibration):
             labels = self._best_labels(question)
         else:
             options = {"loss": loss, "costs": self._checked_costs(costs), "key": self._key()}
-            decision = question.ask(_decisions.decide, (question.known, True), **options)
+            decision = question.ask(decide, (question.known, True), **options)
             labels = question.checked(decision.labels)
         if not as_frame:
             return self._targets.decode(labels, question.index)
@@ -129,7 +140,7 @@ class Predictions(Explanations, Calibration):
         """The `k` most probable label sets `[n, k, d]`, best first, with `ln P(y | x, known)`."""
         question = self._question(X, known, graph)
         only_known = question.known[:, None], np.where(np.arange(k) == 0, 0, -np.inf), True
-        top = question.ask(_modes.top_label_sets, only_known, k=k)
+        top = question.ask(top_label_sets, only_known, k=k)
         log_probs = top.log_prob - question.log_evidence(question.known)[:, None]
         return top._replace(log_prob=question.refuse_nan(log_probs))
 
@@ -161,8 +172,8 @@ class Predictions(Explanations, Calibration):
         question, random = self._question(X, known, graph), check_random_state(random_state)
 
         def draw(model: Model, X: Any, **options: Any) -> Any:
-            key = jax.random.key(random.randint(2**31 - 1))
-            drawn = _probabilities.sample(model, X, n_samples or 1, key=key, **options)
+            key = key_from(random.randint(2**31 - 1))
+            drawn = sample(model, X, n_samples or 1, key=key, **options)
             return np.asarray(drawn).swapaxes(0, 1)
 
         drawn = question.ask(draw, (question.known[:, None],)).swapaxes(0, 1)
@@ -197,9 +208,19 @@ class Predictions(Explanations, Calibration):
 
     @property
     def model_(self) -> Any:
-        """The pure model. It takes numeric features as `fit` did, and scales them itself."""
-        features = (self._fitted()._scaling.as_feature_map(), *self._core.features)
-        return dataclasses.replace(self._core, features=features)
+        """The whole predictor. It takes numeric features as `fit` did, and scales them itself."""
+        model = self._predictor()
+        return dataclasses.replace(model, features=(self._scaling, *model.features))
+
+    def _predictor(self) -> Any:
+        """The pure model of scaled features, with the label sets that `inference` picks among."""
+        core, inference = self._fitted()._core, self._inference()
+        seen = getattr(core, "seen", None)
+        if seen is None or (inference == "powerset" and seen.powerset is not None):
+            return core
+        return dataclasses.replace(
+            core, seen=SeenSets(seen.label_sets) if inference == "seen" else None
+        )
 
     @property
     def label_names_(self) -> list[Any] | None:
@@ -246,7 +267,7 @@ class Predictions(Explanations, Calibration):
         return self._answers_jointly() and self._inference() in ("exact", "anneal", *AMONG_SEEN)
 
     def _key(self) -> jax.Array:
-        return jax.random.key(self._fitted()._seed)
+        return key_from(self._fitted()._seed)
 
     def _encode(self, X: Any) -> Any:
         return self._fitted()._encoder.transform(X, owner=type(self).__name__)
@@ -266,18 +287,13 @@ class Predictions(Explanations, Calibration):
     def _mode(self, question: Question) -> Mode:
         inference, only_known = self._inference(), (question.known, 0, True)
         if inference == "anneal":
-            return question.ask(_annealing.anneal, only_known, key=self._key())
-        if inference not in AMONG_SEEN:
-            return question.ask(_modes.mode, only_known)
-        if (self._label_sets if inference == "seen" else self._powerset) is None:
+            return question.ask(anneal, only_known, key=self._key())
+        if inference in AMONG_SEEN and self._predictor().seen is None:
             raise ValueError(f'inference="{inference}" must be set before fit, which lists sets.')
-        if inference == "seen":
-            return question.ask(_modes.best_among, only_known, label_sets=self._label_sets)
-        options = {"label_sets": self._label_sets, "powerset": self._powerset}
-        return question.ask(_modes.best_with_powerset, only_known, **options)
+        return question.ask(mode, only_known)
 
     def _marginals(self, question: Question) -> Marginals:
-        return question.ask(_probabilities.marginals, (question.known, 0, True, 0), key=self._key())
+        return question.ask(marginals, (question.known, 0, True, 0), key=self._key())
 
     def _scores(self, question: Question) -> Float[np.ndarray, "n d"]:
         """Each label's probability, or an SVM's margin."""

@@ -7,10 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ..inference import _modes, _probabilities
-from ..models._mixture import Model
-from ..solvers._blocks import bucket
-from ..solvers._placement import pad_rows
+from ..inference import greedy, greedy_margins, log_prob, marginals
+from ..models import Model
+from ..solvers import bucket, pad_rows, runs_on_host, uses_device
 from ._targets import index_of, warn_of_row_order
 from ._training_set import checked_weights
 
@@ -52,7 +51,7 @@ class Question:
 
     def batch(self, rows: Int[np.ndarray, " some"], size: int) -> tuple[Model, Any]:
         """The pure model for some rows, and their scaled features, padded to `size` rows."""
-        return self.estimator._core, pad_rows(self.scaled(self.X[rows]), size)
+        return self.estimator._predictor(), pad_rows(self.scaled(self.X[rows]), size)
 
     def scaled(self, X: Any) -> Any:
         with np.errstate(over="ignore"):  # `refuse_nan` names the row.
@@ -69,17 +68,19 @@ class Question:
     ) -> Any:
         """Run `query(model, X, known=given, **options)`, with `known` as `given` by default.
 
-        It runs on the rows that are `asked` and in `where`, in batches of a few sizes that share
-        compiled code. The other rows get `otherwise`, which has a value per field of the answer.
+        It runs on the rows that are `asked` and in `where`, in batches, which are padded to a few
+        sizes if they are compiled. The other rows get `otherwise`, which has a value per field.
         """
         rows = np.flatnonzero(self.asked & where)
         given = self.known if given is None else given
         is_free = len(rows) > 0 and np.isnan(given[rows]).all()
         options |= {"mesh": self.estimator.mesh, "memory_budget": self.estimator.memory_budget}
-        size, answers = min(bucket(len(rows)), BATCH_ROWS), []
+        is_compiled = uses_device(self.estimator.mesh) or not runs_on_host(self.estimator._core)
+        size, answers = min(bucket(len(rows)) if is_compiled else max(len(rows), 1), BATCH_ROWS), []
         for some in np.split(rows, range(size, len(rows), size)):
-            known = None if is_free else pad_rows(given[some], size)
-            answers.append(jax.device_get(query(*self.batch(some, size), known=known, **options)))
+            length = size if is_compiled else max(len(some), 1)
+            known = None if is_free else pad_rows(given[some], length)
+            answers.append(jax.device_get(query(*self.batch(some, length), known=known, **options)))
 
         def join(rest: Any, *parts: np.ndarray) -> np.ndarray:
             field = np.concatenate(parts)[: len(rows)]
@@ -96,11 +97,11 @@ class Question:
         """`ln P` of the labels in `Y` that are not NaN."""
 
         def of_all(model: Model, X: Any, known: Any, **options: Any) -> Any:
-            return _probabilities.log_prob(model, X, known, **options)
+            return log_prob(model, X, known, **options)
 
         def of_some(model: Model, X: Any, **options: Any) -> Any:
             key = self.estimator._key()
-            return _probabilities.marginals(model, X, key=key, **options).log_evidence
+            return marginals(model, X, key=key, **options).log_evidence
 
         unknown, total = np.isnan(Y), np.zeros(len(Y))
         for query, rows in (of_all, ~unknown.any(1)), (of_some, unknown.any(1) & ~unknown.all(1)):
@@ -110,7 +111,7 @@ class Question:
 
     def own_labels(self) -> Int[np.ndarray, "n d"]:
         """The answer of a model that does not search for the best one."""
-        labels = self.ask(_modes.greedy, (self.known,))
+        labels = self.ask(greedy, (self.known,))
         if self.estimator._is_svm():
             self.own_scores()  # A margin of NaN would pass for a "no".
             return labels
@@ -118,7 +119,7 @@ class Question:
 
     def own_scores(self) -> Float[np.ndarray, "n d"]:
         """The scores of a model that has no distribution over label sets."""
-        return self.ask(_modes.greedy_margins, (0,))
+        return self.ask(greedy_margins, (0,))
 
     def checked(self, labels: Int[np.ndarray, "n d"]) -> Int[np.ndarray, "n d"]:
         """Labels, once each row has a probability: as whole numbers they cannot show a NaN."""

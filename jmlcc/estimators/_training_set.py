@@ -1,13 +1,18 @@
 """Checking what `fit` is given, and putting the rows in an order of their own."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
-from jaxtyping import Float, UInt64
+from jax.sharding import Mesh
+from jaxtyping import Float, Int, UInt64
 from sklearn.utils import check_array
 
-MAX_PIECES = 20
+from ..learning import repeats_by_chance
+from ..models import Standardize
+from ..solvers import as_array, as_matrix
+from ._scaling import fit_scaling
 
 
 def checked_weights(sample_weight: Any, n: int) -> Float[np.ndarray, " n"]:
@@ -28,25 +33,64 @@ def checked_weights(sample_weight: Any, n: int) -> Float[np.ndarray, " n"]:
     return weight
 
 
-def canonical_rows(
-    X: Any, Y: Float[np.ndarray, "n d"], weight: Float[np.ndarray, " n"]
-) -> tuple[np.ndarray, Float[np.ndarray, " kept"]]:
-    """Which rows to train on, in which order and with which weights.
+def checked_groups(groups: Any, n: int) -> Int[np.ndarray, " n"] | None:
+    """A number for each row's group."""
+    if groups is None:
+        return None
+    if np.shape(groups) != (n,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n} rows.")
+    numbers, names = pd.factorize(np.asarray(groups, object), sort=True)
+    if (numbers < 0).any():
+        raise ValueError(f"groups has no value in row {numbers.argmin()}. Give every row a group.")
+    if len(names) < 2:
+        raise ValueError("groups has one value only, so no group could be held out for tuning.")
+    return numbers
 
-    Rows are sorted by a hash of their content, and those that teach nothing are dropped. So a fit
-    does not depend on the order of the rows, and a whole-number weight is the same as repeats.
+
+class TrainingSet(NamedTuple):
+    """Scaled rows in an order of their own, and the scaling."""
+
+    X: Any
+    Y: Float[np.ndarray, "n d"]
+    weight: Float[np.ndarray, " n"]
+    groups: Int[np.ndarray, " n"] | None
+    scaling: Standardize
+
+
+def training_set(
+    X: Any,
+    Y: Float[np.ndarray, "n d"],
+    weight: Float[np.ndarray, " n"],
+    groups: Int[np.ndarray, " n"] | None,
+    standardize: str | bool,
+    mesh: Mesh | None,
+) -> TrainingSet:
+    """Sort rows by a hash, drop those that teach nothing, and make one weighted row of copies.
+
+    So a fit does not depend on the order of the rows, and a whole-number weight is the same as
+    repeats. Rows that are alike by chance, because the features take few values, stay apart.
     """
+    hashes = _hash_rows(X, seed=0) + _hash_rows(np.nan_to_num(Y, nan=2), seed=1)
+    if groups is not None:
+        hashes += _hash_rows(groups[:, None] + 1.0, seed=2)
     useful = np.flatnonzero((weight > 0) & ~np.isnan(Y).all(1))
-    hashes = (_hash_rows(X, seed=0) + _hash_rows(np.nan_to_num(Y, nan=2), seed=1))[useful]
-    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
-    total = np.bincount(group, weight[useful])
-    pieces = np.ones(len(total), int)
-    if len(total) and (total == total.round()).all() and total.max() < 2**53:
-        # Counted rows are dealt out again, so that inner folds can share them.
-        counts = total.astype(np.int64)
-        common = np.gcd.reduce(counts) if len(total) > 100 else 1
-        pieces = np.minimum(counts // common, MAX_PIECES)
-    return np.repeat(useful[first], pieces), np.repeat(total / pieces, pieces)
+    if len(useful) == 0:
+        raise ValueError("There is nothing to learn from: no row that counts has a known label.")
+    order = useful[np.lexsort((weight[useful], hashes[useful]))]
+    is_new = np.r_[True, hashes[order][1:] != hashes[order][:-1]]
+
+    def merged(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return order[kept], np.add.reduceat(weight[order], np.flatnonzero(kept))
+
+    rows, total = merged(is_new)
+    distinct = X[rows]
+    scaling = fit_scaling(distinct, total, standardize, mesh)
+    scaled = scaling.transform(distinct)
+    if not is_new.all():
+        scaled = scaled[np.cumsum(is_new) - 1]
+        kept = is_new | np.asarray(repeats_by_chance(as_matrix(scaled), as_array(Y[order])))
+        scaled, (rows, total) = scaled[kept], merged(kept)
+    return TrainingSet(scaled, Y[rows], total, None if groups is None else groups[rows], scaling)
 
 
 def _hash_rows(X: Any, seed: int) -> UInt64[np.ndarray, " n"]:
@@ -59,5 +103,5 @@ def _hash_rows(X: Any, seed: int) -> UInt64[np.ndarray, " n"]:
 
     if scipy.sparse.issparse(X):
         return scipy.sparse.csr_array((scrambled(X.data), X.indices, X.indptr), X.shape) @ salt
-    step = max(1, 2**20 // max(X.shape[1], 1))
+    step = max(1, 2**16 // max(X.shape[1], 1))
     return np.concatenate([scrambled(X[row : row + step]) @ salt for row in range(0, len(X), step)])

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
 from ..data._encoding import Encoder
-from ..models._conditionals import Linear
-from ..models._features import Standardize
-from ..models._mixture import Expert
+from ..models import Expert, Linear, Standardize
 from ._terms import Features, Terms, category_term, column_names, label_term, listing, word_term
 
 
@@ -74,8 +71,10 @@ def _as_linear(expert: Expert) -> LinearModel | None:
     # A user's subclass may compute anything from the same arrays.
     if not isinstance(linear, Linear) or not type(linear).__module__.startswith("jmlcc."):
         return None
-    weights, nothing = np.asarray(linear.weights, float), jnp.zeros(len(parents))
-    alone = np.zeros(len(parents)) if type(linear) is Linear else expert.logits(nothing, nothing)
+    weights, alone = (
+        np.asarray(linear.weights, float),
+        getattr(linear, "bonus", np.zeros(len(parents))),
+    )
     on_parents = np.where(parents, np.asarray(linear.label_weights, float), 0)
     intercept = np.asarray(linear.intercept, float)
     centre = np.zeros(weights.shape[1])

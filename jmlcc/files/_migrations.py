@@ -9,6 +9,8 @@ They must not call code that may change.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ._nodes import Node, walk
 
 FORMAT = 2
@@ -48,3 +50,45 @@ def _name_the_fitted_fields(node: Node) -> None:
     renamed = {"_core": "model", "_blind": "model_without_known"}
     fitted = node["fitted"].items()
     node["fitted"] = {renamed.get(name, name.strip("_")): value for name, value in fitted}
+
+
+@step(1, *_ESTIMATORS_1)
+def _make_the_model_whole(node: Node) -> None:
+    """Seen label sets, and a graph's model for when no label is known, were kept beside it."""
+    fitted = node["fitted"]
+    label_sets, powerset = fitted.pop("label_sets", None), fitted.pop("powerset", None)
+    if label_sets is not None:
+        seen = {"label_sets": {"jax": label_sets["numpy"]}, "powerset": powerset}
+        fitted["model"]["fields"]["seen"] = {"kind": "seen_sets", "fields": seen}
+    other, share = fitted.pop("model_without_known", None), fitted.pop("known_share", None)
+    if other is not None:
+        parts = [other["fields"]["local"], other["fields"]["stack"]]
+        fitted["model"]["fields"] |= {"without_known": {"tuple": parts}, "known_share": share}
+
+
+@step(1, "scaling")
+def _scale_by_a_feature_map(node: Node) -> None:
+    """An estimator's scaling was a kind of its own, in which no shift meant sparse storage."""
+    node["kind"], node["fields"]["sparse"] = "standardize", node["fields"]["shift"] is None
+
+
+@step(1, "structure")
+def _list_the_parents(node: Node) -> None:
+    """Parents were a mask. Lists have one place more than any bound, and are padded with −1."""
+    fields, bound = node["fields"], node["fields"]["max_parents"]
+    ((library, mask),) = fields.pop("parents").items()
+    places = np.argsort(mask == 0, axis=-1, stable=True)[
+        ..., : None if bound is None else bound + 1
+    ]
+    fields["lists"] = {library: np.where(np.take_along_axis(mask, places, -1), places, -1)}
+
+
+@step(1, "pooled_gate")
+def _let_restarts_differ_in_size(node: Node) -> None:
+    """Which experts were active was one array, with a row for each restart."""
+    node["fields"]["active"] = {"tuple": [{"jax": row} for row in node["fields"]["active"]["jax"]]}
+
+
+@step(1, "opening")
+def _rename_the_bonus(node: Node) -> None:
+    node["kind"], node["fields"]["bonus"] = "linear_with_bonus", node["fields"].pop("openings")

@@ -20,43 +20,40 @@ _FITTED = {
     "calibration": optional("_calibration", None),
     "seen_rows": optional("_seen_rows", None),
 }
-_ON_TABLES = _FITTED | {
-    "label_sets": optional("_label_sets", None),
-    "powerset": optional("_powerset", None),
-}
 _ON_GRAPHS = _FITTED | {
-    "model_without_known": "_blind",
-    "known_share": "_known_share",
     "neighbour_penalty": "neighbour_penalty_",
-    "label_sets": optional("_label_sets", None),
     "training_graph": optional("_training_graph", None),
     "edge_types": optional("edge_types_", None),
 }
 
 ESTIMATORS = {
-    "binary_relevance": Kind("estimators._classifiers:BinaryRelevance", **_ON_TABLES),
-    "classifier_chain": Kind("estimators._classifiers:ClassifierChain", **_ON_TABLES),
-    "classifier_tree": Kind("estimators._classifiers:ClassifierTree", **_ON_TABLES),
-    "chain_ensemble": Kind("estimators._classifiers:ChainEnsemble", **_ON_TABLES),
-    "chain_mixture": Kind("estimators._classifiers:ChainMixture", **_ON_TABLES),
+    "binary_relevance": Kind("estimators._classifiers:BinaryRelevance", **_FITTED),
+    "classifier_chain": Kind("estimators._classifiers:ClassifierChain", **_FITTED),
+    "classifier_tree": Kind("estimators._classifiers:ClassifierTree", **_FITTED),
+    "chain_ensemble": Kind("estimators._classifiers:ChainEnsemble", **_FITTED),
+    "chain_mixture": Kind("estimators._classifiers:ChainMixture", **_FITTED),
     "collective_classifier": Kind("estimators._collective:CollectiveClassifier", **_ON_GRAPHS),
 }
 """These fields are what `fit` learned. Parameters are saved under their own public names."""
 
+_SEEN = optional("seen", None)
 MODELS = {
-    "expert": Kind("models._mixture:Expert", "structure", "conditional", "features"),
-    "mixture": Kind("models._mixture:Mixture", "experts", "gate", "active", "features"),
+    "expert": Kind("models._mixture:Expert", "structure", "conditional", "features", seen=_SEEN),
+    "mixture": Kind("models._mixture:Mixture", "experts", "gate", "active", "features", seen=_SEEN),
     "collective_model": Kind(
         "collective._model:CollectiveModel",
         *("local", "aggregate", "joint", "directed", "n_edge_types"),
         *("attributes", "stack", "features"),
+        without_known=optional("without_known", None),
+        known_share=optional("known_share", None),
+        mean_edges=optional("mean_edges", True),
     ),
 }
 """The pure models, which may have a file to themselves."""
 
 _LINEAR = "weights", "label_weights", "intercept", "loss"
 PARTS = MODELS | {
-    "structure": Kind("models._structure:Structure", "parents", "order", "max_parents"),
+    "structure": Kind("models._structure:Structure", "lists", "order", "max_parents"),
     "linear": Kind("models._conditionals:Linear", *_LINEAR),
     "per_parent": Kind("models._conditionals:PerParent", "weights", "intercept", "loss"),
     "mlp": Kind("models._conditionals:MLP", "trunk", "offset", "head"),
@@ -65,23 +62,25 @@ PARTS = MODELS | {
     "softmax_gate": Kind("models._gates:SoftmaxGate", "weights", "intercept"),
     "uniform_gate": Kind("models._gates:UniformGate", "n_experts"),
     "pooled_gate": Kind("models._gates:PooledGate", "gates", "active"),
-    "standardize": Kind("models._features:Standardize", "shift", "scale"),
+    "standardize": Kind(
+        "models._features:Standardize", "shift", "scale", sparse=optional("sparse", False)
+    ),
     "nystrom": Kind(
         "models._features:Nystrom", "landmarks", "gamma", "whitening", "linear", "laplacian"
     ),
-    "powerset": Kind("models._powerset:Powerset", "weights", "bias"),
+    "seen_sets": Kind("models._seen:SeenSets", "label_sets", "powerset"),
+    "powerset": Kind("models._seen:Powerset", "weights", "bias"),
     "stack": Kind("collective._model:Stack", "stages", "depth", "rate"),
     "condensed": Kind("collective._model:Condensed", "scorer"),
-    "opening": Kind("collective._model:Opening", *_LINEAR, "openings"),
+    "linear_with_bonus": Kind("models._conditionals:LinearWithBonus", *_LINEAR, "bonus"),
     "relational": Kind(
         "collective._model:Relational", "inner", "weights", "intercept", "reach", "code_shape"
     ),
     "evidence": Kind("collective._aggregates:Evidence", "rate"),
-    "fit_info": Kind("learning._fitting:FitInfo", "converged", "steps", "valid"),
+    "fit_info": Kind("learning._fitters:FitInfo", "converged", "steps", "valid"),
     "growth_info": Kind("learning._growth:GrowthInfo", "n_experts", "held_out", "gated"),
     "targets": Kind("estimators._targets:Targets", "format", "classes"),
     "seen_rows": Kind("estimators._seen_rows:SeenRows", "hashes", "n_rows", "n_repeated"),
-    "scaling": Kind("estimators._scaling:Scaling", "shift", "scale"),
 }
 """Dataclasses, Equinox modules and named tuples. Every field of the class must be listed."""
 

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
-from ..models._mixture import Expert, Model, require_probabilities
-from ..solvers._blocks import MEMORY_BUDGET
-from ._beam import expert_beam
-from ._joint import Batch, Joint, clamp, infer
+from ..models import Model, require_probabilities
+from ..solvers import MEMORY_BUDGET, Seed, scramble, seed_of, uniform
+from ._beam import expert_beams
+from ._joint import Batch, Joint, Known, clamp, infer, pick
 from ._modes import NARROW_BEAM, Mode
 from ._trees import max_sum
 
@@ -31,39 +29,40 @@ def anneal(
     `min(1, (P'/P)^(1/T))`, while `T` cools from 1 to 0.02. The best label set seen is the answer.
     """
     require_probabilities(model)
-    options = {"key": key, "steps": steps, "mesh": mesh, "memory_budget": memory_budget}
+    options = {"seed": seed_of(key), "steps": steps, "mesh": mesh, "memory_budget": memory_budget}
     return infer(_annealed, model, X, known, **options)
 
 
-def _annealed(batch: Batch, key: PRNGKeyArray, steps: int) -> Mode:
-    mixture = batch.mixture
-    slots, d = len(mixture.active), mixture.n_labels
+def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
     # All rows share these draws, so that a row's answer does not depend on the others.
-    flip_key, accept_key = jax.random.split(key)
-    flips = jax.random.randint(flip_key, (steps, slots), 0, d)
-    temperatures = jnp.geomspace(1, 0.02, steps)[:, None]
-    thresholds = temperatures * jnp.log(jax.random.uniform(accept_key, (steps, slots)))
+    place = xp.arange(steps)[:, None], xp.arange(slots)[None]
+    flips = (uniform(scramble(seed, 0), *place) * d).astype(int)
+    temperatures = xp.floats(xp.geomspace(1, 0.02, steps))[:, None]
+    thresholds = temperatures * xp.log(uniform(scramble(seed, 1), *place))
 
-    def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
-        def own_mode(expert: Expert, code: Array) -> Array:
-            if expert.structure.is_tree:
-                return max_sum(expert, code, known)[0]
-            return expert_beam(expert, code, known, 2 * NARROW_BEAM)[0][0]
+    def on_block(joint: Joint, known: Known, _: Array) -> Mode:
+        given = None if known is None else known[:, None]
 
         def propose(state: tuple, draw: tuple) -> tuple[tuple, None]:
             (current, score, best, best_score), (label, threshold) = state, draw
-            flipped = jnp.abs(current - jax.nn.one_hot(label, d))
-            proposal = jax.vmap(clamp, (0, None))(flipped, known)
+            flipped = abs(current - xp.floats(label[:, None] == xp.arange(d)[None])[None])
+            proposal = clamp(flipped, given)
             proposed = joint.log_prob(proposal)
-            accept, record = proposed - score > threshold, proposed > best_score
-            current = jnp.where(accept[:, None], proposal, current)
-            best = jnp.where(record[:, None], proposal, best)
-            score = jnp.where(accept, proposed, score)
-            return (current, score, best, jnp.maximum(proposed, best_score)), None
+            accept, record = proposed - score > threshold[None], proposed > best_score
+            current = xp.where(accept[..., None], proposal, current)
+            best = xp.where(record[..., None], proposal, best)
+            score = xp.where(accept, proposed, score)
+            return (current, score, best, xp.maximum(proposed, best_score)), None
 
-        start = jax.vmap(clamp, (0, None))(mixture.map_experts(own_mode, joint.codes), known)
+        if joint.structure.is_tree:
+            own_modes = max_sum(joint, known)[0]
+        else:
+            own_modes = expert_beams(joint, known, 2 * NARROW_BEAM)[0][:, :, 0]
+        start = clamp(own_modes.swapaxes(0, 1), given)
         state = (start, joint.log_prob(start)) * 2
-        best, best_score = jax.lax.scan(propose, state, (flips, thresholds))[0][2:]
-        return Mode(best[best_score.argmax()].astype(int), best_score.max(), jnp.array(False))
+        best, scores = xp.scan(propose, state, (flips, thresholds))[0][2:]
+        unproved = xp.zeros(len(best), bool)
+        return Mode(pick(best, scores.argmax(1)).astype(int), scores.max(1), unproved)
 
-    return batch.map(at_row, (8 * slots + 8 * NARROW_BEAM) * d)
+    return batch.map(on_block, slots * (5 * slots + 6 * NARROW_BEAM) * d, in_turn=True)

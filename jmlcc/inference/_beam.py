@@ -1,85 +1,70 @@
 """Beam search down each expert's order, with a bound on all that it did not see."""
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from ..models._mixture import Expert
-from ..solvers._losses import softplus
-from ._joint import Joint, clamp, log_agreement
+from ._joint import Joint, Known, Prefixes, clamp, log_agreement, pick
 
 
-def decode_greedily(expert: Expert, code: Array, known: Array | None) -> Float[Array, " d"]:
+def decode_greedily(joint: Joint, known: Known) -> Float[Array, "K n 1 d"]:
     """Give each label in turn its likelier value, given the values so far."""
 
-    def decide(y: Array, label: Array) -> tuple[Array, None]:
-        value = (expert.logit(code, y, label) > 0).astype(y.dtype)
-        return y.at[label].set(clamp(value, None if known is None else known[label])), None
+    def decide(y: Prefixes, label: Array) -> tuple[Prefixes, None]:
+        value = joint.xp.floats(joint.logit(y, label) > 0)
+        given = None if known is None else known.T[label][..., None]
+        return joint.assign(y, label, clamp(value, given)), None
 
-    order = expert.structure.order
-    return jax.lax.scan(decide, jnp.zeros(len(order)), order)[0]
-
-
-def _best(scores: Float[Array, " S"], k: int) -> tuple[Float[Array, " k"], Int[Array, " k"]]:
-    """`lax.top_k`. For a few scores, counting who beats whom is much faster than a sort."""
-    if len(scores) > 32:
-        return tuple(jax.lax.top_k(scores, k))  # pyright: ignore[reportReturnType]
-    places = jnp.arange(len(scores))
-    ranks = sum(
-        jnp.where(rival < places, scores[rival] >= scores, scores[rival] > scores).astype(int)
-        for rival in range(len(scores))
-    )
-    kept = jnp.zeros(k, int).at[ranks].set(places, mode="drop", unique_indices=True)
-    return scores[kept], kept
+    return joint.xp.scan(decide, joint.blank(1), joint.steps)[0]
 
 
-def expert_beam(
-    expert: Expert, code: Array, known: Array | None, width: int
-) -> tuple[Float[Array, "W d"], Float[Array, " W"], Float[Array, ""]]:
-    """`width` label sets, their log-probabilities, and the best prefix that was pruned.
+def expert_beams(
+    joint: Joint, known: Known, width: int
+) -> tuple[Prefixes, Float[Array, "K n W"], Float[Array, "K n"]]:
+    """Each expert's `width` label sets, their log-probabilities, and the best prefix it pruned.
 
     A label set is no more probable than any of its prefixes, so that bounds every other set.
     """
-    order, values = expert.structure.order, jnp.arange(2.0)[:, None]
+    xp, (slots, n, d) = joint.xp, joint.shape
+    beam = xp.arange(slots * n).reshape(slots, n, 1)
 
-    def extend(beam: tuple, label: Array) -> tuple[tuple, None]:
-        prefixes, scores, pruned = beam
-        logits = jax.vmap(expert.logit, (None, 0, None))(code, prefixes, label)
-        factors = values * logits[None] - softplus(logits)[None]
+    def extend(state: tuple, label: Array) -> tuple[tuple, None]:
+        prefixes, scores, pruned = state
+        off, on = xp.log_chances(joint.logit(prefixes, label))
         if known is not None:
-            factors += log_agreement(known[label], values)
-        scores, kept = _best((scores[None] + factors).ravel(), width + 1)
-        value, origin = jnp.divmod(kept[:width], width)
-        is_label = (jnp.arange(len(order)) == label)[None]
-        prefixes = jnp.where(is_label, value[:, None].astype(float), prefixes[origin])
-        return (prefixes, scores[:width], jnp.maximum(pruned, scores[width])), None
+            given = known.T[label][..., None]
+            off, on = off + log_agreement(given, 0), on + log_agreement(given, 1)
+        scores = xp.concatenate([scores + off, scores + on], axis=2)
+        kept = xp.largest(scores, width + 1)
+        scores, is_on = scores.ravel()[2 * width * beam + kept], kept[..., :width] >= width
+        origin = width * (beam - is_on) + kept[..., :width]
+        prefixes = joint.assign(xp.take(prefixes.reshape(-1, d), origin, axis=0), label, is_on)
+        return (prefixes, scores[..., :width], xp.maximum(pruned, scores[..., width])), None
 
-    nothing = jnp.full(width, -jnp.inf)
-    start = jnp.zeros((width, len(order))), nothing.at[0].set(0), nothing[0]
-    return jax.lax.scan(extend, start, order)[0]
+    scores = xp.write(xp.full((slots, n, width), -xp.inf), (..., 0), 0)
+    return xp.scan(extend, (joint.blank(width), scores, xp.full((slots, n), -xp.inf)), joint.steps)[
+        0
+    ]
 
 
 def beam_search(
-    joint: Joint, known: Array | None, k: int, width: int
-) -> tuple[Float[Array, "k d"], Float[Array, " k"], Bool[Array, ""]]:
+    joint: Joint, known: Known, k: int, width: int
+) -> tuple[Float[Array, "n k d"], Float[Array, "n k"], Bool[Array, " n"]]:
     """The `k` best label sets that any expert lists, and whether no unlisted one can beat them.
 
     An unlisted set has probability at most `Σ_k g_k · (the best prefix that expert k pruned)`.
     """
-    mixture = joint.mixture
-    listed, scores, pruned = mixture.map_experts(
-        lambda expert, code: expert_beam(expert, code, known, width), joint.codes
-    )
-    bound = joint.mix(pruned[:, None])[0]
-    if len(mixture.active) == 1:
-        return listed[0, :k], scores[0, :k], scores[0, k - 1] >= bound
-    real = (mixture.active[:, None] & (scores > -jnp.inf)).ravel()
-    listed = listed.reshape(len(real), -1)
+    xp, (slots, n, d) = joint.xp, joint.shape
+    listed, scores, pruned = expert_beams(joint, known, width)
+    bound = joint.mix(pruned[..., None])[:, 0]
+    if slots == 1:
+        return listed[0, :, :k], scores[0, :, :k], scores[0, :, k - 1] >= bound
+    listed = listed.swapaxes(0, 1).reshape(n, slots * width, d)
+    is_filler = (scores == -xp.inf).swapaxes(0, 1).reshape(n, slots * width)
 
-    def take_best(scores: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        best = listed[scores.argmax()]
-        return jnp.where((listed == best[None]).all(1), -jnp.inf, scores), (best, scores.max())
+    def take_best(scores: Array, _: Array) -> tuple[Array, tuple[Array, Array]]:
+        best = pick(listed, scores.argmax(1))
+        rest = scores if k == 1 else xp.where((listed == best[:, None]).all(2), -xp.inf, scores)
+        return rest, (best, scores.max(1))
 
-    scores = jnp.where(real, joint.log_prob(listed), -jnp.inf)
-    _, (best, log_probs) = jax.lax.scan(take_best, scores, None, k)
-    return best, log_probs, log_probs[-1] >= bound
+    scores = xp.where(is_filler, -xp.inf, joint.log_prob(listed))
+    _, (best, log_probs) = xp.scan(take_best, scores, xp.arange(k))
+    return best.swapaxes(0, 1), log_probs.T, log_probs[-1] >= bound

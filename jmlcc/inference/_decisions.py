@@ -2,18 +2,15 @@
 
 from typing import Any, Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..models._mixture import Model, require_probabilities
-from ..solvers._blocks import MEMORY_BUDGET
-from ._enumeration import MAX_ENUMERATED
-from ._joint import Batch, Joint, clamp, infer
+from ..models import Model, require_probabilities
+from ..solvers import MEMORY_BUDGET, Seed, as_array, namespace, seed_of
+from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer, pick
 from ._modes import mode
-from ._probabilities import floats_per_row, marginals, weighted_label_sets
+from ._probabilities import floats_per_row, marginals_of, weighted_label_sets
 
 LossName = Literal["subset", "hamming", "f1"]
 F1_SIZES = 48
@@ -49,12 +46,11 @@ def decide(
     if loss == "subset":
         best = mode(model, X, known=known, **options)
         return Decision(best.labels, best.certified)
+    options |= {"seed": key if key is None else seed_of(key), "n_samples": n_samples}
     if loss == "f1":
-        return infer(_best_for_f1, model, X, known, key=key, n_samples=n_samples, **options)
-    found = marginals(model, X, known=known, key=key, n_samples=n_samples, **options)
-    false_positive, false_negative = (jnp.atleast_2d(jnp.asarray(cost)) for cost in costs or (1, 1))
-    on = found.probabilities * false_negative > (1 - found.probabilities) * false_positive
-    return Decision(on.astype(int), found.exact)
+        return infer(_best_for_f1, model, X, known, **options)
+    weights = tuple(as_array(cost) for cost in costs or (1, 1))
+    return infer(_best_for_hamming, model, X, known, costs=weights, **options)
 
 
 def check_loss(loss: str, costs: Any) -> None:
@@ -64,32 +60,47 @@ def check_loss(loss: str, costs: Any) -> None:
         raise ValueError('Costs weigh the Hamming loss, so they need loss="hamming".')
 
 
-def _best_for_f1(batch: Batch, key: PRNGKeyArray | None, n_samples: int | None) -> Decision:
-    d = batch.mixture.n_labels
-
-    def at_row(joint: Joint, known: Array | None, _: Array) -> Decision:
-        drawn = weighted_label_sets(joint, known, key, n_samples)
-        best = _maximise_f1(drawn.label_sets, jax.nn.softmax(drawn.log_weights))
-        return Decision(clamp(best, known), jnp.array(d <= MAX_ENUMERATED))
-
-    floats = floats_per_row(batch.mixture, n_samples)
-    return batch.map(at_row, 2 * floats + 4 * min(d, F1_SIZES) * d)
+def _best_for_hamming(
+    batch: Batch, costs: tuple[Array, Array], seed: Seed | None, n_samples: int | None
+) -> Decision:
+    found = marginals_of(batch, seed, n_samples)
+    false_positive, false_negative = map(batch.joint.xp.atleast_2d, costs)
+    on = found.probabilities * false_negative > (1 - found.probabilities) * false_positive
+    return Decision(on.astype(int), found.exact)
 
 
-def _maximise_f1(label_sets: Float[Array, "S d"], weights: Float[Array, " S"]) -> Int[Array, " d"]:
+def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Decision:
+    xp, d = batch.joint.xp, batch.joint.shape[2]
+
+    def on_block(joint: Joint, known: Known, _: Array) -> Decision:
+        drawn = weighted_label_sets(joint, known, seed, n_samples)
+        weights = xp.softmax(drawn.log_weights)
+        exact = (d <= MAX_ENUMERATED) & ~xp.isnan(weights).any(1)
+        return Decision(clamp(_maximise_f1(drawn.label_sets, weights), known), exact)
+
+    floats = floats_per_row(batch.joint, n_samples)
+    by_size = d * 2**d if d <= MAX_ENUMERATED else floats // 2 + 6 * F1_SIZES * d
+    return batch.map(on_block, floats + by_size, in_turn=d <= MAX_ENUMERATED)
+
+
+def _maximise_f1(
+    label_sets: Float[Array, "#n S d"], weights: Float[Array, "n S"]
+) -> Int[Array, "n d"]:
     """The general F-measure maximiser (Dembczyński et al. 2011). Two empty sets score 1.
 
     In an answer of size `k`, label `i` adds `E[2·y_i / (|y| + k)]` to the expected F1, so the best
     answer of that size is the `k` labels that add most.
     """
-    d, counts = label_sets.shape[1], label_sets.sum(1)
-    sizes = jnp.arange(1, min(d, F1_SIZES) + 1)
+    xp, (n, d) = namespace(weights), (len(weights), label_sets.shape[2])
+    counts, sizes = label_sets @ xp.ones(d), xp.floats(xp.arange(1, min(d, F1_SIZES) + 1))[None]
     if d > F1_SIZES:
         # Every size up to 48 is tried, or 48 spread evenly where label sets are larger.
-        sizes = jnp.round(sizes * jnp.maximum(counts.max() / F1_SIZES, 1)).astype(int)
-    gains = (2 * weights[None] / (counts[None] + sizes[:, None].astype(float))) @ label_sets
-    ranked = jnp.cumsum(jnp.sort(gains, axis=1, descending=True), axis=1)
-    expected = ranked[jnp.arange(len(sizes)), sizes - 1]
-    best = expected.argmax()
-    chosen = jnp.argsort(jnp.argsort(-gains[best])) < sizes[best]
-    return (chosen & (expected[best] > jnp.where(counts == 0, weights, 0).sum())).astype(int)
+        sizes = xp.round(sizes * xp.maximum(counts.max(1, keepdims=True) / F1_SIZES, 1))
+    gains = (2 / (counts[:, None] + sizes[..., None]) * weights[:, None]) @ label_sets
+    sizes = xp.broadcast_to(sizes.astype(int), (n, sizes.shape[1]))
+    ranked = -xp.cumsum(xp.sort(-gains), axis=2)
+    expected = xp.take_along_axis(ranked, sizes[..., None] - 1, axis=2)[..., 0]
+    best = expected.argmax(1)
+    chosen = xp.ranks(-pick(gains, best)) < pick(sizes, best)[:, None]
+    beats_empty = expected.max(1) > (weights * (counts == 0)).sum(1)
+    return (chosen & beats_empty[:, None]).astype(int)

@@ -3,17 +3,18 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from ..models._mixture import Expert, Model, require_probabilities
-from ..models._powerset import Powerset
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._placement import as_array
+from ..models import Model, Powerset, require_probabilities
+from ..solvers import MEMORY_BUDGET, as_array
 from ._beam import beam_search, decode_greedily
-from ._enumeration import MAX_ENUMERATED, enumerate_log_probs, label_sets_numbered
-from ._joint import Batch, Joint, clamp, infer
+from ._enumeration import (
+    enumerate_log_probs,
+    floats_to_enumerate,
+    label_sets_numbered,
+)
+from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer, pick
 from ._trees import max_sum
 
 ALWAYS_ENUMERATED = 8
@@ -49,8 +50,12 @@ def mode(
 
     Exact on a tree and up to 16 labels. Beyond, a row that a narrow beam does not certify gets
     one of `max_width`: by default the widest up to 256 that takes about 2²² operations a row.
+    A model that lists `seen` label sets picks among them, as `best_among` does.
     """
     require_probabilities(model)
+    if (seen := model.seen) is not None:
+        listed = {"label_sets": seen.label_sets, "powerset": seen.powerset}
+        return infer(_best_among, model, X, known, **listed, mesh=mesh, memory_budget=memory_budget)
     options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
     return infer(_modes, model, X, known, **options)
 
@@ -71,14 +76,6 @@ def best_among(
     require_probabilities(model)
     options = {"label_sets": as_array(label_sets), "mesh": mesh, "memory_budget": memory_budget}
     return infer(_best_among, model, X, known, **options)
-
-
-def best_with_powerset(
-    model: Model, X: Any, label_sets: Any, powerset: Powerset, *, known: Any, **options: Any
-) -> Mode:
-    """As `best_among`, by the product of the model's probability and the powerset's."""
-    options |= {"label_sets": as_array(label_sets), "powerset": powerset}
-    return infer(_best_among, model, X, known, describe=powerset.inputs, **options)
 
 
 def top_label_sets(
@@ -112,30 +109,30 @@ def greedy(
 
     This is CC and ECC. Votes are weighted by the gate, and a tie is a yes.
     """
-    votes = infer(
-        _mean_of_greedy, model, X, known, margins=False, mesh=mesh, memory_budget=memory_budget
-    )
-    return (votes > 0.5 - 1e-5).astype(int)
+    return infer(_greedy, model, X, known, margins=False, mesh=mesh, memory_budget=memory_budget)
 
 
 def greedy_margins(
-    model: Model, X: Any, *, known: Any, mesh: Mesh | None, memory_budget: int
+    model: Model,
+    X: Any,
+    *,
+    known: Any,
+    mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
 ) -> Float[Array, "n d"]:
     """The scores from which `greedy` decided, averaged over the experts."""
-    return infer(
-        _mean_of_greedy, model, X, known, margins=True, mesh=mesh, memory_budget=memory_budget
-    )
+    return infer(_greedy, model, X, known, margins=True, mesh=mesh, memory_budget=memory_budget)
 
 
 def _modes(batch: Batch, max_width: int | None) -> Mode:
-    mixture = batch.mixture
-    if len(mixture.active) == 1 and mixture.experts.structure.is_tree:
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
 
-        def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
-            labels, log_prob = max_sum(mixture.expert(0), joint.codes[0], known)
-            return Mode(labels.astype(int), log_prob, jnp.array(True))
+    def on_a_tree(joint: Joint, known: Known, _: Array) -> Mode:
+        labels, log_prob = max_sum(joint, known)
+        return Mode(labels[0].astype(int), log_prob[0], ~xp.isnan(log_prob[0]))
 
-        return batch.map(at_row, 16 * mixture.n_labels)
+    if slots == 1 and batch.joint.structure.is_tree:
+        return batch.map(on_a_tree, 24 * d)
     top = _top(batch, 1, max_width)
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
 
@@ -143,59 +140,78 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
 def _best_among(
     batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset | None = None
 ) -> Mode:
-    def at_row(joint: Joint, known: Array | None, *values: Array) -> Mode:
-        candidates = clamp(label_sets, None if known is None else known[None])
+    xp = batch.joint.xp
+    listed = xp.floats(label_sets)[None]
+
+    def on_block(joint: Joint, known: Known, *values: Array) -> Mode:
+        candidates = clamp(listed, None if known is None else known[:, None])
         scores = log_probs = joint.log_prob(candidates)
         if powerset is not None:
-            inputs, _ = values
             # The powerset knows nothing of a set that the known labels have changed.
-            second = jnp.where((candidates == label_sets).all(1), powerset.probabilities(inputs), 0)
-            scores = log_probs + jnp.log(second + POWERSET_FLOOR)
-        best = scores.argmax()
-        return Mode(candidates[best].astype(int), log_probs[best], jnp.array(False))
+            second = (candidates == listed).all(2) * powerset.probabilities(values[0])
+            scores = log_probs + xp.log(second + POWERSET_FLOOR)
+        best = scores.argmax(1)
+        labels = clamp(listed[0][best], known).astype(int)
+        return Mode(labels, pick(log_probs, best), xp.zeros(len(best), bool))
 
-    return batch.map(at_row, 2 * label_sets.size)
+    return batch.map(on_block, 5 * batch.joint.shape[0] * listed.size, in_turn=True)
 
 
 def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
-    slots, d = len(batch.mixture.active), batch.mixture.n_labels
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
     if not 1 <= k <= 2**d:
         raise ValueError(f"k must be from 1 to {2**d}, the number of label sets, not {k}.")
 
     def enumerated(where: Array | None) -> Mode:
-        def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+        def on_block(joint: Joint, known: Known, _: Array) -> Mode:
             log_probs = enumerate_log_probs(joint, known)
-            best = log_probs.argmax()[None] if k == 1 else jax.lax.top_k(log_probs, k)[1]
-            return Mode(label_sets_numbered(best, d).astype(int), log_probs[best], jnp.array(True))
+            best = log_probs.argmax(1)[:, None] if k == 1 else xp.largest(log_probs, k)
+            found = xp.take_along_axis(log_probs, best, axis=1)
+            return Mode(label_sets_numbered(best, d), found, ~xp.isnan(log_probs).any(1))
 
-        return batch.map(at_row, (slots + 3) * 2**d + 256 * d, where=where)
+        return batch.map(on_block, floats_to_enumerate(batch.joint), where=where, in_turn=True)
 
     def searched(width: int, where: Array | None) -> Mode:
-        def at_row(joint: Joint, known: Array | None, _: Array) -> Mode:
+        def on_block(joint: Joint, known: Known, _: Array) -> Mode:
             labels, log_probs, certified = beam_search(joint, known, k, width)
             return Mode(labels.astype(int), log_probs, certified)
 
-        return batch.map(at_row, (2 * slots + 2) * width * d, where=where)
+        rescoring = 5 * (1 if xp.is_host else slots)
+        return batch.map(on_block, slots * width * ((3 + rescoring) * d + 16), where=where)
 
     if d <= ALWAYS_ENUMERATED or (d <= MAX_ENUMERATED and k > NARROW_BEAM):
         return enumerated(None)
     wide = min(256, 2**22 // (slots * d * d)) if max_width is None else max_width
     narrow = max(k, min(NARROW_BEAM + 2 * (k - 1), max_width or 2**d))
-    first = searched(narrow, None)
-    if d > MAX_ENUMERATED and wide <= narrow:
-        return first
-    doubtful = ~first.certified
-    second = enumerated(doubtful) if d <= MAX_ENUMERATED else searched(wide, doubtful)
-    better = doubtful & (second.certified | (second.log_prob[:, 0] >= first.log_prob[:, 0]))
-    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(better, new, old), second, first)
+    # Most rows are settled by a narrower beam than the next. JAX would compile each one.
+    quick = [2] if xp.is_host and slots <= 2 and k == 1 < narrow else []
+    between = [4 * narrow] if xp.is_host and 8 * narrow <= wide else []
+    widths = [*quick, narrow, *between, *([wide] if d > MAX_ENUMERATED and wide > narrow else [])]
+
+    def better_of(first: Mode, second: Mode) -> Mode:
+        is_better = second.certified | (second.log_prob[:, 0] >= first.log_prob[:, 0])
+        replaced = ~first.certified & is_better
+        return jax.tree.map(
+            lambda new, old: xp.where(_like(replaced, old), new, old), second, first
+        )
+
+    found = searched(widths[0], None)
+    for width in widths[1:]:
+        found = better_of(found, searched(width, ~found.certified))
+    return better_of(found, enumerated(~found.certified)) if d <= MAX_ENUMERATED else found
 
 
-def _mean_of_greedy(batch: Batch, margins: bool) -> Float[Array, "n d"]:
-    def at_row(joint: Joint, known: Array | None, _: Array) -> Array:
-        def answer(expert: Expert, code: Array) -> Array:
-            y = decode_greedily(expert, code, known)
-            return expert.logits(code, y) if margins else y
+def _like(rows: Bool[Array, " n"], values: Array) -> Array:
+    return rows.reshape(len(rows), *(1,) * (values.ndim - 1))
 
-        return jnp.exp(joint.log_weights) @ joint.mixture.map_experts(answer, joint.codes)
 
-    return batch.map(at_row, 4 * len(batch.mixture.active) * batch.mixture.n_labels)
+def _greedy(batch: Batch, margins: bool) -> Array:
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+
+    def on_block(joint: Joint, known: Known, _: Array) -> Array:
+        y = decode_greedily(joint, known)
+        answers = joint.logits.every(joint.codes, y) if margins else y
+        mean = (xp.exp(joint.log_weights)[..., None] * answers[:, :, 0]).sum(0)
+        return mean if margins else (mean > 0.5 - 1e-5).astype(int)
+
+    return batch.map(on_block, 4 * slots * d)

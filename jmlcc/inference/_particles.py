@@ -1,14 +1,12 @@
-"""Weighted samples of label sets at one row, given any known labels (likelihood weighting)."""
+"""Weighted samples of label sets, given any known labels (likelihood weighting)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
-from ..models._mixture import Expert
-from ..solvers._losses import softplus
-from ._joint import Joint, clamp
+from ..solvers import Seed, logistic, scramble, uniform
+from ._joint import Joint, Known, clamp
 
 
 class Particles(NamedTuple):
@@ -18,56 +16,57 @@ class Particles(NamedTuple):
     does bear on the earlier ones.
     """
 
-    label_sets: Float[Array, "S d"]
-    log_weights: Float[Array, " S"]
-    expectations: Float[Array, "S d"]
+    label_sets: Float[Array, "#n S d"]
+    log_weights: Float[Array, "n S"]
+    expectations: Float[Array, "#n S d"]
     """Values with the same weighted mean as `label_sets`, and less variance."""
 
 
-def _expert_particles(expert: Expert, code: Array, known: Array | None, noise: Array) -> Particles:
-    """A label is 1 where its logit exceeds its logistic `noise[label]`."""
-    order = expert.structure.order
+def particles(joint: Joint, known: Known, count: int, seeds: Seed) -> Particles:
+    """`count` particles from each expert. Their weights sum to an estimate of `P(known | x)`.
 
-    def draw(state: tuple, label: Array) -> tuple[tuple, Array]:
-        values, log_weights = state
-        logits = jax.vmap(expert.logit, (None, 1, None))(code, values, label)
-        value, chance = (logits > noise[label]).astype(float), jax.nn.sigmoid(logits)
-        if known is not None:
-            value = clamp(value, known[label])
-            factor = value * logits - softplus(logits)
-            log_weights += jnp.where(jnp.isnan(known[label]), 0, factor)
-        return (values.at[label].set(value), log_weights), chance
-
-    start = jnp.zeros_like(noise), jnp.zeros(noise.shape[1])
-    (values, log_weights), chances = jax.lax.scan(draw, start, order)
+    `seeds` has one for each row, or one that all rows share.
+    """
+    xp, (slots, n, d) = joint.xp, joint.shape
+    experts, numbers = xp.arange(slots)[:, None, None], xp.arange(count)[None, None]
+    streams = scramble(seeds.reshape(1, -1, 1), experts, numbers)
+    weighed_later = xp.zeros((d, slots, 1), bool)
     if known is not None:
-        # A label's chance can stand for its value only if no later weight depends on that value.
-        weighed_later = jnp.cumsum(~jnp.isnan(known[order])[::-1])[::-1] > 0
-        chances = jnp.where(weighed_later[:, None], values[order], chances)
-    return Particles(values.T, log_weights, chances[jnp.argsort(order)].T)
+        weighed_later = xp.cumsum(~xp.isnan(known.T[joint.steps[::-1]]), axis=0)[::-1] > 0
 
+    def draw(state: tuple, step: tuple) -> tuple[tuple, None]:
+        (values, expectations, log_weights), (label, is_weighed_later) = state, step
+        logits = joint.logit(values, label)
+        value = xp.floats(logits > logistic(streams, label[:, None, None]))
+        chance = xp.sigmoid(logits)
+        if known is not None:
+            given = known.T[label][..., None]
+            value = clamp(value, given)
+            factor = -xp.softplus((1 - 2 * value) * logits)
+            log_weights = log_weights + xp.where(xp.isnan(given), 0, factor)
+            # A label's chance can stand for its value only if no later weight depends on it.
+            chance = xp.where(is_weighed_later[..., None], value, chance)
+        assigned = joint.assign(values, label, value), joint.assign(expectations, label, chance)
+        return (*assigned, log_weights), None
 
-def particles(joint: Joint, known: Array | None, count: int, *, key: PRNGKeyArray) -> Particles:
-    """`count` particles from each expert. Their weights sum to an estimate of `P(known | x)`."""
-    mixture = joint.mixture
-    slots, d = len(mixture.active), mixture.n_labels
-    drawn = mixture.map_experts(
-        lambda expert, code, key: _expert_particles(
-            expert, code, known, jax.random.logistic(key, (d, count))
-        ),
-        joint.codes,
-        jax.random.split(key, slots),
-    )
-    log_weights = drawn.log_weights + joint.log_weights[:, None] - jnp.log(count)
-    return Particles(
-        drawn.label_sets.reshape(-1, d), log_weights.ravel(), drawn.expectations.reshape(-1, d)
-    )
+    log_weights = joint.log_weights[..., None] - xp.log(xp.full((1, 1, count), count))
+    start = joint.blank(count), joint.blank(count), log_weights
+    values, expectations, log_weights = xp.scan(draw, start, (joint.steps, weighed_later))[0]
+    by_row: Callable[[Array], Array] = lambda x: x.swapaxes(0, 1).reshape(n, -1, *x.shape[3:])  # noqa: E731
+    return Particles(by_row(values), by_row(log_weights), by_row(expectations))
 
 
 def resample(
-    joint: Joint, known: Array | None, count: int, *, key: PRNGKeyArray
-) -> Float[Array, " d"]:
-    """One label set from `P(y | x, known)`: exact with nothing known, else as `count` grows."""
-    draw_key, pick_key = jax.random.split(key)
-    drawn = particles(joint, known, count, key=draw_key)
-    return drawn.label_sets[jax.random.categorical(pick_key, drawn.log_weights)]
+    joint: Joint, known: Known, row: Int[Array, " n"], count: int, tries: int, seed: Seed
+) -> Float[Array, "n count d"]:
+    """Label sets from `P(y | x, known)`: exact with nothing known, else as `tries` grows.
+
+    Each is picked by weight from `tries` particles of each expert.
+    """
+    xp, (slots, n, d), seeds = joint.xp, joint.shape, scramble(seed, row)
+    drawn = particles(joint, known, tries * count, seeds)
+    log_weights = drawn.log_weights.reshape(n, slots * tries, count)
+    lots = uniform(scramble(seeds, 1)[:, None], xp.arange(slots * tries * count)[None])
+    picked = (log_weights - xp.log(-xp.log(lots)).reshape(log_weights.shape)).argmax(1)
+    label_sets = drawn.label_sets.reshape(n, slots * tries, count, d)
+    return label_sets[xp.arange(n)[:, None], picked, xp.arange(count)[None]]

@@ -3,14 +3,30 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..models._mixture import Mixture, Model, require_probabilities
-from ..solvers._blocks import MEMORY_BUDGET
-from ._enumeration import MAX_ENUMERATED, all_label_sets, enumerate_log_probs, label_sets_numbered
-from ._joint import Batch, Joint, clamp, infer
+from ..models import Model, require_probabilities
+from ..solvers import (
+    MEMORY_BUDGET,
+    Seed,
+    as_array,
+    cond,
+    runs_on_host,
+    scramble,
+    seed_of,
+    staged,
+    to_device,
+    uniform,
+)
+from ._enumeration import (
+    all_label_sets,
+    enumerate_log_probs,
+    floats_to_enumerate,
+    label_sets_numbered,
+)
+from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer
 from ._particles import Particles, particles, resample
 from ._trees import sum_product
 
@@ -35,11 +51,28 @@ class Marginals(NamedTuple):
 
 
 def log_prob(
-    model: Model, X: Any, Y: Any, *, mesh: Mesh | None = None, memory_budget: int = MEMORY_BUDGET
+    model: Model,
+    X: Any,
+    Y: Any,
+    *,
+    key: PRNGKeyArray | None = None,
+    mesh: Mesh | None = None,
+    memory_budget: int = MEMORY_BUDGET,
 ) -> Float[Array, " n"]:
-    """`ln P(y | x)` of each row's whole label set. For part of one, see `Marginals`."""
+    """`ln P(y | x)` of each row's label set, summed over any labels that are NaN.
+
+    That sum is exact where `marginals` is. Elsewhere it is sampled, with a fixed seed unless there
+    is a `key`, and its gradient holds the sampled labels fixed.
+    """
     require_probabilities(model)
-    return infer(_log_probs, model, X, Y, mesh=mesh, memory_budget=memory_budget)
+    Y = as_array(Y) if isinstance(Y, list | tuple) else Y
+    if isinstance(Y, jax.Array) and not runs_on_host(Y):
+        has_unknown = Y.dtype.kind == "f"
+    else:
+        has_unknown = bool(np.isnan(as_array(Y)).any())
+    seed = scramble(0) if key is None else seed_of(key)
+    options = {"has_unknown": has_unknown, "mesh": mesh, "memory_budget": memory_budget}
+    return infer(_log_probs, model, X, Y, seed=seed, **options)
 
 
 def sample(
@@ -58,9 +91,9 @@ def sample(
     approximate.
     """
     require_probabilities(model)
-    options = {"key": key, "count": n_samples or 1, "mesh": mesh, "memory_budget": memory_budget}
-    drawn = infer(_samples, model, X, known, **options)
-    return drawn[:, 0] if n_samples is None else jnp.moveaxis(drawn, 1, 0)
+    options = {"count": n_samples or 1, "mesh": mesh, "memory_budget": memory_budget}
+    drawn = infer(_samples, model, X, known, seed=seed_of(key), **options)
+    return to_device(_samples_first(drawn, n_samples is None))
 
 
 def marginals(
@@ -79,87 +112,114 @@ def marginals(
     about `n_samples` draws: by default 1024, falling to 64 as the labels grow past 90.
     """
     require_probabilities(model)
-    options = {"key": key, "n_samples": n_samples, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_marginals, model, X, known, **options)
+    options = {"n_samples": n_samples, "mesh": mesh, "memory_budget": memory_budget}
+    return infer(
+        marginals_of, model, X, known, seed=key if key is None else seed_of(key), **options
+    )
 
 
 def weighted_label_sets(
-    joint: Joint, known: Array | None, key: PRNGKeyArray | None, n_samples: int | None
+    joint: Joint, known: Known, seed: Seed | None, n_samples: int | None
 ) -> Particles:
     """All label sets weighted by their probability where they are few, or else a sample.
 
-    All rows get the same key, so that a row's answer does not depend on the others.
+    All rows get the same seed, so that a row's answer does not depend on the others.
     """
-    d = joint.mixture.n_labels
+    d = joint.shape[2]
     if d <= MAX_ENUMERATED:
-        return Particles(all_label_sets(d), enumerate_log_probs(joint, known), all_label_sets(d))
-    if key is None:
+        label_sets = all_label_sets(joint)[None]
+        return Particles(label_sets, enumerate_log_probs(joint, known), label_sets)
+    if seed is None:
         raise ValueError(f"This takes sampling at {d} labels, so pass key=jax.random.key(seed).")
-    return particles(joint, known, _per_expert(joint.mixture, n_samples), key=key)
+    return particles(joint, known, _per_expert(joint, n_samples), seed)
 
 
-def floats_per_row(mixture: Mixture, n_samples: int | None) -> int:
+def floats_per_row(joint: Joint, n_samples: int | None) -> int:
     """The working memory of `weighted_label_sets`."""
-    slots, d = len(mixture.active), mixture.n_labels
+    slots, _, d = joint.shape
     if d <= MAX_ENUMERATED:
-        return (slots + 3) * 2**d + 256 * d
-    return 4 * slots * _per_expert(mixture, n_samples) * d
+        return floats_to_enumerate(joint)
+    return slots * _per_expert(joint, n_samples) * (6 * d + 8)
 
 
-def _per_expert(mixture: Mixture, n_samples: int | None) -> int:
-    total = n_samples or max(64, min(1024, 2**23 // mixture.n_labels**2))
-    # Slots may be idle, so each gets at least a quarter.
-    return -(-total // min(len(mixture.active), 4))
+def _per_expert(joint: Joint, n_samples: int | None) -> int:
+    slots, _, d = joint.shape
+    total = n_samples or max(64, min(1024, 2**23 // d**2))
+    # The gate may favour a few experts, so each gets at least an eighth.
+    return -(-total // min(slots, 8))
 
 
-def _log_probs(batch: Batch) -> Float[Array, " n"]:
-    floats = 4 * batch.mixture.n_labels
-    return batch.map(lambda joint, y, _: joint.log_prob(y[None])[0], floats)
+def _log_probs(batch: Batch, has_unknown: bool, seed: Seed) -> Float[Array, " n"]:
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+
+    def of_whole_sets(joint: Joint, Y: Array, _: Array) -> Array:
+        return joint.log_prob(xp.where(xp.isnan(Y), 0, Y)[:, None])[:, 0]
+
+    log_probs = batch.map(of_whole_sets, 6 * slots * d)
+    if not has_unknown:
+        return log_probs
+    partial = xp.isnan(batch.values[0]).any(1)
+
+    def summed() -> Array:
+        # A loop whose length depends on the data has no gradient, so JAX takes every row.
+        found = marginals_of(batch, seed, None, partial if xp.is_host else None)
+        return xp.where(partial, found.log_evidence, log_probs)
+
+    return cond(partial.any(), summed, log_probs)
 
 
-def _samples(batch: Batch, key: PRNGKeyArray, count: int) -> Int[Array, "n count d"]:
-    slots, d = len(batch.mixture.active), batch.mixture.n_labels
-    conditioned = batch.rows[2] is not None
+def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+    conditioned = batch.values[0] is not None
     tries = -(-256 // slots) if conditioned else 1
+    at_once = min(count, max(1, 1024 // (slots * tries)))
 
     def enumerated(joint: Joint, known: Array, row: Array) -> Array:
-        probabilities = jax.nn.softmax(enumerate_log_probs(joint, known))
-        numbers = jax.random.choice(jax.random.fold_in(key, row), 2**d, (count,), p=probabilities)
-        return label_sets_numbered(numbers, d).astype(int)
+        below = xp.cumsum(xp.softmax(enumerate_log_probs(joint, known)), axis=1)
+        lots = uniform(seed, row[:, None], xp.arange(count)[None]) * below[:, -1:]
+        numbers = xp.zeros(lots.shape, int)
+        for bit in reversed(range(d)):
+            passed = xp.take_along_axis(below, numbers + (2**bit - 1), axis=1) < lots
+            numbers = numbers + 2**bit * passed
+        return clamp(label_sets_numbered(numbers, d), known[:, None])
 
-    def drawn(joint: Joint, known: Array | None, row: Array) -> Array:
-        keys = jax.random.split(jax.random.fold_in(key, row), count)
-        one = lambda key: resample(joint, known, tries, key=key).astype(int)  # noqa: E731
-        return jax.lax.map(one, keys, batch_size=min(count, 1024 // tries))
+    def drawn(joint: Joint, known: Known, row: Array) -> Array:
+        def some(_: None, part: Array) -> tuple[None, Array]:
+            return None, resample(joint, known, row, at_once, tries, scramble(seed, part))
+
+        parts = xp.scan(some, None, xp.arange(-(-count // at_once)))[1]
+        return parts.swapaxes(0, 1).reshape(len(row), -1, d)[:, :count].astype(int)
 
     if conditioned and d <= MAX_ENUMERATED:
-        return batch.map(enumerated, floats_per_row(batch.mixture, None) + count * d)
-    return batch.map(drawn, (4 * slots * min(count * tries, 1024) + count) * d)
+        return batch.map(enumerated, floats_to_enumerate(batch.joint) + 4 * count * d)
+    return batch.map(drawn, (6 * slots * at_once * tries + 4 * count) * d)
 
 
-def _marginals(batch: Batch, key: PRNGKeyArray | None, n_samples: int | None) -> Marginals:
-    mixture = batch.mixture
-    d = mixture.n_labels
+@staged
+def _samples_first(drawn: Int[Array, "n count d"], only: bool) -> Int[Array, "... n d"]:
+    return drawn[:, 0] if only else drawn.swapaxes(0, 1)
 
-    def on_trees(joint: Joint, known: Array | None, _: Array) -> Marginals:
-        by_expert, log_evidence = mixture.map_experts(
-            lambda expert, code: sum_product(expert, code, known), joint.codes
-        )
-        mean = jax.nn.softmax(joint.log_weights + log_evidence) @ by_expert
-        log_evidence = joint.mix(log_evidence[:, None])[0]
-        return Marginals(clamp(mean.clip(0, 1), known), jnp.zeros(d), jnp.array(True), log_evidence)
 
-    def by_weights(joint: Joint, known: Array | None, _: Array) -> Marginals:
-        drawn = weighted_label_sets(joint, known, key, n_samples)
-        weights = jax.nn.softmax(drawn.log_weights)
-        values = drawn.expectations
-        mean, error = weights @ values, jnp.zeros(d)
-        if d > MAX_ENUMERATED:
-            error = jnp.sqrt(weights**2 @ (values - mean[None]) ** 2)
-        log_evidence = jax.nn.logsumexp(drawn.log_weights)
-        exact = jnp.array(d <= MAX_ENUMERATED)
-        return Marginals(clamp(mean.clip(0, 1), known), error, exact, log_evidence)
+def marginals_of(
+    batch: Batch, seed: Seed | None, n_samples: int | None, where: Array | None = None
+) -> Marginals:
+    """`marginals` for a batch."""
+    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+    is_tree = batch.joint.structure.is_tree
+    is_exact = is_tree or d <= MAX_ENUMERATED
 
-    if mixture.experts.structure.is_tree:
-        return batch.map(on_trees, (len(mixture.active) + 16) * d)
-    return batch.map(by_weights, floats_per_row(mixture, n_samples))
+    def on_block(joint: Joint, known: Known, _: Array) -> Marginals:
+        if is_tree:
+            values, log_weights = (each.swapaxes(0, 1) for each in sum_product(joint, known))
+            log_weights = log_weights + joint.log_weights.T
+        else:
+            _, log_weights, values = weighted_label_sets(joint, known, seed, n_samples)
+        log_evidence = xp.logsumexp(log_weights)
+        weights = xp.exp(log_weights - log_evidence[:, None])[:, None]
+        mean = weights @ values
+        error = 0 * mean if is_exact else xp.sqrt(weights**2 @ (values - mean) ** 2)
+        exact = is_exact & ~xp.isnan(log_evidence)
+        return Marginals(clamp(mean[:, 0].clip(0, 1), known), error[:, 0], exact, log_evidence)
+
+    floats = 24 * slots * d if is_tree else floats_per_row(batch.joint, n_samples)
+    return batch.map(on_block, floats, where=where, in_turn=is_exact and not is_tree)

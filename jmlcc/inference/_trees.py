@@ -2,60 +2,62 @@
 
 from collections.abc import Callable
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from ..models._mixture import Expert
-from ..solvers._losses import softplus
-from ._joint import log_agreement
+from ._joint import Joint, Known, log_agreement
 
-Tables = Float[Array, "d 2 2"]
-"""Indexed by a label, its parent's value and its own value."""
+Tables = Float[Array, "K d 2 2 n"]
+"""Indexed by an expert, a label, its parent's value, its own value and a row."""
 
 
 def _upward(
-    expert: Expert, code: Array, known: Array | None, reduce: Callable[..., Array]
-) -> tuple[Tables, Int[Array, " d"], Float[Array, ""]]:
+    joint: Joint, known: Known, reduce: Callable[..., Array]
+) -> tuple[Tables, Float[Array, "K n"]]:
     """Fold each label's descendants into its table, leaves first.
 
-    Roots hang from an extra label `d` whose value is 0, so that it collects the total.
+    Roots hang from an extra label, the last, whose value is 0, so that it collects the total.
     """
-    structure = expert.structure
-    d = len(structure.order)
-    parent = jnp.where(structure.parents.any(1), structure.parents.argmax(1), d)
-    logits = jnp.stack([expert.logits(code, jnp.full(d, value)) for value in (0.0, 1.0)], axis=1)
-    tables = jnp.stack([-softplus(logits), -softplus(-logits)], axis=2)
+    xp, (slots, n, d) = joint.xp, joint.shape
+    expert, parent = xp.arange(slots), joint.structure.lists[..., 0]
+    all_off_or_on = xp.stack([xp.zeros(d), xp.ones(d)])[None, None]
+    logits = xp.by_rows(joint.logits.every(joint.codes, all_off_or_on).transpose(0, 3, 2, 1))
+    tables = xp.stack(xp.log_chances(logits), axis=3)
     if known is not None:
-        tables += log_agreement(known[:, None, None], jnp.arange(2.0)[None, None])
+        agreement = xp.stack([log_agreement(known.T, value) for value in (0, 1)], axis=1)
+        tables = tables + agreement[None, :, None]
 
-    def send(below: Float[Array, "d+1 2"], label: Array) -> tuple[Array, None]:
-        message = reduce(tables[label] + below[label][None], axis=1)
-        return below.at[parent[label]].add(message), None
+    def send(below: Float[Array, "K d+1 2 n"], label: Array) -> tuple[Array, None]:
+        message = reduce(tables[expert, label] + below[expert, label][:, None], axis=2)
+        above = expert, parent[expert, label]
+        return xp.write(below, above, below[above] + message), None
 
-    below, _ = jax.lax.scan(send, jnp.zeros((d + 1, 2)), structure.order, reverse=True)
-    return tables + below[:d, None], parent, below[d, 0]
+    below, _ = xp.scan(send, xp.zeros((slots, d + 1, 2, n)), joint.steps[::-1])
+    return tables + below[:, :d, None], below[:, d, 0]
 
 
-def _downward(
-    expert: Expert, parent: Int[Array, " d"], on: Float[Array, "d 2"]
-) -> Float[Array, " d"]:
+def _downward(joint: Joint, on: Float[Array, "K d 2 n"]) -> Float[Array, "K n d"]:
     """`P(y_i = 1)` from `P(y_i = 1 | its parent's value)`, roots first."""
+    xp, (slots, n, d) = joint.xp, joint.shape
+    expert, parent = xp.arange(slots), joint.structure.lists[..., 0]
 
     def visit(probability: Array, label: Array) -> tuple[Array, None]:
-        above = probability[parent[label]]
-        return probability.at[label].set(on[label, 0] + above * (on[label, 1] - on[label, 0])), None
+        above, given = probability[expert, parent[expert, label]], on[expert, label]
+        chance = (1 - above) * given[:, 0] + above * given[:, 1]
+        return xp.write(probability, (expert, label), chance), None
 
-    return jax.lax.scan(visit, jnp.zeros(len(parent) + 1), expert.structure.order)[0][:-1]
-
-
-def max_sum(expert: Expert, code: Array, known: Array | None) -> tuple[Array, Array]:
-    """The most probable label set that agrees with `known`, and its log-probability."""
-    tables, parent, best = _upward(expert, code, known, jnp.max)
-    return _downward(expert, parent, tables.argmax(2).astype(float)), best
+    return xp.scan(visit, xp.zeros((slots, d + 1, n)), joint.steps)[0][:, :d].mT
 
 
-def sum_product(expert: Expert, code: Array, known: Array | None) -> tuple[Array, Array]:
-    """`P(y_i = 1 | x, known)` for each label, and `ln P(known | x)`."""
-    tables, parent, log_evidence = _upward(expert, code, known, jax.nn.logsumexp)
-    return _downward(expert, parent, jax.nn.sigmoid(tables[..., 1] - tables[..., 0])), log_evidence
+def max_sum(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
+    """Each expert's most probable label set that agrees with `known`, and its log-probability."""
+    tables, best = _upward(joint, known, joint.xp.max)
+    return _downward(joint, joint.xp.floats(tables[:, :, :, 1] > tables[:, :, :, 0])), best
+
+
+def sum_product(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
+    """Each expert's `P(y_i = 1 | x, known)` for each label, and its `ln P(known | x)`."""
+    xp = joint.xp
+    tables, log_evidence = _upward(joint, known, xp.logsumexp)
+    off, on = tables[:, :, :, 0], tables[:, :, :, 1]
+    # Both are −∞ under a parent's value that cannot occur.
+    return _downward(joint, xp.sigmoid(xp.where(on == off, 0, on - off))), log_evidence

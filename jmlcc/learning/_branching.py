@@ -1,11 +1,11 @@
 """The maximum branching of a weighted directed graph (Chu-Liu/Edmonds), in fixed shapes."""
 
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from ..solvers import cond, namespace, staged
 
-@jax.jit
+
+@staged
 def maximum_branching(gain: Float[Array, "d d"]) -> Int[Array, " d"]:
     """Each label's parent, or −1, in the forest with the greatest `Σ_i gain[i, parent_i]`.
 
@@ -13,56 +13,57 @@ def maximum_branching(gain: Float[Array, "d d"]) -> Int[Array, " d"]:
     cycle becomes a new group, whose edges in are worth what they gain over the edge that they
     would displace. An extra label `d`, with edges of gain 0, is the parent of the roots.
     """
-    d = len(gain)
-    labels, groups = jnp.arange(d + 1), jnp.arange(2 * d + 1)
+    xp, d = namespace(gain), len(gain)
+    labels, groups = xp.arange(d + 1), xp.arange(2 * d + 1)
     # Row g holds the best edge from each label into group g, and the member that it enters.
-    worth = jnp.zeros((2 * d + 1, d + 1), gain.dtype).at[:d, :d].set(gain)
-    enters = jnp.broadcast_to(groups[:, None], worth.shape)
+    worth = xp.pad(gain, [(0, d + 1), (0, 1)])
+    enters = xp.repeat(groups[:, None], d + 1, axis=1)
 
     def choose(state: tuple) -> tuple:
         group, created, worth, enters, top, source, merged_into = state
-        offers = jnp.where(top == group, -jnp.inf, worth[group])
+        offers = xp.where(top == group, -xp.inf, worth[group])
         # Ties go to the extra label, so that an edge must gain something.
         chosen = d - offers[::-1].argmax()
-        source = source.at[group].set(chosen)
-        worth = worth.at[group].set(offers - offers[chosen])
+        source = xp.write(source, group, chosen)
+        worth = xp.write(worth, group, offers - offers[chosen])
 
         def climb(path: tuple) -> tuple:
             at, visited = path
-            return top[source[at]], visited.at[at].set(True)
+            return top[source[at]], xp.write(visited, at, True)
 
-        end, cycle = jax.lax.while_loop(
+        end, cycle = xp.while_loop(
             lambda path: (path[0] != group) & (source[path[0]] >= 0),
             climb,
             (top[chosen], groups == group),
         )
         closed = end == group
-        member = jnp.where(cycle[:, None], worth, -jnp.inf).argmax(0)
-        worth = worth.at[created].set(worth[member, labels])
-        enters = enters.at[created].set(enters[member, labels])
-        top = jnp.where(closed & cycle[top], created, top)
-        merged_into = jnp.where(closed & cycle, created, merged_into)
-        following = jnp.where(group + 1 == d, d + 1, group + 1)
+        member = cond(closed, lambda: xp.where(cycle[:, None], worth, -xp.inf).argmax(0), labels)
+        worth = xp.write(worth, created, worth[member, labels])
+        enters = xp.write(enters, created, enters[member, labels])
+        top = xp.where(closed & cycle[top], created, top)
+        merged_into = xp.where(closed & cycle, created, merged_into)
+        following = xp.where(group + 1 == d, d + 1, group + 1)
         return following, created + closed.astype(int), worth, enters, top, source, merged_into
 
-    none = jnp.full(2 * d + 1, -1)
-    state = jnp.array(0), jnp.array(d + 1), worth, enters, labels, none, none
-    _, created, _, enters, _, source, merged_into = jax.lax.while_loop(
+    none = xp.full(2 * d + 1, -1, int)
+    state = xp.array(0), xp.array(d + 1), worth, enters, labels, none, none.copy()
+    _, created, _, enters, _, source, merged_into = xp.while_loop(
         lambda state: state[0] < state[1], choose, state
     )
 
-    def expand(step: Array, state: tuple) -> tuple:
+    def expand(state: tuple) -> tuple:
         """Latest group first: keep its edge, unless an enclosing group's edge has displaced it."""
-        parent, displaced = state
-        group = created - 1 - step
+        group, parent, displaced = state
         keep = ~displaced[group] & (group != d)
         label = enters[group, source[group]]
-        _, displaced = jax.lax.while_loop(
+        _, displaced = xp.while_loop(
             lambda path: keep & (path[0] != group),
-            lambda path: (merged_into[path[0]], path[1].at[path[0]].set(True)),
+            lambda path: (merged_into[path[0]], xp.write(path[1], path[0], True)),
             (label, displaced),
         )
-        return jnp.where(keep & (labels == label), source[group], parent), displaced
+        return group - 1, xp.where(keep & (labels == label), source[group], parent), displaced
 
-    parent, _ = jax.lax.fori_loop(0, created, expand, (labels, groups < 0))
-    return jnp.where(parent == d, -1, parent)[:d]
+    parent = xp.while_loop(lambda state: state[0] >= 0, expand, (created - 1, labels, groups < 0))[
+        1
+    ]
+    return xp.where(parent == d, -1, parent)[:d]

@@ -3,26 +3,29 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from ..models._conditionals import Linear, PerParent
-from ..models._gates import Gate, SoftmaxGate, UniformGate
-from ..models._mixture import Expert, Mixture, require_probabilities
-from ..solvers._batch import solve_softmax
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import compiled
-from ._modules import improve, mixture_cost, weight_cost
-from ._regressions import family_of, regress
-from ._rows import Penalty, Rows, penalties, rows_of
-from ._stopping import Best, best_round, while_loop
-
-M_STEPS = 3
-"""An M-step need only improve, and three steps of the solver gain nearly all that there is."""
+from ..models import Gate, Mixture, SoftmaxGate, UniformGate, require_probabilities
+from ..solvers import (
+    MEMORY_BUDGET,
+    Inputs,
+    Problems,
+    Softmax,
+    as_array,
+    fetched,
+    namespace,
+    public,
+    solve,
+    staged,
+    while_loop,
+)
+from ._costs import mixture_cost
+from ._fitters import fitter_of
+from ._regressions import M_STEPS
+from ._rows import Penalty, Rows, log_likelihoods, penalties, rows_of
+from ._stopping import Best, best_round
 
 
 class EMInfo(NamedTuple):
@@ -67,6 +70,7 @@ def em_step(
     )
 
 
+@public
 def fit_em(
     mixture: Mixture,
     X: Any,
@@ -87,50 +91,48 @@ def fit_em(
     default to `penalty`. An unknown label drops its own factor, and as a parent stands at its rate.
     """
     require_probabilities(mixture)
-    rows = rows_of(
-        X, Y, sample_weight, features=mixture.features, mesh=mesh, memory_budget=memory_budget
-    )
-    settings = penalties(penalty, label_penalty, gate_penalty), jnp.asarray(tolerance, float)
-    return run_em(mixture, rows, *settings, max_steps)
-
-
-@compiled
-def run_em(
-    mixture: Mixture, rows: Rows, penalty: Penalty, tolerance: Array, max_steps: int
-) -> tuple[Mixture, EMInfo]:
-    """`fit_em` on prepared rows."""
-
-    def assess(mixture: Mixture) -> tuple[Array, Array]:
-        shares, log_probs = e_step(mixture, rows)
-        return shares, rows.weight @ log_probs - mixture_cost(mixture, penalty)
+    options: Any = {"mesh": mesh, "memory_budget": memory_budget, "for_folds": False}
+    rows = rows_of(X, Y, sample_weight, features=mixture.features, **options)
+    strengths = penalties(penalty, label_penalty, gate_penalty)
 
     def step(state: tuple) -> tuple:
         mixture, shares, info = state
-        mixture = m_step(mixture, rows, shares, penalty)
-        shares, value = assess(mixture)
-        objective = jnp.where(jnp.arange(max_steps + 1) > info.steps, value, info.objective)
-        converged = jnp.abs(value - info.objective[-1]) < tolerance * jnp.abs(value)
+        mixture = m_step(mixture, rows, shares, strengths)
+        shares, value = _assess(mixture, rows, strengths)
+        xp = namespace(value := fetched(value), info)
+        objective = xp.where(xp.arange(max_steps + 1) > info.steps, value, info.objective)
+        converged = abs(value - info.objective[-1]) < fetched(as_array(tolerance)) * abs(value)
         return mixture, shares, EMInfo(objective, converged, info.steps + 1)
 
-    mixture = with_learnable_gate(mixture, rows.X.shape[1])
-    shares, value = assess(mixture)
-    info = EMInfo(jnp.full(max_steps + 1, value), jnp.array(False), jnp.zeros((), int))
-    mixture, _, info = while_loop(
-        lambda state: ~state[2].converged & (state[2].steps < max_steps),
-        step,
-        (mixture, shares, info),
-    )
-    return mixture, info
+    def running(state: tuple) -> Array:
+        return ~state[2].converged & (state[2].steps < max_steps)
+
+    start = with_learnable_gate(Mixture(mixture.experts, mixture.gate, mixture.active), rows)
+    shares, value = _assess(start, rows, strengths)
+    xp = namespace(value := fetched(value))
+    info = EMInfo(xp.full(max_steps + 1, value), xp.zeros((), bool), xp.zeros((), int))
+    fitted, _, info = while_loop(running, step, (start, shares, info))
+    return dataclasses.replace(mixture, experts=fitted.experts, gate=fitted.gate), info
 
 
-@compiled
+@staged
+def _assess(mixture: Mixture, rows: Rows, penalty: Penalty) -> tuple[Array, Float[Array, ""]]:
+    shares, log_probs = e_step(mixture, rows)
+    return shares, weighted_sum(rows.weight, log_probs) - mixture_cost(mixture, penalty)
+
+
+def weighted_sum(weight: Float[Array, " n"], log_probs: Float[Array, " n"]) -> Float[Array, ""]:
+    """A row of weight zero adds nothing, even if it is impossible."""
+    return weight @ namespace(log_probs).where(weight > 0, log_probs, 0)
+
+
 def refine_by_em(
     mixture: Mixture,
     rows: Rows,
     judged: Float[Array, " n"],
     penalty: Penalty,
-    steps: Array,
-    tilt: Float[Array, "K n"],
+    steps: Any,
+    tilt: Float[Array, "K n"] | None,
 ) -> Best:
     """EM on `rows`, kept at the step with the best log-likelihood under the weights `judged`.
 
@@ -139,82 +141,70 @@ def refine_by_em(
 
     def advance(mixture: Mixture, shares: Array) -> tuple[Mixture, Array, Array]:
         mixture = m_step(mixture, rows, shares, penalty)
-        shares, log_probs = e_step(mixture, rows)
-        return mixture, shares, judged @ log_probs
+        return mixture, *_shares_and_score(mixture, rows, judged, None)
 
-    shares, log_probs = e_step(mixture, rows)
-    shares = jax.nn.softmax(jnp.log(shares) + tilt, axis=0)
-    return best_round(advance, mixture, shares, judged @ log_probs, steps, patience=5)
+    shares, score = _shares_and_score(mixture, rows, judged, tilt)
+    return best_round(advance, mixture, shares, score, steps, patience=5)
 
 
-def with_learnable_gate(mixture: Mixture, m: int) -> Mixture:
+@staged
+def _shares_and_score(mixture: Mixture, rows: Rows, judged: Array, tilt: Array | None) -> tuple:
+    xp, (shares, log_probs) = namespace(judged), e_step(mixture, rows)
+    shares = shares if tilt is None else xp.softmax(xp.log(shares) + tilt, axis=0)
+    return shares, weighted_sum(judged, log_probs)
+
+
+def with_learnable_gate(mixture: Mixture, rows: Rows) -> Mixture:
     """The same distribution, with a softmax gate in place of a uniform one."""
     if not isinstance(mixture.gate, UniformGate):
         return mixture
-    slots = len(mixture.active)
-    return dataclasses.replace(mixture, gate=SoftmaxGate(jnp.zeros((slots, m)), jnp.zeros(slots)))
+    zeros, slots = namespace().zeros, len(mixture.active)
+    gate = SoftmaxGate(zeros((slots, rows.X.shape[1])), zeros(slots))
+    return dataclasses.replace(mixture, gate=gate)
 
 
+@staged
 def e_step(mixture: Mixture, rows: Rows) -> tuple[Float[Array, "K n"], Float[Array, " n"]]:
     """The responsibilities `h_kn ∝ g_k(x_n) P(y_n | x_n, expert k)`, and `ln P(y_n | x_n)`."""
-    joint = mixture.log_weights(rows.X).T + mixture.map_experts(rows.log_likelihoods)
-    log_probs = jax.nn.logsumexp(joint, axis=0)
-    return jnp.exp(joint - log_probs[None]), log_probs
+    xp = namespace(rows.Y)
+    joint = log_likelihoods(mixture, rows)
+    if len(joint) > 1:
+        joint = joint + mixture.log_weights(rows.X).T
+    log_probs = xp.logsumexp(joint, axis=0)
+    # Tiny shares would turn into subnormal numbers, on which a processor is very slow.
+    log_shares = joint - log_probs[None]
+    return xp.exp(xp.where(log_shares > -25, log_shares, -xp.inf)), log_probs
 
 
 def m_step(mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty) -> Mixture:
     """Improve each expert on its share of the rows, and the gate as a predictor of the shares."""
-    return dataclasses.replace(
-        mixture,
-        experts=_improve_experts(mixture, rows, shares, penalty),
-        gate=_improve_gate(mixture, rows, shares, penalty),
-    )
+    conditionals = fitter_of(mixture.experts.conditional).improve(mixture, rows, shares, penalty)
+    experts = dataclasses.replace(mixture.experts, conditional=conditionals)
+    if type(mixture.gate) is SoftmaxGate:
+        gate = fit_gate(mixture.gate, mixture.active, rows, shares, penalty.gate, M_STEPS)
+    else:
+        from ._gradient import improve_gate
+
+        gate = improve_gate(mixture, rows._replace(design=None), shares, penalty)
+    return Mixture(experts, gate, mixture.active)
 
 
-def _improve_experts(
-    mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
-) -> Expert:
-    """Lower each active expert's penalised loss under its shares of the rows."""
-    structures, start = mixture.experts.structure, mixture.experts.conditional
-    if isinstance(start, Linear | PerParent):
-        fitted, _ = regress(
-            family_of(start),
-            structures,
-            rows,
-            shares,
-            penalty,
-            start=start,
-            active=mixture.active,
-            tolerance=1e-5,
-            max_steps=M_STEPS,
-        )
-        return Expert(structures, fitted)
-
-    def improve_one(expert: Expert, share: Float[Array, " n"]) -> Any:
-        def cost(conditional: Any) -> Array:
-            log_likelihoods = rows.log_likelihoods(Expert(expert.structure, conditional))
-            return weight_cost(conditional, penalty) - (share * rows.weight) @ log_likelihoods
-
-        return eqx.filter(improve(cost, expert.conditional, 4 * M_STEPS), eqx.is_array)
-
-    fitted = eqx.combine(mixture.map_experts(improve_one, shares), start)
-    return Expert(structures, fitted)
-
-
-def _improve_gate(
-    mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
+@staged
+def fit_gate(
+    start: Any, active: Bool[Array, " K"], rows: Rows, shares: Array, penalty: Array, steps: int
 ) -> Gate:
-    gate = mixture.gate
-    if isinstance(gate, SoftmaxGate):
-        start = jnp.concatenate([gate.weights, gate.intercept[:, None]], axis=1)
-        fitted = solve_softmax(
-            rows.design, shares, rows.weight, mixture.active, penalty.gate, start, max_steps=M_STEPS
-        )
-        return SoftmaxGate(fitted[:, :-1], fitted[:, -1])
-
-    def cost(gate: Gate) -> Array:
-        log_weights = dataclasses.replace(mixture, gate=gate).log_weights(rows.X).T
-        matched = (shares * jnp.where(mixture.active[:, None], log_weights, 0)).sum(0)
-        return weight_cost(gate, penalty._replace(features=penalty.gate)) - rows.weight @ matched
-
-    return improve(cost, gate, 4 * M_STEPS)
+    """Softmax regression of the shares on the features, over the active slots."""
+    xp, design = namespace(shares), rows.design
+    coefficients = xp.concatenate([start.weights, start.intercept[:, None]], axis=1)
+    ones = xp.ones((len(rows.weight), 1))
+    problems = Problems(
+        shares,
+        xp.broadcast_to(rows.weight, shares.shape),
+        xp.broadcast_to(active[:, None], coefficients.shape),
+        xp.write(xp.full(coefficients.shape, penalty), (slice(None), -1), 0),
+    )
+    inputs = Inputs((design.matrix, ones), (design.squares, ones), design.axes)
+    stopping = xp.floats(1e-7), xp.asarray(steps)
+    solution = solve(Softmax(active), inputs, problems, design.enter(coefficients), *stopping)
+    fitted = design.leave(solution.coefficients)
+    return SoftmaxGate(fitted[:, :-1], fitted[:, -1])

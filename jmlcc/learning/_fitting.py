@@ -1,37 +1,31 @@
 """Fitting given structures: one expert, or an ensemble of chains."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..models._mixture import Expert, Mixture, map_arrays
-from ..models._structure import Structure, chain
-from ..solvers._batch import MAX_STEPS, TOLERANCE
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import compiled
-from ._missing import stochastic_em
-from ._regressions import ConditionalName, Family, family_named, regress
-from ._rows import Penalty, Rows, penalties, rows_of
-
-
-class FitInfo(NamedTuple):
-    """How a fit went.
-
-    Attributes:
-        converged: Whether every regression met the tolerance, and the structure was valid.
-        steps: The most steps that any regression took.
-        valid: False for a structure with a cycle, which cannot be refused under `jit`.
-    """
-
-    converged: Bool[Array, ""]
-    steps: Int[Array, ""]
-    valid: Bool[Array, ""]
+from ..models import Expert, Mixture, Structure, chain_of, repeat
+from ..solvers import (
+    MAX_STEPS,
+    MEMORY_BUDGET,
+    TOLERANCE,
+    Seed,
+    cond,
+    namespace,
+    public,
+    scramble,
+    seed_of,
+    staged,
+    uniform,
+)
+from ._fitters import ConditionalName, FitInfo, convex_named, fit_stacked, only_expert
+from ._missing import has_unknown, stochastic_em
+from ._rows import penalties, rows_of
 
 
+@public
 def fit(
     structure: Structure,
     X: Any,
@@ -67,18 +61,19 @@ def fit(
         mesh: Devices to split the rows over.
         memory_budget: Bytes of working memory for a block of regressions.
     """
-    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
-    return fit_expert(
-        family_named(conditional),
-        structure,
-        rows,
-        penalties(penalty, label_penalty),
-        key,
-        jnp.asarray(tolerance, float),
-        jnp.asarray(max_steps),
-    )
+    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget, for_folds=False)
+    fitter, strengths = convex_named(conditional), penalties(penalty, label_penalty)
+    stopping = {"tolerance": tolerance, "max_steps": max_steps}
+    mixture, info = fit_stacked(fitter, repeat(structure, 1), rows, None, strengths, **stopping)
+    if key is not None and structure.max_parents != 0:
+        start, seed = mixture, seed_of(key)
+        mixture = cond(
+            has_unknown(rows), lambda: stochastic_em(start, rows, strengths, seed)[0], mixture
+        )
+    return only_expert(mixture), info
 
 
+@public
 def fit_ensemble(
     X: Any,
     Y: Any,
@@ -99,64 +94,24 @@ def fit_ensemble(
     With `subsample`, each chain sees each row with that probability. An unknown parent stands at
     its label's rate.
     """
-    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
-    structures, shares = draw_chains(rows, n_chains, subsample, key)
-    settings = penalties(penalty, label_penalty), jnp.asarray(tolerance, float)
-    return fit_stacked(family_named(conditional), structures, rows, shares, *settings)
+    options: Any = {"mesh": mesh, "memory_budget": memory_budget}
+    rows = rows_of(X, Y, sample_weight, for_folds=subsample is not None, **options)
+    structures, shares = draw_chains(rows.unit, rows.Y.shape[1], n_chains, subsample, seed_of(key))
+    strengths = penalties(penalty, label_penalty)
+    fitter = convex_named(conditional)
+    return fit_stacked(fitter, structures, rows, shares, strengths, tolerance=tolerance)
 
 
-@compiled
+@staged
 def draw_chains(
-    rows: Rows, count: int, subsample: float | None, key: PRNGKeyArray
-) -> tuple[Structure, Float[Array, "K n"]]:
-    """Random orders, and random samples of the rows as weights whose mean is 1."""
-    n, d = rows.Y.shape
-    order_key, sample_key = jax.random.split(key)
-    orders = jnp.argsort(jax.random.uniform(order_key, (count, d)))
+    unit: Int[Array, " n"], d: int, count: int, subsample: float | None, seed: Seed
+) -> tuple[Structure, Float[Array, "K n"] | None]:
+    """Random orders, and random samples of the rows' units as weights whose mean is 1."""
+    xp = namespace(unit)
+    slot = xp.arange(count)[:, None]
+    structures = chain_of(xp.argsort(uniform(scramble(seed, 0), slot, xp.arange(d)[None])))
     if subsample is None:
-        return jax.vmap(chain)(orders), jnp.ones((count, n))
-    kept = subsample > jax.random.uniform(sample_key, (n, count)).T
-    return jax.vmap(chain)(orders), kept.astype(float) / subsample
-
-
-@compiled
-def fit_stacked(
-    family: Family,
-    structures: Structure,
-    rows: Rows,
-    shares: Float[Array, "K n"],
-    penalty: Penalty,
-    tolerance: float | Array = TOLERANCE,
-    max_steps: int | Array = MAX_STEPS,
-) -> tuple[Mixture, FitInfo]:
-    """Stacked structures as an ensemble."""
-    conditionals, solution = regress(
-        family, structures, rows, shares, penalty, tolerance=tolerance, max_steps=max_steps
-    )
-    valid = structures.valid.all()
-    info = FitInfo(solution.converged.all() & valid, solution.steps.max(), valid)
-    return Mixture(Expert(structures, conditionals)), info
-
-
-@compiled
-def fit_expert(
-    family: Family,
-    structure: Structure,
-    rows: Rows,
-    penalty: Penalty,
-    key: PRNGKeyArray | None = None,
-    tolerance: float | Array = TOLERANCE,
-    max_steps: int | Array = MAX_STEPS,
-) -> tuple[Expert, FitInfo]:
-    """`fit`, on prepared rows."""
-    structures = map_arrays(lambda leaf: leaf[None], structure)
-    everything = jnp.ones((1, len(rows.weight)))
-    mixture, info = fit_stacked(family, structures, rows, everything, penalty, tolerance, max_steps)
-    if key is None or structure.max_parents == 0:
-        return mixture.expert(0), info
-    expert = jax.lax.cond(
-        (rows.observed | (rows.weight == 0)[:, None]).all(),
-        lambda: mixture.expert(0),
-        lambda: stochastic_em(mixture, rows, penalty, key=key)[0].expert(0),
-    )
-    return expert, info
+        return structures, None
+    return structures, xp.floats(
+        uniform(scramble(seed, 1), slot, unit[None]) < subsample
+    ) / subsample

@@ -1,7 +1,7 @@
 """Fitting any model directly, in mini-batches, with any optax optimiser."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,12 +12,12 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..models._mixture import Mixture, Model, as_mixture, require_probabilities
-from ..solvers._compile import compiled
-from ..solvers._sparse import SparseMatrix
-from ._em import e_step, with_learnable_gate
-from ._modules import mixture_cost
-from ._rows import Penalty, Rows, penalties, rows_of
+from ..models import Expert, Gate, Mixture, Model, as_mixture, require_probabilities
+from ..solvers import Seed, SparseMatrix, compiled, key_of, public
+from ._costs import mixture_cost, weight_cost
+from ._em import e_step, weighted_sum, with_learnable_gate
+from ._regressions import M_STEPS
+from ._rows import Penalty, Rows, log_likelihoods, penalties, rows_of
 from ._stopping import Best, best_round
 
 ADAM = optax.adam(0.01)
@@ -31,6 +31,7 @@ class GradientInfo(NamedTuple):
     objective: Float[Array, " steps"]
 
 
+@public
 def fit_gradient(
     model: Model,
     X: Any,
@@ -58,8 +59,13 @@ def fit_gradient(
     """
     require_probabilities(model)
     penalty_ = penalties(penalty, label_penalty, gate_penalty)
-    options = {"features": model.features, "mesh": mesh, "rotate": False}
-    mixture = as_mixture(model)
+    options: Any = {
+        "features": model.features,
+        "mesh": mesh,
+        "for_folds": False,
+        "for_solver": False,
+    }
+    mixture = as_mixture(dataclasses.replace(model, features=(), seen=None))
     if Y is None:
         if n_rows is None:
             raise ValueError("With an iterable of batches, say how many rows there are: n_rows=.")
@@ -68,12 +74,13 @@ def fit_gradient(
     else:
         rows = rows_of(X, Y, sample_weight, **options)
         mixture, objective = _run(mixture, rows, penalty_, optimizer, key, steps, batch_size)
-    return mixture if isinstance(model, Mixture) else mixture.expert(0), GradientInfo(objective)
+    fitted = mixture if isinstance(model, Mixture) else mixture.expert(0)
+    fitted = dataclasses.replace(fitted, features=model.features, seen=model.seen)
+    return fitted, GradientInfo(objective)
 
 
 def _learnable(mixture: Mixture) -> Any:
-    """The arrays to fit: all floats but those of the feature maps."""
-    return eqx.filter(dataclasses.replace(mixture, features=()), eqx.is_inexact_array)
+    return eqx.filter(mixture, eqx.is_inexact_array)
 
 
 @compiled
@@ -81,11 +88,10 @@ def _step(
     mixture: Mixture, state: Any, batch: Rows, total: Array, penalty: Penalty, optimizer: Any
 ) -> tuple[Mixture, Any, Float[Array, ""]]:
     """One update on the mean loss of a batch that stands for rows of weight `total`."""
-    bare = dataclasses.replace(mixture, features=())
 
     def loss(arrays: Mixture) -> Array:
-        model = eqx.combine(arrays, bare)
-        mean = batch.weight @ e_step(model, batch)[1] / jnp.maximum(batch.weight.sum(), 1e-30)
+        model = eqx.combine(arrays, mixture)
+        mean = _log_likelihood(model, batch, batch.weight) / (batch.weight.sum() + 1e-30)
         return mixture_cost(model, penalty) / total - mean
 
     arrays = _learnable(mixture)
@@ -93,8 +99,7 @@ def _step(
     updates, state = optax.with_extra_args_support(optimizer).update(
         gradient, state, arrays, value=value, grad=gradient, value_fn=loss
     )
-    fitted = eqx.apply_updates(bare, updates)
-    return dataclasses.replace(fitted, features=mixture.features), state, -total * value
+    return eqx.apply_updates(mixture, updates), state, -total * value
 
 
 def _stream(
@@ -103,7 +108,7 @@ def _stream(
     state, objective, total = None, [], jnp.asarray(n_rows, float)
     for batch in batches:
         if state is None:
-            mixture = with_learnable_gate(mixture, batch.X.shape[1])
+            mixture = with_learnable_gate(mixture, batch)
             state = optimizer.init(_learnable(mixture))
         mixture, state, value = _step(mixture, state, batch, total, penalty, optimizer)
         # Waiting for the step keeps batches from piling up in memory ahead of the device.
@@ -132,9 +137,8 @@ def _steps(
     def step(carry: tuple, number: Array) -> tuple[tuple, Array]:
         batch = rows
         if key is not None and batch_size is not None and not whole:
-            batch = rows.take(
-                jax.random.randint(jax.random.fold_in(key, number), (batch_size,), 0, n)
-            )
+            picked = jax.random.randint(jax.random.fold_in(key, number), (batch_size,), 0, n)
+            batch = jax.tree.map(lambda x: x[picked] if eqx.is_array(x) else x, rows)
         mixture, state, value = _step(
             eqx.combine(carry[0], static), carry[1], batch, rows.weight.sum(), penalty, optimizer
         )
@@ -146,30 +150,94 @@ def _steps(
 
 @compiled
 def _run(mixture: Mixture, rows: Rows, penalty: Penalty, optimizer: Any, *schedule: Any) -> tuple:
-    mixture = with_learnable_gate(mixture, rows.X.shape[1])
+    mixture = with_learnable_gate(mixture, rows)
     state = optimizer.init(_learnable(mixture))
     mixture, _, objective = _steps(mixture, state, rows, penalty, optimizer, *schedule)
     return mixture, objective
 
 
-@compiled
+def _log_likelihood(mixture: Mixture, rows: Rows, weight: Float[Array, " n"]) -> Float[Array, ""]:
+    return weighted_sum(weight, e_step(mixture, rows)[1])
+
+
 def refine_by_gradient(
+    mixture: Mixture,
+    rows: Rows,
+    judged: Float[Array, " n"],
+    penalty: Penalty,
+    rounds: Any,
+    optimizer: Any,
+    seed: Seed,
+) -> Best:
+    """Gradient steps on `rows`, kept where the log-likelihood under `judged` was best."""
+    rows = rows._replace(X=rows.inputs, design=None, relational=None)
+    settings = penalty, jnp.asarray(rounds, int), optimizer or ADAM, seed
+    return _refine(mixture, rows, judged, *settings)
+
+
+@compiled
+def _refine(
     mixture: Mixture,
     rows: Rows,
     judged: Float[Array, " n"],
     penalty: Penalty,
     rounds: Array,
     optimizer: Any,
-    key: PRNGKeyArray,
+    seed: Seed,
 ) -> Best:
-    """Gradient steps on `rows`, kept where the log-likelihood under `judged` was best."""
     steps = max(STEPS_PER_ROUND, min(len(rows.weight) // BATCH_SIZE, 200))
 
     def advance(mixture: Mixture, carry: tuple) -> tuple[Mixture, tuple, Array]:
         state, (key, following) = carry[0], jax.random.split(carry[1])
         mixture, state, _ = _steps(mixture, state, rows, penalty, optimizer, key, steps, BATCH_SIZE)
-        return mixture, (state, following), judged @ e_step(mixture, rows)[1]
+        return mixture, (state, following), _log_likelihood(mixture, rows, judged)
 
-    carry = optimizer.init(_learnable(mixture)), key
-    score = judged @ e_step(mixture, rows)[1]
+    carry = optimizer.init(_learnable(mixture)), key_of(seed)
+    score = _log_likelihood(mixture, rows, judged)
     return best_round(advance, mixture, carry, score, rounds, patience=3)
+
+
+@compiled
+def improve_experts(
+    mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
+) -> Any:
+    """The M-step for experts that are any module."""
+
+    def improve_one(expert: Expert, share: Float[Array, " n"]) -> Any:
+        def cost(conditional: Any) -> Array:
+            log_probs = log_likelihoods(as_mixture(Expert(expert.structure, conditional)), rows)[0]
+            return weight_cost(conditional, penalty) - weighted_sum(share * rows.weight, log_probs)
+
+        return eqx.filter(_improve(cost, expert.conditional), eqx.is_array)
+
+    return eqx.combine(mixture.map_experts(improve_one, shares), mixture.experts.conditional)
+
+
+@compiled
+def improve_gate(
+    mixture: Mixture, rows: Rows, shares: Float[Array, "K n"], penalty: Penalty
+) -> Gate:
+    """The M-step for a gate that is any module."""
+
+    def cost(gate: Gate) -> Array:
+        log_weights = dataclasses.replace(mixture, gate=gate).log_weights(rows.X).T
+        matched = (shares * jnp.where(shares > 0, log_weights, 0)).sum(0)
+        return weight_cost(gate, penalty._replace(features=penalty.gate)) - rows.weight @ matched
+
+    return _improve(cost, mixture.gate)
+
+
+def _improve(cost: Callable[[Any], Array], module: Any) -> Any:
+    """Take steps of Adam and keep the best point seen, so that the cost cannot rise."""
+    start, static = eqx.partition(module, eqx.is_inexact_array)
+    value_and_grad = jax.value_and_grad(lambda arrays: cost(eqx.combine(arrays, static)))
+
+    def step(_: Array, state: tuple) -> tuple:
+        arrays, moments, best, least = state
+        value, gradient = value_and_grad(arrays)
+        best = jax.tree.map(lambda new, old: jnp.where(value < least, new, old), arrays, best)
+        updates, moments = ADAM.update(gradient, moments)
+        return optax.apply_updates(arrays, updates), moments, best, jnp.fmin(value, least)
+
+    state = start, ADAM.init(start), start, jnp.array(jnp.inf)
+    return eqx.combine(jax.lax.fori_loop(0, 4 * M_STEPS + 1, step, state)[2], static)

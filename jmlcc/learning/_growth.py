@@ -1,28 +1,48 @@
 """Boosting-style growth of a mixture, one expert at a time."""
 
-import dataclasses
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-import optax
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..models._conditionals import Conditional
-from ..models._gates import Gate, SoftmaxGate
-from ..models._mixture import Expert, Mixture, map_arrays, require_probabilities
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import compiled
-from ._em import e_step, refine_by_em, with_learnable_gate
-from ._experts import Recipe
-from ._gradient import refine_by_gradient
-from ._regressions import ConditionalName
-from ._rows import Penalty, Rows, deal_folds, penalties, rows_of
-from ._stopping import Best, choose, while_loop
-from ._structure_search import Learner, learn_chain
+from ..models import (
+    Conditional,
+    Expert,
+    Gate,
+    Mixture,
+    SoftmaxGate,
+    Structure,
+    map_arrays,
+    repeat,
+    require_probabilities,
+)
+from ..solvers import (
+    MEMORY_BUDGET,
+    Seed,
+    choose,
+    cond,
+    fetched,
+    namespace,
+    public,
+    scramble,
+    seed_of,
+    staged,
+    while_loop,
+)
+from ._em import e_step, refine_by_em, weighted_sum, with_learnable_gate
+from ._fitters import FINAL_TOLERANCE, ConditionalName, Fitter, Gradient, convex_named, fit_expert
+from ._folds import random_direction
+from ._rows import Penalty, Rows, penalties, rows_of
+from ._stopping import Best
+from ._structure_search import Learner, learn_chain, learn_structure
 
+if TYPE_CHECKING:
+    import optax
+
+START_TOLERANCE = 1e-4
+"""For an expert that is about to be refitted with the others."""
 GROWTH_ROUNDS, FINAL_ROUNDS = 20, 8
 
 
@@ -40,6 +60,7 @@ class GrowthInfo(NamedTuple):
     gated: Bool[Array, ""]
 
 
+@public
 def grow(
     X: Any,
     Y: Any,
@@ -54,7 +75,7 @@ def grow(
     gate_penalty: ArrayLike | None = None,
     conditional: ConditionalName | Conditional = "linear",
     gate: Gate | None = None,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: "optax.GradientTransformation | None" = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> tuple[Mixture, GrowthInfo]:
@@ -67,9 +88,24 @@ def grow(
     and gets `2/K` of it. A `gate` of your own must have `max_experts` outputs.
     """
     rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
-    penalty_ = penalties(penalty, label_penalty, gate_penalty)
-    recipe = Recipe(learner, conditional, penalty_, optimizer)
-    return grow_from(recipe, rows, penalty_, min_experts, max_experts, gate, key=key)
+    strengths = penalties(penalty, label_penalty, gate_penalty)
+    is_named = isinstance(conditional, str)
+    fitter = convex_named(conditional) if is_named else Gradient(conditional, optimizer)
+    plan = Plan(learner, fitter, strengths, strengths, min_experts, max_experts, gate, optimizer)
+    return grow_from(plan, rows, seed_of(key))[:2]
+
+
+class Plan(NamedTuple):
+    """What to grow. `alone` is the penalty for fitting one expert, and `together` for all."""
+
+    learner: Learner | Structure
+    fitter: Fitter
+    alone: Penalty
+    together: Penalty
+    min_experts: int
+    max_experts: int
+    gate: Gate | None
+    optimizer: Any
 
 
 class _Growth(NamedTuple):
@@ -77,143 +113,165 @@ class _Growth(NamedTuple):
     score: Float[Array, ""]
     info: GrowthInfo
     growing: Bool[Array, ""]
+    converged: Bool[Array, ""]
 
 
 def grow_from(
-    recipe: Recipe,
-    rows: Rows,
-    penalty: Penalty,
-    min_experts: int,
-    max_experts: int,
-    gate: Gate | None,
-    *,
-    key: PRNGKeyArray,
-    restart: int = 0,
-) -> tuple[Mixture, GrowthInfo]:
-    """`grow` on prepared rows. `penalty` is for the joint refits; `recipe` has its own.
+    plan: Plan, rows: Rows, seed: Seed, restart: int = 0, structure: Structure | None = None
+) -> tuple[Mixture, GrowthInfo, Bool[Array, ""]]:
+    """`grow` on prepared rows, and whether every expert's own fit converged.
 
-    Restarts with one key hold out each quarter of the rows in turn.
+    Restarts with one seed hold out each quarter of the rows in turn. The first expert's
+    `structure` is the one that a single expert would have, so growth can only add to it.
     """
-    if not 1 <= min_experts <= max_experts:
-        raise ValueError(f"Cannot have from {min_experts} to {max_experts} experts.")
-    split_key = jax.random.fold_in(key, restart // 4)
-    refine_key, growth_key = jax.random.split(jax.random.fold_in(split_key, restart))
-    judged = jnp.where(
-        deal_folds(len(rows.weight), 4, key=split_key) == restart % 4, rows.weight, 0
-    )
-    train = rows.weighted(rows.weight - judged)
+    if not 1 <= plan.min_experts <= plan.max_experts:
+        raise ValueError(f"Cannot have from {plan.min_experts} to {plan.max_experts} experts.")
+    own = scramble(seed, restart, 1)
+    judged, rest = _split(rows.weight, rows.folds(scramble(seed, restart // 4), 4), restart % 4)
+    train = rows.weighted(rest)
 
-    def refine(mixture: Mixture, rows: Rows, judged: Array, rounds: Array, tilt: Array) -> Best:
-        share = jnp.minimum(1, 2 / mixture.active.sum().astype(float))
-        settings = (
-            mixture,
-            rows,
-            judged,
-            penalty._replace(features=share * penalty.features),
-            rounds,
+    def fit(structure: Structure, rows: Rows, seed: Seed, tolerance: float) -> tuple[Expert, Array]:
+        expert, info = fit_expert(
+            plan.fitter, structure, rows, plan.alone, seed, tolerance=tolerance
         )
-        if recipe.optimizer is None:
-            return refine_by_em(*settings, tilt)
-        return refine_by_gradient(*settings, recipe.optimizer, refine_key)
+        return expert, info.converged
+
+    def refine(mixture: Mixture, rows: Rows, judged: Array, rounds: int, tilt: Any) -> Best:
+        count = fetched(mixture.active).sum()
+        share = 2 / namespace(count).floats(namespace(count).maximum(count, 2))
+        penalty = plan.together._replace(features=share * plan.together.features)
+        if plan.optimizer is None:
+            return refine_by_em(mixture, rows, judged, penalty, rounds, tilt)
+        from ._gradient import refine_by_gradient
+
+        return refine_by_gradient(mixture, rows, judged, penalty, rounds, plan.optimizer, own)
 
     def add_expert(state: _Growth) -> _Growth:
         slot = state.info.n_experts
-        slot_key = jax.random.fold_in(growth_key, slot)
+        slot_seed = scramble(own, slot)
         boosted = train.weighted(_boosting_weights(state.mixture, train))
-        expert, _ = recipe.fit(recipe.learn(boosted, slot_key), boosted, slot_key)
+        structure = learn_structure(plan.learner, plan.fitter, boosted, plan.alone, slot_seed)
+        expert, converged = fit(structure, boosted, slot_seed, START_TOLERANCE)
         larger = _enlarge(state.mixture, expert, slot, train)
-        tilt = _random_region(train, slot, max_experts, slot_key)
-        best = refine(larger, train, judged, jnp.array(GROWTH_ROUNDS, int), tilt)
-        return _keep_if_better(state, best, train, judged, min_experts)
+        tilt = _random_region(train, slot, plan.max_experts, slot_seed)
+        best = refine(larger, train, judged, GROWTH_ROUNDS, tilt)
+        is_clear = fetched(_gains_clearly(best.mixture, state.mixture, train, judged))
+        state = state._replace(converged=state.converged & converged)
+        return _keep_if(is_clear | (slot < plan.min_experts), state, best, total)
 
-    # The first structure is the one that a single expert would have, so growth can only add to it.
-    structure = recipe.learn(rows, key)
-    first, _ = recipe.fit(structure, train, key)
+    if structure is None:
+        structure = learn_structure(plan.learner, plan.fitter, rows, plan.alone, seed)
+    first, converged = fit(structure, train, seed, START_TOLERANCE)
     require_probabilities(first)
-    state = _begin(first, gate, max_experts, train, judged)
-    mixture, _, info, _ = while_loop(lambda state: state.growing, add_expert, state)
+    mixture, *scores = _begin(first, plan.gate, plan.max_experts, train, judged)
+    score, total = fetched(scores)
+    xp = namespace(score)
+    held_out = xp.where(xp.arange(plan.max_experts) == 0, score / total, xp.nan)
+    info = GrowthInfo(xp.ones((), int), held_out, xp.zeros((), bool))
+    state = _Growth(mixture, score, info, xp.asarray(plan.max_experts > 1), converged)
+    mixture, _, info, _, converged = while_loop(lambda state: state.growing, add_expert, state)
 
-    def refit_alone(state: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
-        mixture, slot = state
-        expert, _ = recipe.fit(mixture.expert(slot).structure, rows, key)
-        return _put(mixture, expert, slot), slot + 1
+    def refit_alone(state: tuple) -> tuple:
+        mixture, slot, so_far = state
+        expert, converged = fit(_structure_in(mixture, slot), rows, seed, FINAL_TOLERANCE)
+        return _put(mixture, expert, slot), slot + 1, so_far & converged
 
-    alone = jnp.where(info.gated, 0, info.n_experts)
-    mixture, _ = while_loop(lambda state: state[1] < alone, refit_alone, (mixture, 0 * alone))
-    if max_experts > 1:
-        mixture = refine(
-            mixture,
-            rows,
-            rows.weight,
-            FINAL_ROUNDS * info.gated.astype(int),
-            jnp.zeros((max_experts, len(judged))),
-        ).mixture
-    return mixture, info
-
-
-@compiled
-def _begin(first: Expert, gate: Gate | None, slots: int, train: Rows, judged: Array) -> _Growth:
-    experts = map_arrays(lambda leaf: jnp.stack([leaf] * slots), first)
-    mixture = with_learnable_gate(Mixture(experts, gate, jnp.arange(slots) == 0), train.X.shape[1])
-    if (width := jax.eval_shape(lambda: mixture.gate.log_weights(train.X)).shape[1]) != slots:
-        raise ValueError(f"The gate weighs {width} experts, but there are {slots} slots for them.")
-    score = judged @ train.log_likelihoods(first)
-    held_out = jnp.full(slots, jnp.nan, float).at[0].set(score / judged.sum())
-    info = GrowthInfo(jnp.ones((), int), held_out, jnp.array(False))
-    return _Growth(mixture, score, info, jnp.array(slots > 1))
+    alone = info.n_experts * ~info.gated
+    state = mixture, 0 * alone, converged
+    mixture, _, converged = while_loop(lambda state: state[1] < alone, refit_alone, state)
+    if plan.max_experts > 1:
+        grown = mixture
+        mixture = cond(
+            info.gated, lambda: refine(grown, rows, rows.weight, FINAL_ROUNDS, None).mixture, grown
+        )
+    return mixture, info, converged
 
 
-@compiled
+@staged
+def _split(weight: Array, held_out: Float[Array, "4 n"], fold: int) -> tuple[Array, Array]:
+    return weight * held_out[fold], weight * (1 - held_out[fold])
+
+
+@staged
+def _begin(first: Expert, gate: Gate | None, slots: int, train: Rows, judged: Array) -> tuple:
+    """A mixture of one expert, its held-out log-likelihood, and the held-out weight."""
+    xp = namespace(judged)
+    mixture = with_learnable_gate(Mixture(repeat(first, slots), gate, xp.arange(slots) == 0), train)
+    if gate is not None:
+        width = jax.eval_shape(lambda: gate.log_weights(train.X)).shape[1]
+        if width != slots:
+            raise ValueError(
+                f"The gate weighs {width} experts, but there are {slots} slots for them."
+            )
+    return mixture, weighted_sum(judged, e_step(mixture, train)[1]), judged.sum() + 1e-30
+
+
+@staged
 def _boosting_weights(mixture: Mixture, rows: Rows) -> Float[Array, " n"]:
     """`ω ∝ w·(1 − P(y | x))`, with the same total as `w`, so that the penalty keeps its meaning."""
-    missed = rows.weight * (1e-6 - jnp.expm1(jnp.minimum(e_step(mixture, rows)[1], 0)))
-    return missed * rows.weight.sum() / jnp.maximum(missed.sum(), 1e-30)
+    xp = namespace(rows.Y)
+    missed = rows.weight * (1e-6 - xp.expm1(xp.minimum(e_step(mixture, rows)[1], 0)))
+    return missed * (rows.weight.sum() / (missed.sum() + 1e-30))
 
 
-@compiled
-def _random_region(rows: Rows, slot: Array, slots: int, key: PRNGKeyArray) -> Float[Array, "K n"]:
+@staged
+def _random_region(rows: Rows, slot: Array, slots: int, seed: Seed) -> Float[Array, "K n"]:
     """A lead for the new expert on one side of a random hyperplane through the features.
 
     Experts that are nearly alike sit at a saddle. EM leaves it slowly, and often for a split by
     the labels alone, which no gate can follow. The second expert gets only a nudge, so that a
     clear split in the data prevails over the random one.
     """
-    share = rows.weight / jnp.maximum(rows.weight.sum(), 1e-30)
-    side = rows.X @ jax.random.normal(key, (rows.X.shape[1],))
-    side -= share @ side
-    lead = jnp.where(slot == 1, 0.3, 3.0) * side * jax.lax.rsqrt(share @ side**2 + 1e-30)
-    return jnp.where((jnp.arange(slots) == slot)[:, None], lead.clip(-9, 9)[None], 0)
+    xp, share = namespace(rows.Y), rows.weight / (rows.weight.sum() + 1e-30)
+    side = rows.X @ random_direction(rows.X, rows.weight, seed)
+    side = side - share @ side
+    lead = xp.floats(xp.where(slot == 1, 0.3, 3.0)) * side / xp.sqrt(share @ side**2 + 1e-30)
+    return (xp.arange(slots) == slot)[:, None] * lead.clip(-9, 9)[None]
 
 
-@compiled
+@staged
+def _structure_in(mixture: Mixture, slot: Array) -> Structure:
+    return mixture.expert(slot).structure
+
+
+@staged
 def _put(mixture: Mixture, expert: Expert, slot: Array) -> Mixture:
-    experts = map_arrays(lambda stack, leaf: stack.at[slot].set(leaf), mixture.experts, expert)
-    return dataclasses.replace(mixture, experts=experts, active=mixture.active.at[slot].set(True))
+    xp = namespace(slot)
+    experts = map_arrays(lambda all, one: xp.write(all.copy(), slot, one), mixture.experts, expert)
+    return Mixture(experts, mixture.gate, xp.write(mixture.active.copy(), slot, True))
 
 
-@compiled
+@staged
 def _enlarge(mixture: Mixture, expert: Expert, slot: Array, rows: Rows) -> Mixture:
     """Add an expert, with about an equal share of the gate."""
-    gate = mixture.gate
-    if isinstance(gate, SoftmaxGate):
-        logits = rows.X @ gate.weights.T + gate.intercept[None]
-        others = jax.nn.logsumexp(logits, axis=1, where=mixture.active[None])
-        level = rows.weight @ others / jnp.maximum(rows.weight.sum(), 1e-30)
-        level -= jnp.log(slot.astype(float))
-        gate = SoftmaxGate(gate.weights.at[slot].set(0), gate.intercept.at[slot].set(level))
-    return dataclasses.replace(_put(mixture, expert, slot), gate=gate)
+    xp, gate, larger = namespace(slot), mixture.gate, _put(mixture, expert, slot)
+    if type(gate) is not SoftmaxGate:
+        return larger
+    logits = rows.X @ gate.weights.T + gate.intercept[None]
+    others = xp.logsumexp(xp.where(mixture.active[None], logits, -xp.inf))
+    level = rows.weight @ others / (rows.weight.sum() + 1e-30) - xp.log(xp.floats(slot))
+    weights, intercept = xp.write(gate.weights.copy(), slot, 0), gate.intercept.copy()
+    return Mixture(
+        larger.experts, SoftmaxGate(weights, xp.write(intercept, slot, level)), larger.active
+    )
 
 
-@compiled
-def _keep_if_better(
-    state: _Growth, best: Best, rows: Rows, judged: Array, min_experts: int
-) -> _Growth:
+@staged
+def _gains_clearly(new: Mixture, old: Mixture, rows: Rows, judged: Array) -> Bool[Array, ""]:
     """An expert must gain half a standard error, or noise alone would add one half the time."""
-    size = state.info.n_experts
-    held_out = state.info.held_out.at[size].set(best.score / judged.sum())
-    info = GrowthInfo(size + 1, held_out, state.info.gated | (best.round > 0))
-    grown = _Growth(best.mixture, best.score, info, size + 1 < len(held_out))
-    stopped = state._replace(info=state.info._replace(held_out=held_out), growing=jnp.array(False))
-    gains = e_step(best.mixture, rows)[1] - e_step(state.mixture, rows)[1]
-    error = jnp.sqrt(judged**2 @ (gains - judged @ gains / judged.sum()) ** 2)
-    return choose((best.score - state.score > error / 2) | (size < min_experts), grown, stopped)
+    xp = namespace(judged)
+    gains = xp.where(judged > 0, e_step(new, rows)[1] - e_step(old, rows)[1], 0)
+    deviations = judged * (gains - judged @ gains / (judged.sum() + 1e-30))
+    by_unit = xp.segment_sum(deviations, rows.unit, len(judged))
+    return judged @ gains > xp.sqrt(by_unit @ by_unit) / 2
+
+
+def _keep_if(is_kept: Bool[Array, ""], state: _Growth, best: Best, total: Array) -> _Growth:
+    size, slots = state.info.n_experts, len(state.info.held_out)
+    score, moved = fetched((best.score, best.round))
+    xp = namespace(state.info, score)
+    held_out = xp.where(xp.arange(slots) == size, score / total, state.info.held_out)
+    info = GrowthInfo(size + 1, held_out, state.info.gated | (moved > 0))
+    grown = _Growth(best.mixture, score, info, size + 1 < slots, state.converged)
+    stopped = state._replace(info=state.info._replace(held_out=held_out), growing=size < 0)
+    return choose(is_kept, grown, stopped)

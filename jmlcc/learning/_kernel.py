@@ -1,26 +1,36 @@
 """Kernel features in front of linear conditionals, which keeps the solver convex."""
 
-import dataclasses
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..models._features import Nystrom, distances
-from ..models._structure import Structure
-from ..solvers._compile import compiled
-from ..solvers._design import design_of
-from ..solvers._sparse import SparseMatrix, take_rows
-from ._penalties import Selection, search_penalties, total_variance
+from ..models import Nystrom, Structure, distances
+from ..solvers import (
+    Seed,
+    SparseMatrix,
+    as_array,
+    choose,
+    densify,
+    is_traced,
+    namespace,
+    public,
+    seed_of,
+    staged,
+    take_rows,
+    while_loop,
+)
+from ._folds import shuffled
+from ._penalties import first_guess, search_penalties, total_variance
 from ._regressions import LOGISTIC
-from ._rows import Rows, rows_of
+from ._rows import Penalty, Rows, rows_of
 
 LANDMARKS = 1000
 
 
+@public
 def nystrom(
     X: Any,
     *,
@@ -36,26 +46,32 @@ def nystrom(
     same on indicators and keeps them sparse. Landmarks are random rows. With `linear`, the inputs
     stand beside the kernel features, scaled to that total variance; the kernel's own is about 1.
     """
-    rows = rows_of(X, np.zeros((np.shape(X)[0], 0)), sample_weight, rotate=False)
-    linear = None if linear is None else jnp.asarray(linear, float)
+    rows = rows_of(X, np.zeros((np.shape(X)[0], 0)), sample_weight, for_solver=False)
+    geometry = _landmarks(rows, n_landmarks, seed_of(key))
     return _nystrom(
-        rows, *_landmarks(rows, n_landmarks, key), jnp.asarray(sharpness, float), linear
+        rows, *geometry, as_array(sharpness), linear if linear is None else as_array(linear)
     )
 
 
-@compiled
-def _landmarks(rows: Rows, count: int, key: PRNGKeyArray) -> tuple[Array, Array, Array]:
+@staged
+def _landmarks(rows: Rows, count: int, seed: Seed) -> tuple[Array, Array, Array]:
     """The landmarks, their distances to each other, and every row's distances to them."""
-    lots = jnp.where(rows.weight > 0, jax.random.uniform(key, rows.weight.shape), 2)
-    picked = jnp.argsort(lots)[:count]
+    xp, counts = namespace(rows.Y), rows.weight > 0
+    place = shuffled(rows.unit, counts, seed)
+    picked = xp.lexsort((place, ~counts))
+    # Each unit gives one landmark before any gives a second.
+    later = xp.arange(len(picked)) - xp.searchsorted(
+        xp.where(counts, place, len(place))[picked], place[picked]
+    )
+    picked = picked[xp.lexsort((later, ~counts[picked]))][:count]
     # Where rows run short the first landmark repeats, which adds nothing.
-    picked = jnp.where(lots[picked] < 2, picked, picked[0])
-    landmarks = take_rows(rows.X, picked)
+    picked = xp.where(counts[picked], picked, picked[0])
+    landmarks = densify(take_rows(rows.X, picked))
     distance = distances(rows.X, landmarks, not isinstance(rows.X, SparseMatrix))
     return landmarks, distance[picked], distance
 
 
-@compiled
+@staged
 def _nystrom(
     rows: Rows,
     landmarks: Array,
@@ -64,61 +80,78 @@ def _nystrom(
     sharpness: Array,
     linear: Array | None,
 ) -> Nystrom:
-    mean = rows.weight @ distance.mean(1) / rows.weight.sum()
-    gamma = 2 * sharpness / jnp.where(mean > 0, mean, 1)
-    unit = jnp.eye(len(landmarks))
+    xp, mean = namespace(among), rows.weight @ distance.mean(1) / rows.weight.sum()
+    gamma = 2 * sharpness / xp.where(mean > 0, mean, 1)
     # Float32 needs this much on the diagonal where the kernel is nearly singular.
-    factor = jnp.linalg.cholesky(jnp.exp(-gamma * among) + 3e-3 * unit)
-    whitening = jax.scipy.linalg.solve_triangular(factor, unit, lower=True).T
+    whitening = xp.inverse_cholesky(xp.exp(-gamma * among) + 3e-3 * xp.eye(len(among))).T
     scale = None if linear is None else (linear / total_variance(rows)) ** 0.5
     return Nystrom(landmarks, gamma, whitening, scale, not isinstance(rows.X, SparseMatrix))
 
 
-@compiled
+@staged
 def _mapped(rows: Rows, feature_map: Nystrom, distance: Array) -> Rows:
-    X = feature_map.at(rows.X, distance)
-    return dataclasses.replace(rows, X=X, design=design_of(X, rows.weight))
+    return rows.with_features(feature_map.at(rows.X, distance))
 
 
-class Kernel(NamedTuple):
-    """A feature map, the rows under it, and the penalties that suit them."""
+class _Kernel(NamedTuple):
+    """The bandwidth as `log₂ sharpness`, the linear inputs' weight, and what they lead to."""
 
+    doublings: Float[Array, ""]
+    linear: Float[Array, ""]
+    loss: Float[Array, ""]
+    penalty: Penalty
     feature_map: Nystrom
-    rows: Rows
-    selection: Selection
 
 
 def select_kernel(
-    structure: Structure, rows: Rows, count: int, given: Float[Array, " 2"], key: PRNGKeyArray
-) -> Kernel:
-    """The kernel with the least held-out loss. NaN in `given` marks a penalty to choose.
+    structure: Structure,
+    rows: Rows,
+    penalty: Penalty,
+    names: Collection[str],
+    count: int,
+    seed: Seed,
+) -> tuple[Nystrom, Rows, Penalty]:
+    """The kernel with the least held-out loss, the rows under it, and the named penalties for it.
 
     The bandwidth walks downhill by factors of two. Then the linear inputs are tried beside it, with
     ever more weight.
     """
-    geometry = _landmarks(rows, count, key)
+    geometry, held_out = _landmarks(rows, count, seed), rows.search_folds(seed)
+    # Under `jit` all trials have one shape, so the linear inputs are there with weight zero.
+    always_linear = is_traced(rows, penalty, seed)
 
-    def trial(sharpness: float, linear: float | None) -> Kernel:
-        weight = None if linear is None else jnp.asarray(linear, float)
-        feature_map = _nystrom(rows, *geometry, jnp.asarray(sharpness, float), weight)
+    def trial(doublings: Any, linear: Any, penalty: Penalty, names: Collection[str]) -> _Kernel:
+        weight = linear if always_linear or linear > 0 else None
+        feature_map = _nystrom(rows, *geometry, 2**doublings, weight)
         mapped = _mapped(rows, feature_map, geometry[2])
-        return Kernel(
-            feature_map, mapped, search_penalties(LOGISTIC, structure, mapped, given, key)
-        )
+        if "features" in names:
+            penalty = penalty._replace(features=first_guess(mapped).features)
+        found = search_penalties(LOGISTIC, structure, mapped, held_out, penalty, names)
+        return _Kernel(doublings, linear, found.loss, found.penalty, feature_map)
 
-    def walk(best: Kernel, settings: list[tuple[float, float | None]]) -> tuple[Kernel, int]:
-        for taken, setting in enumerate(settings):
-            candidate = trial(*setting)
-            if not candidate.selection.held_out_loss < best.selection.held_out_loss:
-                return best, taken
-            best = candidate
-        return best, len(settings)
+    def step(state: tuple[_Kernel, Int[Array, ""]]) -> tuple[_Kernel, Int[Array, ""]]:
+        best, move = state
+        xp = namespace(move, best.doublings)
+        change, linear, if_better, if_not = (xp.asarray(column)[move] for column in _MOVES)
+        setting = best.doublings + xp.floats(change), xp.floats(linear)
+        found = trial(*setting, best.penalty, set(names) - {"labels"})
+        return choose(found.loss < best.loss, (found, if_better), (best, if_not))
 
-    best = trial(1, None)
-    given = given.at[1].set(best.selection.label_penalty)
-    best, halvings = walk(best, [(1 / 2, None), (1 / 4, None)])
-    sharpness = 2.0**-halvings
-    if halvings == 0:
-        best, doublings = walk(best, [(2, None), (4, None), (8, None)])
-        sharpness = 2.0**doublings
-    return walk(best, [(sharpness, 1), (sharpness, 16)])[0]
+    zero = namespace().zeros(())
+    state = trial(zero, zero, penalty, names), namespace().asarray(0)
+    best, _ = while_loop(lambda state: state[1] < len(_MOVES[0]), step, state)
+    return best.feature_map, _mapped(rows, best.feature_map, geometry[2]), best.penalty
+
+
+_MOVES = np.array(
+    [
+        # The change in `doublings`, the linear weight, and the next move if it is better, or not.
+        (-1, 0, 1, 2),
+        (-1, 0, 5, 5),
+        (1, 0, 3, 5),
+        (1, 0, 4, 5),
+        (1, 0, 5, 5),
+        (0, 1, 6, 7),
+        (0, 16, 7, 7),
+    ]
+).T

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from ..models._structure import Structure, from_parents
+from ..models import Structure, from_parents
 from ._structure_search import learn_chain, parent_gains
 
 

@@ -1,23 +1,31 @@
 """Choosing penalties by cross-validation inside the training rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..models._mixture import map_arrays
-from ..models._structure import Structure
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import compiled
-from ._regressions import ConditionalName, Family, base_rates, family_named, regress
-from ._rows import Penalty, Rows, inner_folds, rows_of
+from ..models import Structure, repeat
+from ..solvers import (
+    MEMORY_BUDGET,
+    as_array,
+    choose,
+    fetched,
+    moments,
+    namespace,
+    public,
+    seed_of,
+    staged,
+    while_loop,
+)
+from ._fitters import ConditionalName, convex_named
+from ._regressions import Convex, base_rates, regress
+from ._rows import Penalty, Rows, rows_of
 
 SEARCH_TOLERANCE = 3e-4
-LOG_STEP = 1.0
+SEARCH_STEPS = 60
 MAX_TRIALS = 14
 
 
@@ -29,6 +37,7 @@ class Selection(NamedTuple):
     held_out_loss: Float[Array, ""]
 
 
+@public
 def select_penalty(
     structure: Structure,
     X: Any,
@@ -48,96 +57,133 @@ def select_penalty(
     parabola through the best three points.
     """
     rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
-    given = [jnp.nan if value is None else value for value in (penalty, label_penalty)]
-    return search_penalties(
-        family_named(conditional), structure, rows, jnp.array(given, float), key
+    given = {"features": penalty, "labels": label_penalty}
+    start = first_guess(rows)._replace(
+        **{k: as_array(x) for k, x in given.items() if x is not None}
     )
+    names, held_out = [k for k, x in given.items() if x is None], rows.search_folds(seed_of(key))
+    found = search_penalties(convex_named(conditional), structure, rows, held_out, start, names)
+    return Selection(found.penalty.features, found.penalty.labels, found.loss)
 
 
-@compiled
+class Trial(NamedTuple):
+    """Penalties, the mean loss per held-out row under them, and each fold's conditional."""
+
+    penalty: Penalty
+    loss: Float[Array, ""]
+    conditionals: Any
+
+
+def cross_validate(
+    fitter: Convex,
+    structure: Structure,
+    rows: Rows,
+    held_out: Float[Array, "F n"],
+    penalty: Penalty,
+    start: Any = None,
+    tolerance: float = SEARCH_TOLERANCE,
+) -> Trial:
+    """Fit a structure in each fold that holds out any rows, and score it on those."""
+    structures, (shares, active) = repeat(structure, len(held_out)), _training_shares(held_out)
+    options: Any = {"tolerance": tolerance, "max_steps": SEARCH_STEPS, "active": active}
+    fitted = regress(
+        fitter, structures, rows, shares, penalty, held_out=held_out, start=start, **options
+    )
+    loss = _mean_loss(fitted.held_out_loss, held_out, rows.weight)
+    return Trial(penalty, fetched(loss), fitted.conditionals)
+
+
+@staged
+def _training_shares(held_out: Float[Array, "F n"]) -> tuple[Array, Array]:
+    return 1 - held_out, (held_out > 0).any(1)
+
+
+@staged
+def _mean_loss(losses: Any, held_out: Array, weight: Array) -> Float[Array, ""]:
+    mean = losses.sum() / ((held_out @ weight).sum() + 1e-30)
+    return namespace(mean).where(mean >= 0, mean, float("inf"))
+
+
 def search_penalties(
-    family: Family, structure: Structure, rows: Rows, given: Float[Array, " 2"], key: PRNGKeyArray
-) -> Selection:
-    """`select_penalty` on prepared rows. NaN in `given` marks a penalty to choose."""
-    held_out = inner_folds(rows, key=key)
-    structures = map_arrays(lambda leaf: jnp.stack([leaf] * len(held_out)), structure)
+    fitter: Convex,
+    structure: Structure,
+    rows: Rows,
+    held_out: Float[Array, "F n"],
+    penalty: Penalty,
+    names: Collection[str],
+    tolerance: float = SEARCH_TOLERANCE,
+) -> Trial:
+    """Move each named penalty in turn to its least held-out loss, if it bears on any weight."""
+    matters = {
+        "features": rows.X.shape[1] > 0,
+        "labels": structure.max_parents != 0 and not fitter.per_parent,
+        "neighbours": rows.relational is not None,
+    }
 
-    def trial(values: Float[Array, " 2"], start: Any) -> tuple[Array, Any]:
-        fitted, solution = regress(
-            family,
-            structures,
-            rows,
-            1 - held_out,
-            Penalty(values[0], values[1], values[0]),
-            held_out=held_out,
-            start=start,
-            tolerance=SEARCH_TOLERANCE,
-            max_steps=60,
-        )
-        assert solution.held_out_loss is not None
-        return solution.held_out_loss.sum(), fitted
+    def trial(penalty: Penalty, start: Any) -> Trial:
+        return cross_validate(fitter, structure, rows, held_out, penalty, start, tolerance)
 
-    def tune(which: Array, state: tuple) -> tuple:
-        values, loss, start = state
-        factor, found, start = _walk(
-            lambda factor, start: trial(values.at[which].multiply(factor), start),
-            start,
-            wanted[which],
-        )
-        return values.at[which].multiply(factor), jnp.minimum(loss, found), start
-
-    has_label_weights = structure.max_parents != 0 and not family.per_parent
-    wanted = jnp.isnan(given) & jnp.array([rows.X.shape[1] > 0, has_label_weights])
-    values = jnp.where(jnp.isnan(given), first_guess(rows), given)
-    state = values, jnp.array(jnp.inf), base_rates(family, rows, 1 - held_out)
-    values, loss, _ = jax.lax.fori_loop(0, 2, tune, state)
-    return Selection(values[0], values[1], loss / (held_out @ rows.weight).sum())
+    names = [name for name in matters if name in names and matters[name]]
+    if not names:
+        return trial(penalty, None)
+    shares, structures = _training_shares(held_out)[0], repeat(structure, len(held_out))
+    best = Trial(penalty, as_array(float("inf")), base_rates(fitter, rows, shares, structures))
+    for name in names:
+        best = _walk(trial, name, best)
+    return best
 
 
-def total_variance(rows: Rows) -> Float[Array, ""]:
-    """The sum of the features' variances, or 1 if they have none."""
-    share, matrix = rows.weight / rows.weight.sum(), rows.design.matrix
-    variance = (share @ matrix**2 - (share @ matrix) ** 2).sum()
-    return jnp.where(variance > 0, variance, 1)
+def _walk(trial: Callable[[Penalty, Any], Trial], name: str, start: Trial) -> Trial:
+    """Multiply one penalty by `e^i`, for whole `i`, while a neighbour of the best is untried."""
 
+    def moved(place: Array) -> Penalty:
+        xp = namespace(place, start.penalty)
+        value = getattr(start.penalty, name) * xp.exp(xp.floats(place) - MAX_TRIALS)
+        return start.penalty._replace(**{name: value})
 
-@compiled
-def first_guess(rows: Rows) -> Float[Array, " 2"]:
-    """Penalties of the right order: a quarter of the features' total variance; 0.2 on labels."""
-    row = jnp.minimum(rows.weight @ rows.weight / rows.weight.sum(), 1)
-    return jnp.nan_to_num(row, nan=1) * jnp.stack([total_variance(rows) / 4, 0.2])
-
-
-def _walk(
-    trial: Callable[[Array, PyTree], tuple[Array, PyTree]], start: PyTree, wanted: Bool[Array, ""]
-) -> tuple[Float[Array, ""], Float[Array, ""], PyTree]:
-    """Minimise `trial(factor, start)` over `factor = e^i`: the factor, its loss and its fit."""
-
-    def next_place(losses: Array, best: Array) -> Array:
-        untried = jnp.isnan(losses)
-        return jnp.where(untried[best], best, jnp.where(untried[best - 1], best - 1, best + 1))
+    def next_place(losses: Array, place: Array) -> Array:
+        xp = namespace(losses, place)
+        untried = xp.isnan(losses)
+        return xp.where(untried[place], place, xp.where(untried[place - 1], place - 1, place + 1))
 
     def running(state: tuple) -> Array:
-        losses, best, _ = state
-        budget_left = (~jnp.isnan(losses)).sum() < MAX_TRIALS
-        return wanted & budget_left & jnp.isnan(losses[next_place(losses, best)])
+        losses, place, _ = state
+        untried = namespace(losses, place).isnan(losses)
+        return ((~untried).sum() < MAX_TRIALS) & untried[next_place(losses, place)]
 
     def visit(state: tuple) -> tuple:
-        losses, best, best_fit = state
-        place = next_place(losses, best)
-        loss, fitted = trial(factor_at(place.astype(float)), best_fit)
-        better = (place == best) | (loss < losses[best] * (1 - 1e-4))
-        best_fit = jax.tree.map(lambda new, old: jnp.where(better, new, old), fitted, best_fit)
-        loss = jnp.nan_to_num(loss, nan=jnp.inf)
-        return losses.at[place].set(loss), jnp.where(better, place, best), best_fit
+        losses, place, best = state
+        tried = next_place(losses, place)
+        found = trial(moved(tried), best.conditionals)
+        better = (tried == place) | (found.loss < best.loss * (1 - 1e-4))
+        xp = namespace(losses, found.loss)
+        losses = xp.where(xp.arange(len(losses)) == tried, found.loss, losses)
+        return losses, *choose(better, (tried, found), (place, best))
 
-    def factor_at(place: Array) -> Array:
-        return jnp.exp(LOG_STEP * (place - MAX_TRIALS))
+    untried = namespace().full(2 * MAX_TRIALS + 1, float("nan"))
+    losses, place, best = while_loop(
+        running, visit, (untried, namespace().asarray(MAX_TRIALS), start)
+    )
+    xp, below, above = namespace(losses), losses[place - 1], losses[place + 1]
+    bend = below - 2 * best.loss + above
+    vertex = xp.nan_to_num(xp.where(bend > 0, xp.clip((below - above) / (2 * bend), -0.5, 0.5), 0))
+    return Trial(moved(place + vertex), xp.minimum(best.loss, start.loss), best.conditionals)
 
-    state = jnp.full(2 * MAX_TRIALS + 1, jnp.nan), jnp.array(MAX_TRIALS), start
-    losses, best, best_fit = jax.lax.while_loop(running, visit, state)
-    below, lowest, above = losses[best - 1], losses[best], losses[best + 1]
-    bend = below - 2 * lowest + above
-    vertex = jnp.where(bend > 0, jnp.clip((below - above) / (2 * bend), -0.5, 0.5), 0)
-    factor = factor_at(best.astype(float) + jnp.nan_to_num(vertex))
-    return factor, jnp.nan_to_num(lowest, nan=jnp.inf, posinf=jnp.inf), best_fit
+
+@staged
+def total_variance(rows: Rows) -> Float[Array, ""]:
+    """The sum of the features' variances, or 1 if they have none."""
+    variance = moments(rows.X, rows.weight)[1].sum()
+    return namespace(variance).where(variance > 0, variance, 1)
+
+
+def first_guess(rows: Rows) -> Penalty:
+    """Penalties of the right order: a quarter of the features' total variance; 0.2 on labels."""
+    return fetched(_first_guess(rows))
+
+
+@staged
+def _first_guess(rows: Rows) -> Penalty:
+    row = namespace(rows.Y).minimum(rows.weight @ rows.weight / (rows.weight.sum() + 1e-30), 1)
+    features = row * total_variance(rows) / 4
+    return Penalty(features, 0.2 * row, features, 8 * row * rows.Y.shape[1])

@@ -1,66 +1,72 @@
 """Scaling sparse features by how much they matter, since most words say nothing of any label."""
 
-import dataclasses
+from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from ..models._features import Standardize
-from ..models._mixture import Expert
-from ..models._structure import Structure
-from ..solvers._batch import MAX_STEPS
-from ..solvers._compile import compiled
-from ..solvers._design import design_of
-from ._fitting import fit_expert
-from ._penalties import SEARCH_TOLERANCE
+from ..models import Standardize, Structure
+from ..solvers import Seed, cond, is_traced, moments, namespace, staged, while_loop
+from ._fitters import fit_expert
+from ._penalties import SEARCH_TOLERANCE, cross_validate
 from ._regressions import LOGISTIC
-from ._rows import Penalty, Rows, inner_folds
+from ._rows import Penalty, Rows
 
 PENALTY_FACTORS = (1, 3)
 
 
 def scale_by_relevance(
-    structure: Structure, rows: Rows, penalty: Penalty, key: PRNGKeyArray
+    structure: Structure, rows: Rows, penalty: Penalty, seed: Seed
 ) -> tuple[tuple[Standardize, ...], Rows, Penalty]:
     """A feature map, the rows under it and their penalty; or no map, if that validates better.
 
     Each feature is scaled by its largest weight in a first fit: one step towards a group lasso.
     Every inner fold finds its own scales, since ones that had seen its rows would always win.
     """
+    held_out = rows.search_folds(seed)[:3]
 
-    def fit(rows: Rows, factor: float = 1) -> Expert:
-        stronger = penalty._replace(features=factor * penalty.features)
-        return fit_expert(LOGISTIC, structure, rows, stronger, None, *stopping)[0]
+    def stronger(factor: Any) -> Penalty:
+        return penalty._replace(features=factor * penalty.features)
 
-    def held_out_scores(held_out: Float[Array, " n"]) -> list[Array]:
-        judged = rows.weight * held_out
-        train = rows.weighted(rows.weight - judged)
-        plain = fit(train)
-        _, scaled = _rescaled(train, plain)
-        others = [_score(fit(scaled, factor), scaled, judged) for factor in PENALTY_FACTORS]
-        return [_score(plain, train, judged), *others]
+    def add_fold(state: tuple) -> tuple:
+        fold, losses = state
+        judged = _fold(held_out, fold)
+        plain = cross_validate(LOGISTIC, structure, rows, judged, penalty)
+        scaled = _mapped(rows, _scaling(rows, plain.conditionals.weights[0], 1 - judged[0]))
+        trials = [
+            cross_validate(LOGISTIC, structure, scaled, judged, stronger(x))
+            for x in PENALTY_FACTORS
+        ]
+        found = [trial.loss for trial in (plain, *trials)]
+        return fold + 1, losses + namespace(found).stack(found)
 
-    stopping = jnp.asarray(SEARCH_TOLERANCE, float), jnp.asarray(MAX_STEPS)
-    best = np.sum([held_out_scores(fold) for fold in inner_folds(rows, key=key)[:3]], 0).argmax()
-    if best == 0:
+    def fitted_scaling() -> Standardize:
+        expert: Any = fit_expert(
+            LOGISTIC, structure, rows, penalty, seed, tolerance=SEARCH_TOLERANCE
+        )[0]
+        return _scaling(rows, expert.conditional.weights, 1)
+
+    state = namespace().asarray(0), namespace().zeros(1 + len(PENALTY_FACTORS))
+    best = while_loop(lambda state: state[0] < len(held_out), add_fold, state)[1].argmin()
+    if not is_traced(best) and best == 0:
         return (), rows, penalty
-    feature_map, scaled = _rescaled(rows, fit(rows))
-    features = PENALTY_FACTORS[best - 1] * penalty.features
-    return (feature_map,), scaled, penalty._replace(features=features)
+    scaling = cond(best > 0, fitted_scaling, Standardize(None, namespace().ones(rows.X.shape[1])))
+    factor = namespace(best).floats((1, *PENALTY_FACTORS))[best]
+    return (scaling,), _mapped(rows, scaling), stronger(factor)
 
 
-@compiled
-def _score(expert: Expert, rows: Rows, judged: Float[Array, " n"]) -> Float[Array, ""]:
-    return judged @ rows.log_likelihoods(expert)
+@staged
+def _fold(held_out: Float[Array, "F n"], fold: Array) -> Float[Array, "1 n"]:
+    return held_out[fold][None]
 
 
-@compiled
-def _rescaled(rows: Rows, expert: Expert) -> tuple[Standardize, Rows]:
+@staged
+def _scaling(rows: Rows, weights: Float[Array, "d m"], share: Any) -> Standardize:
     """The total variance is kept, and with it the meaning of the penalty."""
-    relevance = jnp.abs(expert.conditional.weights).max(0) + 1e-6  # pyright: ignore
-    share = rows.weight / rows.weight.sum()
-    variance = share @ rows.X**2 - (share @ rows.X) ** 2 + 1e-12
-    feature_map = Standardize(None, jnp.sqrt(variance @ relevance**2 / variance.sum()) / relevance)
-    X = feature_map(rows.X)
-    return feature_map, dataclasses.replace(rows, X=X, design=design_of(X, rows.weight))
+    relevance = abs(weights).max(0) + 1e-6
+    variance = moments(rows.X, rows.weight * share)[1] + 1e-12
+    return Standardize(None, (variance @ relevance**2 / variance.sum()) ** 0.5 / relevance)
+
+
+@staged
+def _mapped(rows: Rows, scaling: Standardize) -> Rows:
+    return rows.with_features(scaling(rows.X))

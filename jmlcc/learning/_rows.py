@@ -1,77 +1,124 @@
 """Training data, prepared once for every step of a fit."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
-from ..models._mixture import Expert, FeatureMap
-from ..solvers._blocks import MEMORY_BUDGET
-from ..solvers._compile import compiled, one_blas_thread
-from ..solvers._design import Design, design_of
-from ..solvers._placement import place
-from ..solvers._sparse import Matrix
+from ..models import FeatureMap, Mixture, apply_features, encode, logits_of, repeat, scale_first
+from ..solvers import (
+    MEMORY_BUDGET,
+    Design,
+    Matrix,
+    Seed,
+    SparseMatrix,
+    append_columns,
+    as_array,
+    bucket,
+    design_of,
+    fetched,
+    is_traced,
+    map_blocks,
+    namespace,
+    pad_rows,
+    place,
+    staged,
+    with_budget,
+)
+from ._folds import FOLDS, deal_folds, find_units, inner_folds, numbered_groups
 
 
 class Penalty(NamedTuple):
-    """λ in `λ/2·‖weights‖²`, for the weights on features, on parent labels and of the gate."""
+    """λ in `λ/2·‖weights‖²`, for the weights on features, parents, the gate and the neighbours."""
 
     features: Float[Array, ""]
     labels: Float[Array, ""]
     gate: Float[Array, ""]
+    neighbours: Float[Array, ""]
 
 
-def penalties(
-    penalty: ArrayLike, label_penalty: ArrayLike | None, gate_penalty: ArrayLike | None = None
-) -> Penalty:
+def penalties(penalty: ArrayLike, *others: ArrayLike | None) -> Penalty:
     """Penalties as arrays, so that a new value compiles nothing. They default to `penalty`."""
-    given = (penalty, label_penalty, gate_penalty)
-    return Penalty(*(jnp.asarray(penalty if value is None else value, float) for value in given))
+    given = (penalty, *others, None, None, None)[:4]
+    return Penalty(*(fetched(as_array(penalty if each is None else each)) for each in given))
 
 
-class Rows(eqx.Module):
+class RelationalInputs(NamedTuple):
+    """What each node of a graph knows of its neighbours, and how each label may use it.
+
+    The penalty on a weight is `penalty + scale · Penalty.neighbours`.
+    """
+
+    values: Float[Array, "n q"]
+    visible: Bool[Array, "d q"]
+    penalty: Float[Array, "d q"]
+    scale: Float[Array, "d q"]
+
+
+class Rows(NamedTuple):
     """Features, labels and row weights.
 
-    An unknown label is not `observed`, and has a guess in `Y` for its children to read.
+    Attributes:
+        observed: An unknown label is not observed, and has a guess in `Y` for its children.
+        unit: Rows of one unit are never dealt into different folds.
+        design: `X` as the solver takes it.
+        relational: Further inputs, whose weights follow those on `X` in a conditional.
+        own_scores: Whether the features are one logit for each label. A label's weight on its own
+            is then shrunk towards 1, since a rare label has too few rows to learn it again.
     """
 
     X: Matrix
     Y: Float[Array, "n d"]
     observed: Bool[Array, "n d"]
     weight: Float[Array, " n"]
+    unit: Int[Array, " n"]
     design: Design
-    memory_budget: int = eqx.field(static=True)
+    memory_budget: int
+    relational: RelationalInputs | None = None
+    own_scores: bool = False
+
+    @property
+    def inputs(self) -> Matrix:
+        """What a conditional reads."""
+        return self.X if self.relational is None else append_columns(self.X, self.relational.values)
 
     def weighted(self, weight: Float[Array, " n"]) -> "Rows":
         """The same rows under other weights: a fold, a bootstrap sample, an expert's share."""
-        return dataclasses.replace(self, weight=weight)
+        return self._replace(weight=weight)
 
-    def take(self, picked: Int[Array, " b"]) -> "Rows":
-        """Some of the rows, if they are dense."""
-        return eqx.tree_at(
-            lambda rows: (rows.X, rows.Y, rows.observed, rows.weight, rows.design.matrix),
-            self,
-            replace_fn=lambda values: values[picked],
-        )
+    def with_features(self, X: Matrix) -> "Rows":
+        """The same rows under a feature map."""
+        return self._replace(X=X, design=design_of(X, self.weight))
 
     def completed(self) -> "Rows":
         """The same rows with every guess taken for the truth."""
-        return dataclasses.replace(self, observed=jnp.ones_like(self.observed))
+        return self._replace(observed=self.observed | True)
 
-    def column(self, label: Int[Array, ""]) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
-        """One label's values, and the row weights with zeros where it is unknown."""
-        return self.Y.T[label], jnp.where(self.observed.T[label], self.weight, 0)
+    def folds(self, seed: Seed, count: int = FOLDS) -> Float[Array, "count n"]:
+        """Which rows each fold holds out."""
+        return deal_folds(self.unit, self.weight, count, seed)
 
-    def log_likelihoods(self, expert: Expert) -> Float[Array, " n"]:
-        """Each row's `Σ_i ln P(y_i | x, y_parents(i))` over its observed labels."""
-        factors = jax.vmap(expert.log_factors)(expert.conditional.encode(self.X), self.Y)
-        return jnp.where(self.observed, factors, 0).sum(1)
+    def search_folds(self, seed: Seed) -> Float[Array, "F n"]:
+        """As many of the five folds as a search needs."""
+        return inner_folds(self.folds(seed), self.Y.shape[1])
+
+
+@staged
+def log_likelihoods(mixture: Mixture, rows: Rows) -> Float[Array, "K n"]:
+    """Each active expert's `Σ_i ln P(y_i | x, y_parents(i))` over each row's observed labels."""
+    xp, X = namespace(rows.Y), rows.inputs
+    signs, counted = xp.where(rows.observed, 1 - 2 * rows.Y, 1), rows.observed[None]
+
+    def of_experts(experts: Any) -> Float[Array, "k n"]:
+        logits = logits_of(experts).every(encode(experts, X), rows.Y[None, :, None])[:, :, 0]
+        return xp.where(counted, xp.softplus(signs[None] * logits), 0) @ -xp.ones(signs.shape[1])
+
+    if not xp.is_host:
+        return mixture.map_experts(lambda expert: of_experts(repeat(expert, 1))[0])
+    size = max(1, 2**18 // signs.size)
+    return map_blocks(of_experts, mixture.experts, size=size, where=mixture.active)
 
 
 def rows_of(
@@ -79,12 +126,19 @@ def rows_of(
     Y: Any,
     sample_weight: Any = None,
     *,
+    groups: Any = None,
     features: tuple[FeatureMap, ...] = (),
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
-    rotate: bool = True,
+    for_folds: bool = True,
+    for_solver: bool = True,
+    padded: bool = False,
 ) -> Rows:
-    """Check shapes and prepare the rows. NaN in `Y` is unknown, and guessed by the label's rate."""
+    """Check shapes and prepare the rows. NaN in `Y` is unknown, and guessed by the label's rate.
+
+    Finding copies is needed only `for_folds`, and the design only `for_solver`. If `padded`, rows
+    of weight zero bring similar sizes, such as those of folds, to one compiled shape.
+    """
     n = np.shape(X)[0]
     weight = np.ones(n) if sample_weight is None else sample_weight
     if len(np.shape(Y)) != 2 or np.shape(Y)[0] != n or np.shape(weight) != (n,):
@@ -92,37 +146,25 @@ def rows_of(
             f"X has {n} rows, so Y must have shape ({n}, labels) and sample_weight ({n},), "
             f"not {np.shape(Y)} and {np.shape(weight)}."
         )
-    X, Y, weight = place(mesh, X, Y, weight)
-    if features:
-        X = _transform(features, X)
-    with one_blas_thread():
-        Y, observed, design = jax.block_until_ready(_prepare(X, Y, weight, rotate))
-    return Rows(X, Y, observed, weight, design, memory_budget)
+    features, X = scale_first(features, X)
+    columns = [Y, weight] if groups is None else [Y, weight, numbered_groups(groups, n)]
+    if padded and not (isinstance(X, SparseMatrix) or is_traced(X, columns)):
+        X, *columns = (pad_rows(values, bucket(n)) for values in (X, *map(as_array, columns)))
+    X, Y, weight, *grouped = place(mesh, X, *columns)
+    X = with_budget(X, memory_budget)
+    X = apply_features(features, X) if features else X
+    Y, observed, unit = _guess_unknown(Y, weight)
+    if for_folds:
+        unit = find_units(X, Y, weight, grouped[0] if grouped else None)
+    design: Any = design_of(X, weight) if for_solver else None
+    return Rows(X, Y, observed, weight, unit, design, memory_budget)
 
 
-@compiled
-def _transform(features: tuple[FeatureMap, ...], X: Matrix) -> Matrix:
-    for feature_map in features:
-        X = feature_map(X)
-    return X
-
-
-@compiled
-def _prepare(X: Matrix, Y: Array, weight: Array, rotate: bool) -> tuple[Array, Array, Design]:
-    observed = ~jnp.isnan(Y)
-    rate = weight @ jnp.nan_to_num(Y) / jnp.maximum(weight @ observed.astype(Y.dtype), 1e-30)
-    design = design_of(X, weight) if rotate else Design(X, jnp.zeros(X.shape[1]), None)
-    return jnp.where(observed, Y, rate[None]), observed, design
-
-
-def deal_folds(n: int, folds: int, *, key: PRNGKeyArray) -> Int[Array, " n"]:
-    """Random folds of equal size. A row's fold does not depend on the padding after it."""
-    group, position = jnp.divmod(jnp.arange(n), folds)
-    return (position + jax.random.randint(key, (n,), 0, folds)[group]) % folds
-
-
-def inner_folds(rows: Rows, *, key: PRNGKeyArray) -> Float[Array, "F n"]:
-    """Which rows each inner fold holds out: a fifth each, in fewer folds as the data grow."""
-    n, d = rows.Y.shape
-    count = max(1, min(5, 12_000 // n, 400_000 // (n * d)))
-    return (deal_folds(n, 5, key=key)[None] == jnp.arange(count)[:, None]).astype(float)
+@staged
+def _guess_unknown(Y: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """The labels, which are observed, and the rows' numbers. The solver reads label by label."""
+    xp = namespace(Y)
+    Y = xp.by_rows(Y.T).T
+    observed = ~xp.isnan(Y)
+    rate = weight @ xp.where(observed, Y, 0) / (weight @ xp.floats(observed) + 1e-30)
+    return xp.where(observed, Y, rate[None]), observed, xp.arange(len(Y))

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..solvers._losses import BinaryLoss, Logistic
-from ..solvers._sparse import Matrix, scores
+from ..solvers import BinaryLoss, Logistic, Matrix, namespace
 
 
 @runtime_checkable
@@ -39,10 +38,23 @@ class Linear(eqx.Module):
     loss: BinaryLoss = Logistic()
 
     def encode(self, X: Matrix) -> Float[Array, "n d"]:
-        return scores(X, self.weights).T + self.intercept[None]
+        return X @ self.weights.T + self.intercept[None]
 
     def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
         return code[label] + y @ jnp.where(parents, self.label_weights[label], 0)
+
+
+class LinearWithBonus(Linear):
+    """A linear conditional that adds `bonus_i` to the logit where no parent of label `i` is 1.
+
+    A linear chain cannot tell that a label set is seldom empty, and so often takes it for the mode.
+    """
+
+    bonus: Float[Array, " d"] = eqx.field(kw_only=True)
+
+    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
+        none_yet = jax.nn.relu(1 - y @ parents.astype(y.dtype))
+        return super().logit(code, label, y, parents) + self.bonus[label] * none_yet
 
 
 class PerParent(eqx.Module):
@@ -54,7 +66,7 @@ class PerParent(eqx.Module):
 
     def encode(self, X: Matrix) -> Float[Array, "n d 2"]:
         d, _, m = self.weights.shape
-        return scores(X, self.weights.reshape(2 * d, m)).T.reshape(-1, d, 2) + self.intercept[None]
+        return (X @ self.weights.reshape(2 * d, m).T).reshape(-1, d, 2) + self.intercept[None]
 
     def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
         parent = y @ parents.astype(y.dtype)
@@ -79,7 +91,9 @@ class MLP(eqx.Module):
         self.head = Linear(output, jnp.zeros((d, d)), jnp.zeros(d))
 
     def encode(self, X: Matrix) -> Float[Array, "n d"]:
-        return self.head.encode(jax.nn.gelu(X @ self.trunk + self.offset[None]))
+        z = X @ self.trunk + self.offset[None]
+        gelu = z * (1 + namespace(z).tanh((2 / jnp.pi) ** 0.5 * (z + 0.044715 * z * z * z))) / 2
+        return self.head.encode(gelu)
 
     def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
         return self.head.logit(code, label, y, parents)

@@ -1,23 +1,59 @@
 """Maps that a model applies to the features before its conditionals see them."""
 
+from collections.abc import Callable
+from typing import Any
+
 import equinox as eqx
-import jax
-import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
 from jaxtyping import Array, Float
 
-from ..solvers._sparse import Matrix, SparseMatrix, append_columns, scale_columns
+from ..solvers import (
+    Matrix,
+    SparseMatrix,
+    append_columns,
+    by_blocks_of_rows,
+    densify,
+    is_traced,
+    namespace,
+    real,
+    scale_columns,
+    staged,
+)
+
+FeatureMap = Callable[[Matrix], Matrix]
 
 
 class Standardize(eqx.Module):
-    """`(x − shift) / scale`. Shifted columns are dense, so sparse features have no shift."""
+    """`(x − shift) / scale`. If it is `sparse`, few columns have a shift, so zeros stay zeros."""
 
     shift: Float[Array, " m"] | None
     scale: Float[Array, " m"]
+    sparse: bool = eqx.field(static=True, default=False)
 
     def __call__(self, X: Matrix) -> Matrix:
         if self.shift is None:
             return scale_columns(X, 1 / self.scale)
-        return (_dense(X) - self.shift[None]) / self.scale[None]
+        xp = namespace(self, X)
+        return (densify(X) - xp.floats(self.shift)[None]) / xp.floats(self.scale)[None]
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether this is an estimator's scaling, which stays in NumPy's float64."""
+        return isinstance(self.scale, np.ndarray) and self.scale.dtype == np.float64
+
+    def transform(self, X: Any) -> Any:
+        """The same for NumPy or SciPy data, in float64 before anything is rounded."""
+        scale = np.asarray(self.scale, float)
+        shift = 0 * scale if self.shift is None else np.asarray(self.shift, float)
+        if not self.sparse:
+            centred = (X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)) - shift
+            return np.divide(centred, scale, out=np.empty(centred.shape, real()))
+        X = scipy.sparse.csr_array(X, dtype=float)
+        if shift.any():
+            X -= scipy.sparse.csr_array(np.ones((X.shape[0], 1))) @ scipy.sparse.csr_array([shift])
+        values = (X.data / scale[X.indices]).astype(real())
+        return scipy.sparse.csr_array((values, X.indices, X.indptr), X.shape)
 
 
 class Nystrom(eqx.Module):
@@ -38,26 +74,55 @@ class Nystrom(eqx.Module):
 
     def at(self, X: Matrix, distance: Float[Array, "n L"]) -> Matrix:
         """The features of rows whose distances to the landmarks are known."""
-        features = jnp.exp(-self.gamma * distance) @ self.whitening
+        features = by_blocks_of_rows(_whiten, distance, self.gamma, self.whitening, size=1024)
         if self.linear is None:
             return features
-        return append_columns(scale_columns(X, jnp.full(X.shape[1], self.linear)), features)
+        factors = self.linear * namespace(self).ones(X.shape[1])
+        return append_columns(scale_columns(X, factors), features)
 
 
+def _whiten(distance: Array, gamma: Array, whitening: Array) -> Array:
+    return namespace(distance).exp(-gamma * distance) @ whitening
+
+
+@staged
 def distances(X: Matrix, landmarks: Float[Array, "L m"], laplacian: bool) -> Float[Array, "n L"]:
     """`‖x − x'‖₁` for the Laplacian kernel, or `‖x − x'‖₂²` for the Gaussian."""
-    if not laplacian:
-        lengths = (X**2) @ jnp.ones(X.shape[1])
-        return jnp.maximum(
-            lengths[:, None] - 2 * (X @ landmarks.T) + (landmarks**2).sum(1)[None], 0
-        )
+    xp = namespace(X, landmarks)
+    if laplacian:
+        rows, columns = xp.floats(densify(X)), xp.by_rows(landmarks.T)
+        return by_blocks_of_rows(_city_block, rows, columns, size=1 + 2**16 // len(landmarks))
+    lengths = (X**2) @ xp.ones(X.shape[1])
+    return xp.maximum(lengths[:, None] - 2 * (X @ landmarks.T) + (landmarks**2).sum(1)[None], 0)
+
+
+def _city_block(X: Float[Array, "n m"], landmarks: Float[Array, "m L"]) -> Float[Array, "n L"]:
+    xp = namespace(X)
 
     def add_feature(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + jnp.abs(columns[0][:, None] - columns[1][None]), None
+        total += abs(columns[0][:, None] - columns[1][None])
+        return total, None
 
-    zero = jnp.zeros((X.shape[0], len(landmarks)))
-    return jax.lax.scan(add_feature, zero, (_dense(X).T, landmarks.T), unroll=16)[0]
+    return xp.scan(add_feature, xp.zeros((len(X), landmarks.shape[1])), (X.T, landmarks))[0]
 
 
-def _dense(X: Matrix) -> Float[Array, "n m"]:
-    return X @ jnp.eye(X.shape[1]) if isinstance(X, SparseMatrix) else X
+def scale_first(features: tuple[FeatureMap, ...], X: Any) -> tuple[tuple[FeatureMap, ...], Any]:
+    """Apply an estimator's scaling to the user's own data, and give the maps that remain.
+
+    Float32 cannot hold a column such as 1.7e9 ± 100, so this comes before any conversion.
+    """
+    first = features[0] if features else None
+    if not isinstance(first, Standardize) or isinstance(X, SparseMatrix) or is_traced(first, X):
+        return features, X
+    if not first.is_precise or np.shape(X)[1:] != first.scale.shape:
+        return features, X
+    with np.errstate(over="ignore"):
+        return features[1:], first.transform(X)
+
+
+@staged
+def apply_features(features: tuple[FeatureMap, ...], X: Matrix) -> Matrix:
+    """`X` after each of the maps in turn."""
+    for feature_map in features:
+        X = feature_map(X)
+    return X

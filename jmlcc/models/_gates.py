@@ -1,13 +1,12 @@
 """How much each expert counts at each row."""
 
+import math
 from typing import Protocol, runtime_checkable
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from ..solvers._sparse import Matrix, scores
+from ..solvers import Matrix, namespace
 
 
 @runtime_checkable
@@ -26,7 +25,7 @@ class SoftmaxGate(eqx.Module):
     intercept: Float[Array, " K"]
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
-        return jax.nn.log_softmax(scores(X, self.weights).T + self.intercept[None])
+        return namespace(self, X).log_softmax(X @ self.weights.T + self.intercept[None])
 
 
 class UniformGate(eqx.Module):
@@ -35,16 +34,19 @@ class UniformGate(eqx.Module):
     n_experts: int = eqx.field(static=True)
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
-        return jnp.full((X.shape[0], self.n_experts), -jnp.log(self.n_experts))
+        return namespace(X).full((X.shape[0], self.n_experts), -math.log(self.n_experts))
 
 
 class PooledGate(eqx.Module):
     """The gates of `R` mixtures side by side, each sharing out `1/R` among its own experts."""
 
     gates: tuple[Gate, ...]
-    active: Bool[Array, "R K"]
+    active: tuple[Bool[Array, " _"], ...]
 
-    def log_weights(self, X: Matrix) -> Float[Array, "n R*K"]:
-        logits = jnp.stack([gate.log_weights(X) for gate in self.gates], axis=1)
-        shares = jax.nn.log_softmax(jnp.where(self.active[None], logits, -jnp.inf))
-        return shares.reshape(len(shares), -1) - jnp.log(len(self.gates))
+    def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
+        xp = namespace(self, X)
+        shares = [
+            xp.log_softmax(xp.where(active[None], gate.log_weights(X), -xp.inf))
+            for gate, active in zip(self.gates, self.active, strict=True)
+        ]
+        return xp.concatenate(shares, axis=1) - math.log(len(self.gates))

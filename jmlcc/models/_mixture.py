@@ -6,15 +6,15 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from ..solvers._losses import SquaredHinge, softplus
-from ..solvers._sparse import Matrix
-from ._conditionals import MLP, Conditional, Linear, PerParent
-from ._gates import Gate, PooledGate, UniformGate
+from ..solvers import Matrix, SquaredHinge, is_processor, is_traced, namespace, staged, to_device
+from ._conditionals import Conditional
+from ._features import FeatureMap
+from ._gates import Gate, PooledGate, SoftmaxGate, UniformGate
+from ._seen import SeenSets
 from ._structure import Structure
-
-FeatureMap = Callable[[Matrix], Matrix]
 
 
 class Expert(eqx.Module):
@@ -24,19 +24,19 @@ class Expert(eqx.Module):
         structure: The parents of each label.
         conditional: The model of each label given the features and its parents.
         features: Maps that are applied to `X` first, in turn.
+        seen: If given, `mode` picks among these label sets.
     """
 
     structure: Structure
     conditional: Conditional
     features: tuple[FeatureMap, ...] = ()
+    seen: SeenSets | None = None
 
     def logit(self, code: Array, y: Float[Array, " d"], label: Int[Array, ""]) -> Float[Array, ""]:
         """The log-odds of one label in one row, given its parents' values in `y`."""
-        parents = self.structure.parents[label]
-        # Our own conditionals mask their weights, which is far cheaper than masking every row.
-        if not isinstance(self.conditional, Linear | PerParent | MLP):
-            y = jnp.where(parents, y, 0)
-        return self.conditional.logit(code, label, y, parents)
+        listed = jnp.asarray(self.structure.lists)[label]
+        parents = namespace(listed).mark(listed, len(y) + 1)[:-1]
+        return self.conditional.logit(code, label, jnp.where(parents, y, 0), parents)
 
     def logits(self, code: Array, y: Float[Array, " d"]) -> Float[Array, " d"]:
         """The log-odds of every label in one row, given its parents' values in `y`."""
@@ -44,8 +44,8 @@ class Expert(eqx.Module):
 
     def log_factors(self, code: Array, y: Float[Array, " d"]) -> Float[Array, " d"]:
         """`ln P(y_i | x, y_parents(i))` for every label in one row."""
-        logits = self.logits(code, y)
-        return y * logits - softplus(logits)
+        off, on = namespace(logits := self.logits(code, y)).log_chances(logits)
+        return y * jnp.where(y > 0, on, 0) + (1 - y) * jnp.where(y < 1, off, 0)
 
 
 class Mixture(eqx.Module):
@@ -55,13 +55,16 @@ class Mixture(eqx.Module):
         experts: One `Expert` whose arrays all have a leading axis of `K` slots.
         gate: The weights `g(x)`.
         active: Which slots are in use. The others have weight zero.
-        features: Maps that are applied to `X` first, in turn.
+        features: Maps that are applied to `X` first, in turn. If the experts have maps, which must
+            be the same for all, those move to the end of these, so the gate sees them too.
+        seen: If given, `mode` picks among these label sets.
     """
 
     experts: Expert
     gate: Gate
     active: Bool[Array, " K"]
     features: tuple[FeatureMap, ...] = ()
+    seen: SeenSets | None = None
 
     def __init__(
         self,
@@ -69,12 +72,18 @@ class Mixture(eqx.Module):
         gate: Gate | None = None,
         active: Bool[Array, " K"] | None = None,
         features: tuple[FeatureMap, ...] = (),
+        seen: SeenSets | None = None,
     ):
-        slots = len(experts.structure.order)
-        self.experts = experts
-        self.gate = UniformGate(slots) if gate is None else gate
-        self.active = jnp.ones(slots, bool) if active is None else active
-        self.features = features
+        order = experts.structure.order
+        if experts.features or experts.seen is not None:
+            shared, their_sets = _shared((experts.features, experts.seen))
+            features, seen = (*features, *shared), their_sets if seen is None else seen
+            experts = Expert(experts.structure, experts.conditional)
+        if active is None:
+            everyone: Any = np.ones(len(order), bool)
+            active = to_device(everyone) if isinstance(order, jax.Array) else everyone
+        self.gate = UniformGate(len(order)) if gate is None else gate
+        self.experts, self.active, self.features, self.seen = experts, active, features, seen  # pyright: ignore
 
     @property
     def n_labels(self) -> int:
@@ -82,15 +91,19 @@ class Mixture(eqx.Module):
 
     def expert(self, slot: int | Int[Array, ""]) -> Expert:
         """The expert in one slot, as a model of its own."""
-        expert = map_arrays(lambda leaf: leaf[slot], self.experts)
+        expert = map_arrays(lambda leaf: namespace(leaf, slot).asarray(leaf)[slot], self.experts)
         return Expert(expert.structure, expert.conditional, self.features)
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
         """`ln g(x)` over the active experts, for `X` that has been through `features`."""
-        return jax.nn.log_softmax(jnp.where(self.active[None], self.gate.log_weights(X), -jnp.inf))
+        xp = namespace(self, X)
+        return xp.log_softmax(xp.where(self.active[None], self.gate.log_weights(X), -xp.inf))
 
     def map_experts(self, function: Callable[..., PyTree], *per_slot: PyTree) -> PyTree:
-        """Stack `function(expert, *values)` over the slots. Idle slots cost nothing and give 0."""
+        """Stack `function(expert, *values)` over the slots, with 0 for idle ones.
+
+        A processor takes the experts in turn and skips the idle. An accelerator takes all at once.
+        """
         arrays, rest = eqx.partition(self.experts, eqx.is_array)
         call = jax.jit(lambda arrays, *values: function(eqx.combine(arrays, rest), *values))
         first = jax.tree.map(lambda leaf: leaf[0], (arrays, *per_slot))
@@ -101,13 +114,25 @@ class Mixture(eqx.Module):
         def idle(*_: PyTree) -> PyTree:
             return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
 
-        return jax.lax.map(
-            lambda slot: jax.lax.cond(slot[0], call, idle, *slot[1:]),
-            (self.active, arrays, *per_slot),
-        )
+        def one(slot: tuple) -> PyTree:
+            return jax.lax.cond(slot[0], call, idle, *slot[1:])
+
+        slots = (self.active, arrays, *per_slot)
+        return jax.lax.map(one, slots) if is_processor() else jax.vmap(one)(slots)
 
 
 Model = Expert | Mixture
+
+
+def _shared(stacked: PyTree) -> PyTree:
+    """The one value that every slot holds."""
+    for leaf in jax.tree.leaves(eqx.filter(stacked, eqx.is_array)):
+        if not is_traced(leaf) and not (np.asarray(leaf) == np.asarray(leaf)[:1]).all():
+            raise ValueError(
+                "The experts of a mixture share their feature maps and seen label sets, but these "
+                "have different ones. Fit them to the same features."
+            )
+    return map_arrays(lambda leaf: leaf[0], stacked)
 
 
 def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -117,30 +142,42 @@ def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     )
 
 
+@staged
+def stack(parts: list[Any]) -> Any:
+    """Modules of one shape as one, whose arrays have a leading axis."""
+    return map_arrays(lambda *leaves: namespace(leaves).stack(leaves), *parts)
+
+
+@staged
+def repeat(part: Any, count: int) -> Any:
+    """A stack of `count` copies."""
+    return map_arrays(lambda leaf: namespace(leaf).repeat(leaf[None], count, axis=0), part)
+
+
 def as_mixture(model: Model) -> Mixture:
     """A single expert is a mixture of one, so that inference is written once."""
     if isinstance(model, Mixture):
         return model
-    stacked = map_arrays(lambda leaf: leaf[None], Expert(model.structure, model.conditional))
-    return Mixture(stacked, features=model.features)
+    experts = repeat(Expert(model.structure, model.conditional), 1)
+    return Mixture(experts, features=model.features, seen=model.seen)
 
 
+def without_idle(mixture: Mixture) -> Mixture:
+    """The same distribution in fewer slots, where it is known which are idle."""
+    if is_traced(mixture) or type(mixture.gate) is not SoftmaxGate:
+        return mixture
+    kept = np.asarray(mixture.active)
+    parts = map_arrays(lambda leaf: np.asarray(leaf)[kept], (mixture.experts, mixture.gate))
+    return Mixture(parts[0], parts[1], None, mixture.features, mixture.seen)
+
+
+@staged
 def pool(mixtures: list[Mixture]) -> Mixture:
     """The mean of several mixtures' distributions, as one mixture."""
-    experts = map_arrays(
-        lambda *leaves: jnp.concatenate(leaves), *(each.experts for each in mixtures)
-    )
-    active = jnp.stack([each.active for each in mixtures])
-    return Mixture(
-        experts, PooledGate(tuple(each.gate for each in mixtures), active), active.ravel()
-    )
-
-
-def apply_features(model: Model, X: Matrix) -> Matrix:
-    """`X` as the model's conditionals and gate see it."""
-    for feature_map in model.features:
-        X = feature_map(X)
-    return X
+    xp, active = namespace(mixtures), tuple(each.active for each in mixtures)
+    experts = map_arrays(lambda *leaves: xp.concatenate(leaves), *(x.experts for x in mixtures))
+    gate = PooledGate(tuple(each.gate for each in mixtures), active)
+    return Mixture(experts, gate, xp.concatenate(active))
 
 
 def require_probabilities(model: Model) -> None:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from ..collective._model import CollectiveModel
+from ..collective._internal import CollectiveModel
 from ..estimators._predictions import Predictions
-from ..models._gates import PooledGate
-from ..models._mixture import Expert, Mixture, as_mixture
+from ..models import Expert, Mixture, PooledGate, as_mixture
 
 
 class Experts(NamedTuple):
@@ -47,7 +46,10 @@ def experts_of(model: Any, restart: int, label_names: Sequence[Any] | None) -> E
     n_restarts = count_restarts(mixture)
     if restart not in range(n_restarts):
         raise ValueError(f"restart is from 0 to {n_restarts - 1} for this model, not {restart!r}.")
-    slots = np.arange(len(mixture.active)).reshape(n_restarts, -1)[restart]
+    sizes = (
+        [len(each) for each in mixture.gate.active] if isinstance(mixture.gate, PooledGate) else []
+    )
+    slots = np.split(np.arange(len(mixture.active)), np.cumsum(sizes, dtype=int))[restart]
     slots = slots[np.asarray(mixture.active)[slots]]
 
     d = mixture.n_labels

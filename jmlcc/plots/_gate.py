@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse, special
 
-from ..collective._model import CollectiveModel
+from ..collective._internal import CollectiveModel
 from ..data._dataset import as_csr
 from ..data._labels import encode_labels
 from ..estimators._collective import CollectiveClassifier
 from ..estimators._predictions import Predictions
-from ..models._mixture import apply_features
-from ..solvers._placement import as_matrix
+from ..models import apply_features
+from ..solvers import as_matrix
 from ._canvas import add_legend, look, name_rows, new_figure
 from ._experts import experts_of
 
@@ -49,7 +49,7 @@ def gate(
     if isinstance(model, CollectiveClassifier | CollectiveModel):
         raise ValueError("A collective model's gate reads the graph too, so X cannot map it.")
     X, Y = _sample(model, X, Y)
-    log_weights = found.mixture.log_weights(apply_features(found.mixture, as_matrix(X)))
+    log_weights = found.mixture.log_weights(apply_features(found.mixture.features, as_matrix(X)))
     log_weights = special.log_softmax(np.asarray(log_weights, float)[:, found.slots], axis=1)
     weights = np.exp(log_weights)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..estimators._classifiers import ChainMixture
-from ..learning._growth import GrowthInfo
+from ..learning import GrowthInfo
 from ._canvas import count_along, new_figure
 from ._experts import experts_of
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ..models._conditionals import MLP, Linear
-from ..models._mixture import Expert
+from ..models import MLP, Expert, Linear
 from ._canvas import add_legend, height_for, name_rows, new_figure
 from ._experts import experts_of
 

@@ -1,114 +1,167 @@
 """Preconditioned non-linear conjugate gradients, on a whole batch of regressions at once.
 
-A step costs two products with the shared matrix, as the line search runs on the scores alone.
+A step costs two products with the shared inputs, as the line search runs on the scores alone.
 It needs about half the products of Newton-CG, which discards its directions at every Newton step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from ._losses import Scores
-from ._objective import TINY, Coefficients, Objective, PerProblem
+from ._arrays import namespace
+from ._losses import Loss, Scores
+from ._objective import TINY, Coefficients, Inputs, Problems
 from ._preconditioner import Preconditioner, preconditioner
-from ._sparse import scores
+from ._staging import staged
+
+TOLERANCE = 1e-7
+MAX_STEPS = 500
+MAX_TRIES = 20
+"""Of a step length."""
+
+PerProblem = Float[Array, " B"]
+
+
+class Solution(NamedTuple):
+    """Where each regression ended."""
+
+    coefficients: Coefficients
+    scores: Scores
+    converged: Bool[Array, " B"]
+    steps: Int[Array, " B"]
+
+
+class _Point(NamedTuple):
+    """The scores, and the loss's weighted derivatives there."""
+
+    scores: Scores
+    residuals: Scores
+    curvature: Scores
 
 
 class _State(NamedTuple):
-    coefficients: Coefficients
+    """`distance` is the coefficients less their prior."""
+
+    problems: Problems
+    distance: Coefficients
     scores: Scores
+    curvature: Scores
     gradient: Coefficients
+    converged: Bool[Array, " B"]
+    steps: Int[Array, " B"]
+
+
+class _Heading(NamedTuple):
+    """The direction of the next step, the objective's slope along it, and how it is chosen."""
+
     direction: Coefficients
     slope: PerProblem
-    length: PerProblem
-    converged: Bool[Array, "B 1"]
-    steps: Int[Array, ""]
+    preconditioner: Preconditioner
+    enough: PerProblem
 
 
-def descend(
-    objective: Objective, start: Coefficients, tolerance: float | Array, max_steps: int | Array
-) -> tuple[Coefficients, Scores, Bool[Array, " B"], Int[Array, ""]]:
-    """Minimise every objective: the coefficients, their scores, which converged, and the steps.
+@staged
+def solve(
+    loss: Loss,
+    inputs: Inputs,
+    problems: Problems,
+    start: Coefficients,
+    tolerance: Float[Array, ""],
+    max_steps: Int[Array, ""],
+) -> Solution:
+    """Minimise every problem's objective.
 
     A problem has converged when the predicted further gain is below `tolerance` times the size
     of its objective, for which twice the loss's total curvature stands.
     """
-    floor = 1e-2 * objective.weights.max(1, keepdims=True)
+    xp = namespace(start)
+    if inputs.axes is not None:
+        wider = [(0, 0), (0, start.shape[1] - inputs.axes.directions.shape[1])]
+        axes = inputs.axes._replace(directions=xp.pad(inputs.axes.directions, wider))
+        inputs = inputs._replace(axes=axes)
 
-    def step(state: _State, precondition: Preconditioner) -> _State:
-        change = scores(objective.matrix, state.direction)
-        length = _line_search(objective, state, change)
-        coefficients = state.coefficients + length * state.direction
-        current = state.scores + length * change
-        gradient = objective.gradient(coefficients, current)
+    def dot(one: Coefficients, other: Coefficients) -> PerProblem:
+        return loss.total(xp.vecdot(one, other))
 
-        steepest = precondition(gradient)
-        gain = objective.total(gradient * steepest)
-        leftover = objective.total(gradient * state.direction)
+    def step(both: tuple[_State, _Heading]) -> tuple[_State, _Heading]:
+        state, (direction, slope, inverse, enough) = both
+        length, point = _line_search(loss, state, direction, slope, inputs.scores(direction))
+        distance = state.distance + length[:, None] * direction
+        gradient = inputs.sums(point.residuals)
+        gradient += state.problems.penalty * distance
+
+        steepest = inverse.apply(gradient, inputs.axes)
+        gain, leftover = dot(gradient, steepest), dot(gradient, direction)
         # Hestenes and Stiefel's rule, restarted where it would not descend.
-        beta = (gain - objective.total(state.gradient * steepest)) / (leftover - state.slope + TINY)
-        beta = jnp.where((beta > 0) & (beta * leftover < gain) & ~state.converged, beta, 0)
-        direction, slope = beta * state.direction - steepest, beta * leftover - gain
-        size = objective.total(2 * precondition.mass + floor)
-        converged = state.converged | (gain / 2 <= tolerance * size)
-        return _State(
-            coefficients, current, gradient, direction, slope, length, converged, state.steps + 1
+        beta = (gain - dot(state.gradient, steepest)) / (leftover - slope + TINY)
+        beta = xp.where((beta > 0) & (beta * leftover < gain) & ~state.converged, beta, 0)
+        heading = _Heading(
+            beta[:, None] * direction - steepest, beta * leftover - gain, inverse, enough
         )
-
-    def running(state: _State, until: int | Array) -> Bool[Array, ""]:
-        return ~state.converged.all() & (state.steps < until)
+        progress = state.converged | (gain <= enough), state.steps + ~state.converged
+        moved = distance, point.scores, point.curvature, gradient
+        return _State(state.problems, *moved, *progress), heading
 
     def stretch(state: _State) -> _State:
         # The Hessian settles quickly, so it is measured ever more rarely: at steps 0, 3, 12, 39...
-        precondition = preconditioner(objective, state.scores)
-        until = jnp.minimum(3 * state.steps + 3, max_steps)
-        direction = -precondition(state.gradient)
-        slope = objective.total(state.gradient * direction)
-        state = state._replace(
-            direction=direction, slope=slope, converged=state.converged | (slope >= 0)
+        inverse = preconditioner(inputs, state.problems, state.curvature)
+        until = xp.minimum(3 * state.steps.max() + 3, max_steps)
+        size = loss.total(2 * inverse.mass + 1e-2 * state.problems.weights.max(1))
+        direction = -inverse.apply(state.gradient, inputs.axes)
+        heading = _Heading(direction, dot(state.gradient, direction), inverse, 2 * tolerance * size)
+        state = state._replace(converged=state.converged | (heading.slope >= 0))
+        return xp.until_done(step, (state, heading), lambda both: done(both[0], until))[0]
+
+    def done(state: _State, until: Any) -> Bool[Array, " B"]:
+        return state.converged | (state.steps >= until)
+
+    prior = 0 if problems.prior is None else problems.prior
+    distance, point = start - prior, _at(loss, problems, inputs.scores(start))
+    gradient = inputs.sums(point.residuals) + problems.penalty * distance
+    progress = xp.zeros(len(start), bool), xp.zeros(len(start), int)
+    state = _State(problems, distance, point.scores, point.curvature, gradient, *progress)
+    state = xp.until_done(stretch, state, lambda state: done(state, max_steps))
+    return Solution(state.distance + prior, state.scores, state.converged, state.steps)
+
+
+def _at(loss: Loss, problems: Problems, scores: Scores) -> _Point:
+    return _Point(scores, *loss.derivatives(scores, problems.targets, problems.weights))
+
+
+def _line_search(
+    loss: Loss, state: _State, direction: Coefficients, first_slope: PerProblem, change: Scores
+) -> tuple[PerProblem, _Point]:
+    """A step length near the minimum along each direction, by Newton's method in a bracket."""
+    xp = namespace(change)
+    shrinkage = state.problems.penalty * direction
+    penalty_slope = xp.vecdot(shrinkage, state.distance)
+    penalty_bend = xp.vecdot(shrinkage, direction)
+
+    def bend_at(curvature: Scores) -> PerProblem:
+        return loss.total(loss.bend(curvature, change) + penalty_bend) + TINY
+
+    def attempt(search: tuple) -> tuple:
+        length, low, high, found, tries, _ = search
+        scores = length[:, None] * change
+        scores += state.scores
+        point = _at(loss, state.problems, scores)
+        slope = xp.vecdot(point.residuals, change) + penalty_slope + length * penalty_bend
+        slope, bend = loss.total(slope), bend_at(point.curvature)
+        # Past the minimum, a small slope on a flat stretch may hide a climb before it.
+        on_the_way_up = (slope > 0) & (bend * length < -0.5 * first_slope)
+        found = (
+            found | ((abs(slope) <= -0.25 * first_slope) & ~on_the_way_up) | (tries == MAX_TRIES)
         )
-        return jax.lax.while_loop(
-            lambda state: running(state, until), lambda state: step(state, precondition), state
-        )
+        low, high = xp.where(slope <= 0, length, low), xp.where(slope <= 0, high, length)
+        newton, ceiling = length - slope / bend, xp.minimum(high, 4 * length)
+        fallback = xp.where(xp.isinf(high), ceiling, low + (high - low) / 4)
+        following = xp.where((low <= newton) & (newton <= ceiling), newton, fallback)
+        # The objective is convex, so it falls all the way to `low`.
+        following = xp.where(tries + 1 == MAX_TRIES, low, following)
+        return xp.where(found, length, following), low, high, found, tries + 1, point
 
-    current = scores(objective.matrix, start)
-    gradient = objective.gradient(start, current)
-    one = jnp.ones_like(floor)
-    state = _State(start, current, gradient, start, one, one, one < 0, jnp.zeros((), int))
-    state = jax.lax.while_loop(lambda state: running(state, max_steps), stretch, state)
-    return state.coefficients, state.scores, state.converged[:, 0], state.steps
-
-
-def _line_search(objective: Objective, state: _State, change: Scores) -> PerProblem:
-    """The step length at the minimum along each direction, by Newton's method in a bracket."""
-    shrinkage = objective.penalty * state.direction
-    penalty_slope = objective.total(shrinkage * state.coefficients)
-    penalty_curvature = objective.total(shrinkage * state.direction)
-
-    def refine(search: tuple) -> tuple:
-        length, low, high, found, tries = search
-        slope, curvature = objective.along(state.scores + length * change, change)
-        slope += penalty_slope + length * penalty_curvature
-        curvature += penalty_curvature + TINY
-        newton = length - slope / curvature
-        low, high = jnp.where(slope <= 0, length, low), jnp.where(slope <= 0, high, length)
-        ceiling = jnp.minimum(high, 4 * length)
-        inside = (low <= newton) & (newton <= ceiling)
-        # Newton's answer is trusted where it is near, or where the way here was nearly quadratic.
-        near = (jnp.abs(slope) <= -0.3 * state.slope) & (jnp.abs(newton - length) <= 0.3 * length)
-        quadratic = jnp.abs(slope - state.slope - curvature * length) <= 0.2 * curvature * length
-        fallback = jnp.where(jnp.isinf(high), ceiling, low + (high - low) / 4)
-        length = jnp.where(found, length, jnp.where(inside, newton, fallback))
-        return length, low, high, found | (inside & (near | quadratic)), tries + 1
-
-    zero = jnp.zeros_like(state.length)
-    guess = jnp.where(state.converged, 0, jnp.where(state.length > 0, state.length, 1))
-    length, low, _, found, _ = jax.lax.while_loop(
-        lambda search: ~search[3].all() & (search[4] < 20),
-        refine,
-        (guess, zero, zero + jnp.inf, state.converged, 0),
-    )
-    # The objective is convex, so it falls all the way to `low`.
-    return jnp.where(found, length, low)
+    guess = xp.where(state.converged, 0, xp.minimum(-first_slope / bend_at(state.curvature), 8))
+    zero, unused = xp.zeros_like(guess), _Point(change, change, change)
+    search = guess, zero, zero + xp.inf, state.converged, 0, unused
+    search = xp.while_loop(lambda search: ~search[3].all() | (search[4] == 0), attempt, search)
+    return search[0], search[-1]

@@ -1,48 +1,52 @@
-"""A batch of penalised regressions on one matrix."""
+"""A batch of penalised regressions, as arrays."""
 
-import equinox as eqx
-import jax.numpy as jnp
+from itertools import accumulate
+from typing import NamedTuple
+
 from jaxtyping import Array, Bool, Float
 
+from ._arrays import namespace
 from ._design import Axes
-from ._losses import Loss, Scores, Softmax
-from ._sparse import Matrix
+from ._losses import Scores
+from ._sparse import Matrix, scores
 
 Coefficients = Float[Array, "B p"]
-PerProblem = Float[Array, "B 1"]
 TINY = 1e-30
 
 
-class Objective(eqx.Module):
-    """`Σ_n weights · loss(θ · x_n, targets) + ½ Σ_j penalty_j · θ_j²`, over the `free` θ_j.
+class Inputs(NamedTuple):
+    """The columns that all regressions of a batch share, in blocks that are never joined.
 
-    The last column of `matrix` is the constant 1.
+    The first block holds the features, and the last column of the last is the constant 1.
     """
 
-    matrix: Matrix
-    loss: Loss
-    targets: Scores
-    weights: Scores
-    penalty: Coefficients
-    free: Bool[Array, "B p"]
+    blocks: tuple[Matrix, ...]
+    squares: tuple[Matrix, ...]
     axes: Axes | None
 
-    def total(self, terms: Float[Array, "B _"]) -> PerProblem:
-        """Sum over rows or coefficients, and over the batch too where that is one problem."""
-        sums = terms.sum(1, keepdims=True)
-        return jnp.full_like(sums, sums.sum()) if isinstance(self.loss, Softmax) else sums
+    def scores(self, coefficients: Coefficients) -> Scores:
+        ends = list(accumulate(block.shape[1] for block in self.blocks))
+        total = scores(self.blocks[-1], coefficients[:, ends[-2] :])
+        for block, end in zip(self.blocks[:-1], ends, strict=False):
+            if block.shape[1]:
+                total += scores(block, coefficients[:, end - block.shape[1] : end])
+        return total
 
-    def gradient(self, coefficients: Coefficients, current: Scores) -> Coefficients:
-        residuals, _ = self.loss.derivatives(current, self.targets)
-        return (self.weights * residuals) @ self.matrix + self.penalty * coefficients
+    def sums(self, weights: Scores, *, squared: bool = False) -> Coefficients:
+        """Each column's sum under each regression's row weights."""
+        blocks = self.squares if squared else self.blocks
+        xp, parts = namespace(weights), [weights @ block for block in blocks if block.shape[1]]
+        return xp.by_rows(xp.concatenate(parts, axis=1))
 
-    def along(self, current: Scores, change: Scores) -> tuple[PerProblem, PerProblem]:
-        """The loss's slope and curvature as the scores move by `change`."""
-        if isinstance(self.loss, Softmax):
-            probability = self.loss.probabilities(current)
-            change = change - (probability * change).sum(0, keepdims=True)
-            residuals, curvature = probability - self.targets, probability
-        else:
-            residuals, curvature = self.loss.derivatives(current, self.targets)
-        weighted = self.weights * change
-        return self.total(residuals * weighted), self.total(curvature * weighted * change)
+
+class Problems(NamedTuple):
+    """`Σ_n weights · loss(θ · x_n, targets) + ½ Σ_j penalty_j · (θ_j − prior_j)²` for each of `B`.
+
+    Only the `free` coefficients move. The others stay where they start, and so give an offset.
+    """
+
+    targets: Scores
+    weights: Scores
+    free: Bool[Array, "B p"]
+    penalty: Coefficients
+    prior: Coefficients | None = None

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Float
 
-from ..collective._aggregates import Aggregate, relational_inputs
-from ..collective._graph import Graph, graph
+from ..collective import Aggregate, graph
+from ..collective._internal import Graph, relational_inputs
 from ._contracts import _require, _traced
 
 NODES = 24

@@ -9,11 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..learning._structure_search import Learner
-from ..models._conditionals import Conditional
-from ..models._gates import Gate
-from ..models._mixture import Expert
-from ..models._structure import Structure, chain
+from ..learning import Learner
+from ..models import Conditional, Expert, Gate, Structure, chain
 
 ROWS = 64
 

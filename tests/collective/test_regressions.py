@@ -1,11 +1,10 @@
-import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from jmlcc.collective._regressions import Wiring, regress
-from jmlcc.learning._rows import rows_of
-from jmlcc.solvers._losses import Logistic
+from jmlcc.collective._internal import as_inputs, fit_local
+from jmlcc.learning import LOGISTIC, penalties, rows_of
+from jmlcc.structures import chain
 
 PENALTY = 20.0
 
@@ -15,11 +14,12 @@ def test_a_label_s_weight_on_its_own_score_is_shrunk_towards_one():
     scores, relational = random.normal(-1, 1, (256, 3)), random.normal(size=(256, 2))
     Y = (random.random((256, 3)) < expit(2 * scores + relational[:, :1])).astype(float)
     parents = np.tri(3, k=-1, dtype=bool)
-    penalties = jnp.asarray(PENALTY), jnp.asarray(PENALTY), jnp.full((3, 2), PENALTY)
-    wiring = Wiring(jnp.asarray(parents), jnp.ones((3, 2), bool), *penalties, scored=True)
-    model, _ = regress(
-        Logistic(), rows_of(scores, Y), jnp.asarray(relational), wiring, None, None, 1e-8
-    )
+    rows = rows_of(scores, Y)
+    inputs = as_inputs(relational.astype("f"), rows.weight, 3, frozenset({1, 2, 3}))
+    rows = rows._replace(relational=inputs, own_scores=True)
+    model = fit_local(LOGISTIC, chain([0, 1, 2]), rows, penalties(PENALTY), 1e-8, True)[
+        0
+    ].conditional
 
     def optimum(label):
         inputs = np.hstack([scores, relational, Y * parents[label]])

@@ -33,7 +33,7 @@ def test_it_is_the_ridge_that_is_best_when_refitted_without_each_row():
     best = max(PENALTIES, key=hits)
     assert best not in (PENALTIES[0], PENALTIES[-1])
     ignored = np.r_[inputs, inputs[:2]], np.r_[classes, -1, -1], np.r_[weight, 5, 5]
-    found, expected = fit_powerset(*map(jnp.asarray, ignored), 3), ridge(best, slice(None))
+    found, expected = fit_powerset(*map(jnp.asarray, ignored), 3, 3000), ridge(best, slice(None))
     np.testing.assert_allclose(found.weights, expected.coef_.T, atol=1e-4)
     np.testing.assert_allclose(found.bias, expected.intercept_, atol=1e-4)
 
@@ -43,8 +43,8 @@ def test_the_answer_has_the_best_product_of_the_two_probabilities():
     inputs = rows
     for feature_map in model.model_.features:
         inputs = feature_map(jnp.asarray(inputs))
-    sets = model._label_sets
-    weights, bias = np.asarray(model._powerset.weights), np.asarray(model._powerset.bias)
+    sets, powerset = np.asarray(model.model_.seen.label_sets), model.model_.seen.powerset
+    weights, bias = np.asarray(powerset.weights), np.asarray(powerset.bias)
     second = np.maximum(np.asarray(inputs)[:, -64:] @ weights + bias, 0)
     first = np.exp([model.log_prob(rows, np.tile(y, (256, 1))) for y in sets]).T
     best = (first * (second + 0.01)).argmax(1)

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import jmlcc
-from jmlcc.solvers._batch import solve_softmax
-from jmlcc.solvers._design import design_of
+from jmlcc.learning import rows_of
+from jmlcc.learning._em import fit_gate
 from tests.oracles import planted
 
 ORDER = [2, 0, 3, 1]
@@ -58,9 +58,9 @@ def test_softmax_ends_where_its_gradient_vanishes():
     X, _ = planted()
     targets = softmax(np.c_[X[:, :2] ** 3, -np.inf * np.ones(256), X[:, 2]], axis=1)
     active = jnp.array([True, True, False, True])
-    design = design_of(jnp.asarray(X), jnp.asarray(WEIGHT))
-    settings = jnp.asarray(targets.T), jnp.asarray(WEIGHT), active, jnp.array(3.0)
-    fitted = np.asarray(solve_softmax(design, *settings, jnp.zeros((4, 4))), float)[[0, 1, 3]]
+    start, rows = jmlcc.SoftmaxGate(jnp.zeros((4, 3)), jnp.zeros(4)), rows_of(X, X > 0, WEIGHT)
+    gate = fit_gate(start, active, rows, jnp.asarray(targets.T), jnp.array(3.0), 500)
+    fitted = np.c_[gate.weights, gate.intercept].astype(float)[[0, 1, 3]]
     inputs = np.c_[X, np.ones(256)]
     residuals = WEIGHT[:, None] * (softmax(inputs @ fitted.T, axis=1) - targets[:, [0, 1, 3]])
     np.testing.assert_allclose(residuals.T @ inputs + fitted * [3, 3, 3, 0], 0, atol=0.05)

@@ -4,8 +4,16 @@ import pytest
 import scipy.sparse
 
 import jmlcc
-from jmlcc.solvers._blocks import block_size, bucket, map_blocks
-from jmlcc.solvers._sparse import append_columns, scale_columns, take_rows
+from jmlcc.solvers import (
+    append_columns,
+    block_size,
+    bucket,
+    densify,
+    map_blocks,
+    scale_columns,
+    take_rows,
+    to_host,
+)
 
 
 @pytest.mark.parametrize("shards", [1, 4])
@@ -18,11 +26,14 @@ def test_products_match_dense_ones(shards):
     X = scale_columns(append_columns(X, tail), jax.numpy.asarray(factors))
     dense = np.hstack([dense, tail]) * factors
     W, R = (random.normal(size=shape).astype("f") for shape in [(72, 100), (100, 40)])
-    found = jax.jit(lambda X: (X @ W, R @ X, R @ X**2, take_rows(X, np.array([7, 3]))))(X)
-    for ours, expected in zip(
-        found, (dense @ W, R @ dense, R @ dense**2, dense[[7, 3]]), strict=True
-    ):
-        np.testing.assert_allclose(ours, expected, atol=2e-4)
+
+    def products(X):
+        return X @ W, R @ X, R @ X**2, densify(take_rows(X, np.array([7, 3]))), densify(X)
+
+    expected = dense @ W, R @ dense, R @ dense**2, dense[[7, 3]], dense
+    for found in jax.jit(products)(X), *([products(to_host(X))] if shards == 1 else []):
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=2e-4)
 
 
 def test_repeated_entries_add_up_and_the_input_is_untouched():
@@ -31,15 +42,18 @@ def test_repeated_entries_add_up_and_the_input_is_untouched():
     assert X.nnz == 2
 
 
-def test_blocks_cover_every_item_or_stop_at_the_count():
+@pytest.mark.parametrize("run", [lambda function: function, jax.jit], ids=["plain", "jit"])
+def test_blocks_cover_every_item_or_those_that_are_picked(run):
     items = jax.numpy.arange(1, 11)
-    assert map_blocks(lambda block: 2 * block, items, 4).tolist() == list(range(2, 22, 2))
-    assert map_blocks(lambda block: block, items, 4, 3).tolist() == [1, 2, 3, 4, 0, 0, 0, 0, 0, 0]
+    doubled = run(lambda items: map_blocks(lambda block: 2 * block, items, size=4))(items)
+    assert doubled.tolist() == list(range(2, 22, 2))
+    odd = run(lambda items: map_blocks(lambda block: -block, items, size=4, where=items % 2 == 1))
+    assert odd(items)[::2].tolist() == [-1, -3, -5, -7, -9]
 
 
 def test_a_block_keeps_within_the_budget():
-    assert block_size(1000, 250, 30_000, at_most=256) * 250 * 4 <= 30_000
+    assert 0 < block_size(250, 30_000, on_processor=256) * 250 * 4 <= 30_000
 
 
 def test_the_folds_of_a_data_set_share_a_bucket():
-    assert bucket(2175) == bucket(2176) <= 2176 * 1.125
+    assert bucket(2175) == bucket(2176) <= 2176 * 1.25

@@ -1,38 +1,28 @@
 """Collective classification as a scikit-learn classifier."""
 
-import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self, get_args
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 from jax.sharding import Mesh
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.base import clone
 
-from ...collective._aggregates import aggregate_named
-from ...collective._graph import as_graph
-from ...collective._inference import Inference
-from ...collective._model import CollectiveModel
-from ...collective._regressions import CROSS, OWN, SAME, checked_dependencies, separate
-from ...collective._rounds import Update
+from ...collective._internal import CROSS, OWN, SAME, Inference, Update
 from ...data._encoding import Encoder
-from ...learning._kernel import LANDMARKS
-from ...models._mixture import map_arrays
-from ...models._structure import chain
-from ...solvers._blocks import MEMORY_BUDGET
-from ...solvers._compile import one_blas_thread
+from ...learning import LANDMARKS
+from ...recipes import RecipeInfo, fit_collective
+from ...solvers import MEMORY_BUDGET, SparseMatrix, on_host, to_host
 from .._base import MultiLabelEstimator, check_choice, check_count
-from .._label_sets import AMONG_SEEN, distinct_label_sets
+from .._predictions import AMONG_SEEN, key_from
 from .._questions import row_weights, spread
-from .._scaling import Scaling
+from .._scaling import fit_scaling
 from .._targets import read_targets
-from ._graphs import canonical_order, fingerprint, read_network
-from ._nodes import Nodes, deal_folds
+from .._training_set import checked_groups
+from ._graphs import fingerprint, read_network
 from ._predictions import GraphQuestion
-from ._training import Training
 
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
 
@@ -123,7 +113,6 @@ class CollectiveClassifier(MultiLabelEstimator):
         self.edge_type = edge_type
 
     _core: Any
-    _blind: CollectiveModel | None
     _training_graph: str | None = None
     edge_types_: list[str] | None = None
 
@@ -135,7 +124,13 @@ class CollectiveClassifier(MultiLabelEstimator):
         return cls(**published | {"dependencies": PAPER[method], "penalty": 1.0} | overrides)
 
     def fit(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, graph: Any = None
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        graph: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit to a whole graph, of which some nodes are labelled.
 
@@ -144,15 +139,34 @@ class CollectiveClassifier(MultiLabelEstimator):
 
         `y` has a row for each node, with NaN for the unlabelled. Or it gives just the labelled
         nodes by name: as a dictionary, as a frame, or as the name of a networkx node attribute. A
-        node of weight zero is not learned from, but its neighbours still see its labels.
+        node of weight zero is not learned from, but its neighbours still see its labels. `groups`
+        has a value for every node, and tuning never splits one.
         """
-        self._check_local_inference()
         self._check_parameters()
-        with one_blas_thread():
-            self._fit_graph(X, y, sample_weight, graph)
-        if isinstance(self.local, str) and not self.info_.converged:
-            advice = "A local model did not converge. Raise the penalty, or scale the inputs."
-            warnings.warn(advice, ConvergenceWarning, stacklevel=2)
+        recipe, seed = self._recipe(0, None), self._draw_seed()
+        network = read_network(X, graph, y, self.nodes, self.edge_type)
+        X, edges, (y, rows) = network.X, network.edges, network.align(y, "y")
+        if rows is not None and len(rows) == 0:
+            raise ValueError("There is nothing to learn from: no node has a label.")
+        Y, targets = read_targets(y, type(self).__name__)
+        Y = spread(Y, rows, X.shape[0])
+        weight = row_weights(*network.align(sample_weight, "sample_weight"), ~np.isnan(Y))
+        if not weight.any():
+            raise ValueError("There is nothing to learn from: no node that counts has a label.")
+        with on_host():
+            encoder = Encoder.fit(X, weight)
+            X = encoder.transform(X)
+            scaling = fit_scaling(X, weight, self.standardize, None)
+            X = scaling.transform(X)
+        options = {"key": key_from(seed), "sample_weight": weight, **self._shared_options()}
+        core, info = recipe(X, Y, edges, groups=_by_node(network, groups, len(Y)), **options)
+        self._keep(core, info, encoder, scaling, targets, seed)
+        self.neighbour_penalty_, self.edge_types_ = (
+            float(info.neighbour_penalty),
+            network.edge_types,
+        )
+        self._training_graph = fingerprint(edges)
+        self._note_training_rows(None, Y, weight)
         return self
 
     def infer(self, X: Any = None, known: Any = None, *, graph: Any = None) -> Inference:
@@ -171,54 +185,8 @@ class CollectiveClassifier(MultiLabelEstimator):
         network = read_network(X, graph, known, self.nodes, edge_type, self.edge_types_)
         return GraphQuestion(self, network, known)
 
-    def _fit_graph(self, X: Any, y: Any, sample_weight: Any, graph: Any) -> None:
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+    def _recipe(self, d: int, names: list[Any] | None) -> Callable[..., tuple[Any, Any]]:
         check_choice("nodes", self.nodes, ("auto", "names", "rows"))
-        network = read_network(X, graph, y, self.nodes, self.edge_type)
-        X, edges, (y, rows) = network.X, network.edges, network.align(y, "y")
-        if rows is not None and len(rows) == 0:
-            raise ValueError("There is nothing to learn from: no node has a label.")
-        Y, targets = read_targets(y, type(self).__name__)
-        Y = spread(Y, rows, X.shape[0])
-        structure = self._learner(Y.shape[1], None)
-        if self._is_joint() and OWN in self.dependencies:
-            structure = chain(np.argsort(np.nansum(Y, axis=0), kind="stable"))
-        aggregate = aggregate_named(self.aggregate, Y)
-        graph = as_graph(edges, len(Y), directed=self.directed, mesh=self.mesh)
-        weight = row_weights(*network.align(sample_weight, "sample_weight"), ~np.isnan(Y))
-        if not weight.any():
-            raise ValueError("There is nothing to learn from: no node that counts has a label.")
-        is_seen = isinstance(self.local, MultiLabelEstimator) and self.local._inference() == "seen"
-        label_sets = distinct_label_sets(Y[weight > 0]) if is_seen else None
-        encoder = Encoder.fit(X, weight)
-        X = encoder.transform(X)
-        scaling = Scaling.fit(X, weight, self.standardize, None)
-        penalties = self.penalty, self.label_penalty, self.neighbour_penalty
-        has_folds = self.update == "stacked" or "auto" in penalties
-        order = canonical_order(X, Y, edges) if has_folds else np.arange(len(Y))
-        kept = order[weight[order] > 0]
-        fold = deal_folds(kept, len(Y), seed)
-        where = self.mesh, self.memory_budget
-        nodes = Nodes(scaling.transform(X), Y, weight, kept, fold, graph, *where)
-
-        training = Training(self, nodes, aggregate, structure, jax.random.key(seed))
-        core, info, chosen = training.run(training.labelled, Y)
-        # A stack leans on known neighbours, so a new graph that has none gets a stack of its own.
-        needs_blind = self.update == "stacked" and X.shape[1] > 0
-        blind = training.run(training.sample, np.full_like(Y, np.nan))[0] if needs_blind else None
-
-        self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
-        self._core, self._blind, self.info_ = map_arrays(
-            lambda leaf: jnp.asarray(np.asarray(leaf)), (core, blind, info)
-        )
-        self._note_training_rows(None, Y, weight)
-        self._known_share = float(np.mean(~np.isnan(Y)))
-        self._label_sets, self.edge_types_ = label_sets, network.edge_types
-        self._training_graph = fingerprint(edges)
-        self.penalty_, self.label_penalty_, self.neighbour_penalty_ = chosen
-
-    def _learner(self, d: int, names: list[Any] | None) -> Any:
-        dependencies = checked_dependencies(self.dependencies)
         check_choice("update", self.update, ("stacked", *get_args(Update)))
         check_choice("bootstrap", self.bootstrap, ("zeros", "attributes"))
         check_choice("directed", self.directed, ("auto", True, False))
@@ -232,31 +200,32 @@ class CollectiveClassifier(MultiLabelEstimator):
             raise ValueError(f'update="{self.update}" needs probabilities, and an SVM has none.')
         if not isinstance(self.local, MultiLabelEstimator) or hasattr(self.local, "update"):
             check_choice("local", self.local, ("auto", "chain", "separate"), "a jmlcc estimator")
-        elif dependencies != {OWN, SAME, CROSS} or self.conditional != "linear":
-            raise ValueError(
-                "An estimator given as local sees every input, through its own conditional. "
-                "Leave dependencies and conditional at their defaults."
-            )
-        if self.update == "stacked" and self.local == "separate" and OWN in dependencies:
-            raise ValueError('A stack models dependency 1 jointly: use local="chain", or drop 1.')
-        return separate(d, dependencies)
-
-    def _check_local_inference(self) -> None:
         inference = getattr(self.local, "inference", "exact")
-        if inference == "powerset":
-            raise ValueError('A local estimator cannot have inference="powerset". Use "seen".')
         if inference != "exact" and self.update == "gibbs":
             raise ValueError(
                 f'update="gibbs" samples the labels, so local cannot have inference="{inference}".'
             )
+        passed = "dependencies", "aggregate", "update", "bootstrap", "max_rounds", "directed"
+        options = {name: getattr(self, name) for name in (*passed, "neighbour_penalty")}
+        local = self.local if isinstance(self.local, str) else self._fit_local
+        return partial(fit_collective, local=local, **options)
+
+    def _fit_local(self, X: Any, Y: Any, *, key: Any, **weights: Any) -> tuple[Any, RecipeInfo]:
+        """The `local` estimator as a recipe. It has its own seed, and gives its own warnings."""
+        X, Y, weights = to_host((X, Y, weights))
+        if isinstance(X, SparseMatrix):
+            X = scipy.sparse.hstack([X.rows.matrix, X.dense], format="csr")  # pyright: ignore
+        local: Any = clone(self.local)
+        local.set_params(mesh=self.mesh, memory_budget=min(self.memory_budget, local.memory_budget))
+        local.fit(X, Y, **weights)
+        used: Any = True, local.penalty_, local.label_penalty_, None
+        return local.model_, RecipeInfo(*used, details=local.info_)
 
     def _inference(self) -> str:
         if not isinstance(self.local, MultiLabelEstimator):
             return super()._inference()
-        inference = self.local._inference()
-        # A model file of format 1 lists no label sets for its local model.
-        is_unlisted = self.__sklearn_is_fitted__() and self._training_graph is None
-        return "exact" if inference in AMONG_SEEN and is_unlisted else inference
+        # Any seen label sets are part of the local model, whose mode picks among them.
+        return "exact" if self.local._inference() in AMONG_SEEN else self.local._inference()
 
     def _answers_jointly(self) -> bool:
         return self._has_distribution() and self.update != "gibbs"
@@ -276,3 +245,13 @@ class CollectiveClassifier(MultiLabelEstimator):
     def directed_(self) -> bool:
         self._fitted()
         return self._core.directed
+
+
+def _by_node(network: Any, groups: Any, n: int) -> np.ndarray | None:
+    """Each node's group as a number. A node that is not named is a group of its own."""
+    groups, rows = network.align(groups, "groups")
+    if rows is None:
+        return checked_groups(groups, n)
+    numbers = -1 - np.arange(n)
+    numbers[rows] = checked_groups(groups, len(rows))
+    return numbers

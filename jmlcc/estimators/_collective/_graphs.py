@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from ...data._adjacency import adjacency
 from ...data._frames import as_features, to_pandas
 from ...data._wording import listed, quoted
 from .._targets import index_of
-from .._training_set import _hash_rows
 from ._edge_lists import EdgeList, edge_lists, is_networkx
 from ._node_names import as_index, edge_index, find, is_default, rows_by_name
 
@@ -170,22 +169,3 @@ def fingerprint(matrices: tuple[Any, ...]) -> str:
         degrees = np.diff(A.indptr), np.bincount(A.indices, minlength=len(A.indptr) - 1)
         digest.update(np.sort(np.concatenate(degrees)).astype("<i8").tobytes())
     return digest.hexdigest()[:16]
-
-
-def canonical_order(
-    X: Any, Y: Float[np.ndarray, "n d"], matrices: tuple[Any, ...]
-) -> Int[np.ndarray, " n"]:
-    """The nodes sorted by a hash of their content and of all within two hops.
-
-    Inner folds are dealt in this order, so that a fit does not depend on how nodes are numbered.
-    """
-    hashes = _hash_rows(X, seed=0) + _hash_rows(np.nan_to_num(Y, nan=2), seed=1)
-    for A in matrices:
-        linked = scipy.sparse.csr_array(A != 0, dtype=np.uint64)
-        loops = linked.diagonal()
-        for _ in range(2):
-            hashes = (hashes + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= hashes >> np.uint64(29)
-            around = linked @ hashes + linked.T @ hashes - np.uint64(2) * loops * hashes
-            hashes = np.uint64(3) * hashes + around
-    return np.argsort(hashes, kind="stable")

@@ -10,11 +10,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ...collective._inference import Inference, infer, settle, task_of
-from ...collective._model import CollectiveModel
-from ...models._mixture import Model
-from ...solvers._placement import pad_rows, place
-from ...solvers._sparse import Matrix, append_columns
+from ...collective import infer
+from ...collective._internal import Inference, request_of, settled, with_suited_model
+from ...models import Model
+from ...solvers import Matrix, append_columns, pad_rows, place, to_host
 from .._questions import Question
 from ._graphs import Network, fingerprint
 
@@ -47,38 +46,43 @@ class GraphQuestion(Question):
         return self.network.align(values, name)
 
     def batch(self, rows: Int[np.ndarray, " some"], size: int) -> tuple[Model, Any]:
-        relational = place(self.estimator.mesh, pad_rows(self.relational[rows], size))[0]
-        features = (*self.model.features, _AppendColumns(relational), *self.model.local.features)
-        local = dataclasses.replace(self.model.local, features=features)
-        return local, pad_rows(self.scaled(self.X[rows]), size)
+        local, (_, _, relational) = self.last_round
+        beside = _AppendColumns(place(self.estimator.mesh, pad_rows(relational[rows], size))[0])
+        features = (*self.estimator._core.features, beside, *local.features)
+        return dataclasses.replace(local, features=features), pad_rows(
+            self.scaled(self.X[rows]), size
+        )
 
     def own_labels(self) -> Int[np.ndarray, "n d"]:
-        return super().own_labels() if self.estimator._answers_jointly() else self.rounds().labels
+        if self.estimator._answers_jointly():
+            return super().own_labels()
+        if self.estimator._core.joint or self.update == "gibbs":
+            return self.rounds().labels
+        labels, scores, _ = self.last_round[1]
+        self.refuse_nan(scores)
+        return labels
 
     def own_scores(self) -> Float[np.ndarray, "n d"]:
         return self.rounds().scores
 
     @cached_property
-    def model(self) -> CollectiveModel:
-        """The model that suits so many known labels."""
+    def last_round(self) -> tuple[Model, tuple[np.ndarray, ...]]:
+        """The local model that suits so many known labels, and what `settled` gives for it."""
         estimator = self.estimator
-        knows_few = np.mean(~np.isnan(self.known)) < estimator._known_share / 10
-        return estimator._blind if knows_few and estimator._blind is not None else estimator._core
-
-    @cached_property
-    def relational(self) -> Float[np.ndarray, "n q"]:
-        """What each node knows of its neighbours after the last round."""
-        estimator, key = self.estimator, self.estimator._key()
-        graph = self.model, self.scaled(self.X), self.network.edges
-        task = task_of(*graph, self.known, self.update, key, estimator.mesh)
-        return np.asarray(settle(task, estimator.max_rounds, False, key)[1])
+        graph = estimator._core, self.scaled(self.X), self.network.edges, self.known
+        where = estimator.mesh, estimator.memory_budget
+        return with_suited_model(
+            lambda request: (request.model.local, to_host(settled(request, estimator.max_rounds))),
+            request_of(*graph, self.update, estimator._key(), *where),
+        )
 
     def rounds(self, history: bool = False) -> Any:
         """Where collective inference ends."""
         estimator = self.estimator
         options = {"max_rounds": estimator.max_rounds, "n_sweeps": estimator.n_sweeps}
         options |= {"update": self.update, "key": estimator._key(), "mesh": estimator.mesh}
-        graph = self.model, self.scaled(self.X), self.network.edges
+        options |= {"memory_budget": estimator.memory_budget}
+        graph = estimator._core, self.scaled(self.X), self.network.edges
         run: Inference = jax.device_get(infer(*graph, known=self.known, history=history, **options))
         self.refuse_nan(np.asarray(run.scores))
         return run
