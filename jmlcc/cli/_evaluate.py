@@ -4,7 +4,7 @@ import json
 import sys
 import warnings
 from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +100,8 @@ def _observer(
     label = TextColumn("{task.description}", markup=False)
     screen = console(stderr=True)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+    bar = Progress(*columns, console=screen, transient=True)
+    with bar if screen.is_terminal else nullcontext():
         task = bar.add_task(Path(name).name, total=n_fits)
 
         def observe(method: str, number: int, outcome: Outcome) -> None:
