@@ -1,4 +1,4 @@
-"""The pure core runs under `jit` and `vmap`, compiles once, and lowers for accelerators."""
+"""The pure core runs under `jit` and `vmap`, and lowers for accelerators."""
 
 import jax
 import jax.numpy as jnp
@@ -72,38 +72,3 @@ def test_vmap_runs_over_structures():
     models, _ = jax.vmap(lambda structure: jmlcc.fit(structure, X, Y))(stack(chains))
     alone, _ = jmlcc.fit(chains[1], X, Y)
     np.testing.assert_allclose(models.conditional.weights[1], alone.conditional.weights, atol=2e-3)
-
-
-def compilations(call):
-    events = []
-
-    def listen(event, *_, **__):
-        events.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        call()
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    return sum(event.endswith("jaxpr_to_mlir_module_duration") for event in events)
-
-
-def test_a_new_order_or_penalty_compiles_nothing():
-    def run(order, penalty):
-        model, _ = jmlcc.fit(structures.chain(order), X[:99], Y[:99], penalty=penalty)
-        jmlcc.mode(model, X[:99])
-
-    assert compilations(lambda: run([0, 1, 2, 3], 1.0)) > 0
-    assert compilations(lambda: run([3, 0, 2, 1], 5)) == 0
-
-
-def test_another_fold_compiles_nothing():
-    features, labels = planted(n=400)
-
-    def run(n):
-        mixture = jmlcc.ChainMixture(n_experts=2).fit(features[n:][:250], labels[n:][:250])
-        mixture.predict(features[:n])
-        jmlcc.ChainMixture(n_experts=2).fit(features[: 220 + n], labels[: 220 + n])
-
-    run(25)
-    assert compilations(lambda: run(30)) == 0

@@ -1,7 +1,6 @@
 """`jmlcc evaluate`."""
 
 import json
-import sys
 import warnings
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, nullcontext
@@ -65,9 +64,6 @@ def compare(
         show_results(evaluations[name])
         if plan.by_label:
             show_labels(evaluations[name])
-        # Other data has other shapes, and a process can map only so much compiled code.
-        if jax := sys.modules.get("jax"):
-            jax.clear_caches()
 
     ranking = _ranking(evaluations, plan.rank_by) if len(names) > 1 else None
     if ranking:

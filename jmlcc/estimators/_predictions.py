@@ -83,12 +83,12 @@ class Predictions(Explanations, Calibration):
         check_loss(loss, costs)
         if top_k is not None and loss != "subset":
             raise ValueError(f"top_k is a decision of its own. Give it or loss={loss!r}, not both.")
-        if costs is not None and not self._finds_modes():
+        if costs is not None and not self._has_modes():
             raise ValueError("Costs need a joint model with exact inference, and no SVM.")
         question = self._question(X, known, graph)
         if top_k is not None:
             labels = self._top_labels(question, top_k)
-        elif loss == "subset" or not self._finds_modes():
+        elif costs is None and (loss == "subset" or not self._finds_modes()):
             labels = self._best_labels(question)
         else:
             options = {"loss": loss, "costs": self._checked_costs(costs), "key": self._key()}
@@ -123,7 +123,7 @@ class Predictions(Explanations, Calibration):
             return pd.DataFrame(margins, question.index, self.label_names_)
         return margins if self._targets.classes is None else margins[:, 0]
 
-    @available_if(lambda estimator: estimator._finds_modes())
+    @available_if(lambda estimator: estimator._has_modes())
     def mode(self, X: Any = None, known: Any = None, *, graph: Any = None) -> Mode:
         """The most probable label sets as 0/1, their log-probabilities, and which are certified."""
         return self._mode(self._question(X, known, graph))
@@ -265,6 +265,10 @@ class Predictions(Explanations, Calibration):
 
     def _finds_modes(self) -> bool:
         return self._answers_jointly() and self._inference() in ("exact", "anneal", *AMONG_SEEN)
+
+    def _has_modes(self) -> bool:
+        """Whether `mode` and costs may be asked for."""
+        return self._finds_modes()
 
     def _key(self) -> jax.Array:
         return key_from(self._fitted()._seed)

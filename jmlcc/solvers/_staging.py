@@ -9,7 +9,7 @@ import functools
 import threading
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
@@ -71,17 +71,36 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
 @functools.lru_cache(MAX_PROGRAMS)
 def _program(function: Callable[..., Any], kind: Any, signature: tuple) -> Callable[..., Any]:
-    """A function for one signature alone, so that its compiled code goes when it is dropped."""
+    """A function for one signature alone, so that its compiled code goes when it is dropped.
+
+    Equinox's `filter_jit` would keep the function alive in a cache of its own.
+    """
 
     def program(*arrays: Any) -> Any:
         given = iter(arrays)
         args, kwargs = kind.unflatten(next(given) if x[0] is None else x[1] for x in signature)
         # Accelerators otherwise multiply float32 as TF32 or bfloat16, which stalls the solver.
         with jax.default_matmul_precision("highest"):
-            return function(*args, **kwargs)
+            results, kind_of_result = jax.tree.flatten(function(*args, **kwargs))
+        values, rest = eqx.partition(results, eqx.is_array)
+        return values, _Static(kind_of_result, tuple(rest))
 
     program.__name__ = program.__qualname__ = function.__name__
-    return eqx.filter_jit(program)
+    jitted = jax.jit(program)
+
+    def call(*arrays: Any) -> Any:
+        values, static = jitted(*arrays)
+        return static.kind.unflatten(eqx.combine(values, list(static.leaves)))
+
+    return call
+
+
+@jax.tree_util.register_static
+class _Static(NamedTuple):
+    """The part of a result that is not arrays."""
+
+    kind: Any
+    leaves: tuple
 
 
 def is_traced(*values: PyTree) -> bool:

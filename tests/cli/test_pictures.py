@@ -1,15 +1,12 @@
 from pathlib import Path
 
-import jax.numpy as jnp
 from numpy.testing import assert_allclose
 
 import jmlcc
 from jmlcc.cli._pictures import Album, model_figures, subfolders
 from jmlcc.data import Dataset
 from jmlcc.evaluation._evaluate import cross_validate
-from jmlcc.learning._growth import GrowthInfo
-from jmlcc.models._mixture import pool
-from tests.oracles import planted, random_model
+from tests.oracles import planted
 
 X, Y = planted()
 
@@ -24,11 +21,8 @@ def test_calibration_pairs_every_row_with_its_own_held_out_probabilities():
 
 
 def test_each_restart_of_a_mixture_gets_its_pictures():
-    class Planted(jmlcc.ChainMixture):
-        def _fit_model(self, *_):
-            return pool([random_model("m-chain", 4)] * 2), GrowthInfo(3, -jnp.ones(3), True)
-
-    figures = model_figures("m", Planted(penalty=1.0).fit(X, Y), Dataset(X, Y, None, list("abcd")))
+    mixture = jmlcc.ChainMixture(n_experts=2, n_restarts=2, penalty=1.0).fit(X, Y)
+    figures = model_figures("m", mixture, Dataset(X, Y, None, list("abcd")))
     assert set(figures) == {"m-structures-1", "m-structures-2", "m-gate-1", "m-gate-2", "m-growth"}
     names = figures["m-gate-2"].axes[1].get_yticklabels()
     assert sorted(name.get_text() for name in names) == list("abcd")

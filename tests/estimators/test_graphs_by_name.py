@@ -192,11 +192,22 @@ def test_a_local_estimator_keeps_its_inference(tmp_path):
     assert (found["exact"] != found["seen"]).any()
 
 
-@pytest.mark.parametrize(("inference", "update"), [("powerset", "stacked"), ("greedy", "gibbs")])
-def test_an_inference_that_a_graph_cannot_honour_is_refused(inference, update):
-    local = jmlcc.ClassifierChain(inference=inference, conditional="kernel", n_landmarks=16)
-    with pytest.raises(ValueError, match=f'cannot have inference="{inference}"'):
-        CollectiveClassifier(local=local, update=update).fit(X, KNOWN, graph=A)
+def test_an_inference_that_gibbs_sampling_cannot_honour_gets_a_warning():
+    local = jmlcc.ClassifierChain(inference="greedy")
+    with pytest.warns(UserWarning, match='inference="greedy" has no effect'):
+        CollectiveClassifier(local=local, update="gibbs").fit(X, KNOWN, graph=A)
+
+
+def test_a_greedy_local_model_still_has_modes_and_costs():
+    greedy, exact = (
+        CollectiveClassifier(local=jmlcc.ClassifierChain(inference=how)).fit(X, KNOWN, graph=A)
+        for how in ("greedy", "exact")
+    )
+    assert_array_equal(
+        greedy.mode(X, KNOWN, graph=A).labels, exact.predict(X, known=KNOWN, graph=A)
+    )
+    asked = {"loss": "hamming", "costs": (1, 4), "known": KNOWN, "graph": A}
+    assert_array_equal(greedy.predict(X, **asked), exact.predict(X, **asked))
 
 
 def test_the_node_that_overflows_is_named_and_not_its_neighbours():

@@ -1,5 +1,6 @@
 """Collective classification as a scikit-learn classifier."""
 
+import warnings
 from collections.abc import Callable, Collection
 from functools import partial
 from numbers import Integral, Real
@@ -202,9 +203,8 @@ class CollectiveClassifier(MultiLabelEstimator):
             check_choice("local", self.local, ("auto", "chain", "separate"), "a jmlcc estimator")
         inference = getattr(self.local, "inference", "exact")
         if inference != "exact" and self.update == "gibbs":
-            raise ValueError(
-                f'update="gibbs" samples the labels, so local cannot have inference="{inference}".'
-            )
+            unused = f'update="gibbs" samples the labels, so inference="{inference}" has no effect.'
+            warnings.warn(unused, stacklevel=3)
         passed = "dependencies", "aggregate", "update", "bootstrap", "max_rounds", "directed"
         options = {name: getattr(self, name) for name in (*passed, "neighbour_penalty")}
         local = self.local if isinstance(self.local, str) else self._fit_local
@@ -230,6 +230,9 @@ class CollectiveClassifier(MultiLabelEstimator):
     def _answers_jointly(self) -> bool:
         return self._has_distribution() and self.update != "gibbs"
 
+    def _has_modes(self) -> bool:
+        return self._answers_jointly()
+
     def _is_svm(self) -> bool:
         if isinstance(self.local, MultiLabelEstimator):
             return self.local._is_svm()
@@ -252,6 +255,6 @@ def _by_node(network: Any, groups: Any, n: int) -> np.ndarray | None:
     groups, rows = network.align(groups, "groups")
     if rows is None:
         return checked_groups(groups, n)
-    numbers = -1 - np.arange(n)
+    numbers: Any = -1 - np.arange(n)
     numbers[rows] = checked_groups(groups, len(rows))
     return numbers

@@ -1,0 +1,97 @@
+"""How many programs are compiled, and how many a process keeps."""
+
+import gc
+
+import jax
+import jax.extend
+import numpy as np
+import pytest
+
+import jmlcc
+from jmlcc import structures
+from jmlcc.solvers import _staging
+from tests.graphs import masked, noisy_graph
+from tests.oracles import hide, planted
+
+X, Y = planted(n=400)
+
+
+def compilations(call):
+    """The names of the programs that a call lowers."""
+    names = []
+
+    def listen(event, _, fun_name=None, **__):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        call()
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    return names
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        jmlcc.ClassifierChain(),
+        jmlcc.ClassifierTree(),
+        jmlcc.ChainMixture(),
+        jmlcc.ChainEnsemble(conditional="kernel", n_landmarks=32, inference="powerset"),
+    ],
+    ids=repr,
+)
+def test_a_default_fit_on_a_processor_compiles_nothing(estimator):
+    def run():
+        estimator.fit(X[:301], hide(Y[:301], 0.1))
+        for loss in ("subset", "hamming", "f1"):
+            estimator.predict(X[:77], loss)
+
+    assert compilations(run) == []
+
+
+def test_a_graph_on_a_processor_compiles_nothing():
+    X, Y, A = noisy_graph()
+    known, model = masked(Y)[0], jmlcc.CollectiveClassifier()
+    assert compilations(lambda: model.fit(X, known, graph=A).predict(X, known=known, graph=A)) == []
+
+
+def test_text_in_batches_of_any_size_compiles_nothing():
+    texts = [f"{'cat' if y[0] else 'dog'} {'sun' if y[1] else 'rain'} {k}" for k, y in enumerate(Y)]
+    model = jmlcc.ClassifierChain().fit(texts, Y)
+    assert compilations(lambda: [model.predict(texts[:n]) for n in range(1, 201, 9)]) == []
+
+
+def test_on_devices_a_fit_has_one_solver_and_another_fold_compiles_nothing():
+    mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices()[:2])
+
+    def run(n):
+        jmlcc.ClassifierChain(mesh=mesh).fit(X[n:][: 270 + n], Y[n:][: 270 + n]).predict(X[:n])
+
+    first = compilations(lambda: run(25))
+    assert first.count("jit(solve)") == 1
+    assert len(first) <= 50
+    assert compilations(lambda: run(30)) == []
+
+
+def test_a_new_order_or_penalty_compiles_nothing():
+    @jax.jit
+    def run(structure, penalty):
+        return jmlcc.mode(jmlcc.fit(structure, X[:99], Y[:99], penalty=penalty)[0], X[:99])
+
+    assert compilations(lambda: run(structures.chain([0, 1, 2, 3]), 1.0))
+    assert not compilations(lambda: run(structures.chain([3, 0, 2, 1]), 5.0))
+
+
+def test_a_process_keeps_only_the_latest_programs():
+    double, backend = _staging.compiled(lambda x: 2 * x), jax.extend.backend.get_backend()
+
+    def live_after(sizes):
+        for size in sizes:
+            double(np.ones(size, np.float32))
+        gc.collect()
+        return len(backend.live_executables())
+
+    most = _staging.MAX_PROGRAMS
+    assert live_after(range(1, most + 1)) >= live_after(range(most + 1, 2 * most))
