@@ -10,9 +10,17 @@ from typing import Any, NamedTuple
 from jaxtyping import Array, Bool, Float, Int
 
 from ..inference import clamp
-from ..learning import LOGISTIC, Penalty, Rows, Trial, cross_validate, mean_of_folds
+from ..learning import LOGISTIC, Penalty, Rows, Trial, cross_validate, mean_of_folds, out_of_fold
 from ..models import Linear, map_arrays, no_parents, repeat
-from ..solvers import Matrix, choose, namespace, staged, while_loop
+from ..solvers import (
+    Matrix,
+    append_columns,
+    by_blocks_of_rows,
+    choose,
+    namespace,
+    staged,
+    while_loop,
+)
 from ._aggregates import Aggregate, Labels, known_inputs, label_rates, log_odds
 from ._graph import Adjacency, Graph
 from ._model import Stack
@@ -35,11 +43,15 @@ def guesses_around(
     `rows` are the graph's relations, or some nodes' rows of them.
     """
     xp, parts = namespace(beliefs), []
-    values = xp.hstack([beliefs, xp.ones((len(beliefs), 1))])
     for A, picked in zip(graph.relations, rows, strict=True):
-        sums = picked @ (values / (A.unit * A.T.degrees() ** 0.5))
-        parts.append(log_odds(sums[:, :-1], sums[:, -1:], rate))
-    return xp.hstack(parts)
+        voice = 1 / (A.unit * A.T.degrees() ** 0.5)
+        sums = picked @ (beliefs * voice), picked @ voice
+        parts.append(by_blocks_of_rows(_log_odds, sums, rate, size=4096))
+    return parts[0] if len(parts) == 1 else xp.hstack(parts)
+
+
+def _log_odds(sums: tuple[Labels, Array], rate: Float[Array, " d"]) -> Labels:
+    return log_odds(*sums, rate)
 
 
 class Fixed(NamedTuple):
@@ -134,9 +146,14 @@ def fit_stack(
         )
 
     def add_round(state: _Growth) -> _Growth:
-        models, unchanged = state.trial.conditionals, fixed if known is None else None
-        given = aggregate, nodes.X, graph, seen, unchanged, nodes.held_out, nodes.whole
-        by_fold, heard = _cross_validate_round(*given, models, state.by_fold, rate)
+        models, by_fold = state.trial.conditionals, state.by_fold
+        if known is None:
+            heard = _round_without_known(
+                nodes.X, graph, fixed, nodes.held_out, models, state.heard, rate
+            )
+        else:
+            given = aggregate, nodes.X, graph, known, nodes.held_out, nodes.whole
+            by_fold, heard = _cross_validate_round(*given, models, by_fold, rate)
         trial = validate(heard, models)
         stack = _deepened(state.stack, mean_of_folds(models, sample.held_out))
         deeper = _Growth(stack, trial, by_fold, heard, stack.depth < max_rounds)
@@ -175,12 +192,26 @@ def _deepened(stack: Stack, stage: Linear) -> Stack:
 
 
 @staged
+def _round_without_known(
+    X: Matrix,
+    graph: Graph,
+    fixed: Fixed,
+    held_out: Any,
+    stages: Linear,
+    guesses: Guesses,
+    rate: Float[Array, " d"],
+) -> Guesses:
+    """With no label in sight all folds see the same graph, so one pass serves them all."""
+    logits = out_of_fold(stages, append_columns(X, guesses, *fixed), held_out)
+    return guesses_around(graph, graph.relations, namespace(logits).sigmoid(logits), rate)
+
+
+@staged
 def _cross_validate_round(
     aggregate: Aggregate,
     X: Matrix,
     graph: Graph,
     known: Labels,
-    unchanged: Fixed | None,
     held_out: Any,
     whole: bool,
     stages: Linear,
@@ -191,14 +222,14 @@ def _cross_validate_round(
 
     It gives each fold's guesses at every node, and each node's from the fold that hides it. A
     labelled node's label would otherwise come back to it through its neighbours' guesses, which
-    cannot happen to a test node. The fixed inputs are `unchanged` where no label is known anyway.
+    cannot happen to a test node.
     """
     xp, fold = namespace(known), held_out.argmax(0)
 
     def believe(_: None, each: tuple) -> tuple[None, Labels]:
         hidden, stage, guesses = each
         seen = xp.where(hidden[:, None] > 0, xp.nan, known)
-        fixed = fixed_inputs(aggregate, graph, seen, whole) if unchanged is None else unchanged
+        fixed = fixed_inputs(aggregate, graph, seen, whole)
         return None, clamp(xp.sigmoid(fixed.logits(stage, X, guesses)), seen)
 
     beliefs = xp.scan(believe, None, (held_out, stages, guesses))[1]

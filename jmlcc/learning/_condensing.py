@@ -3,7 +3,7 @@
 from jaxtyping import Array, Float
 
 from ..models import Linear, map_arrays, no_parents
-from ..solvers import Matrix, namespace, staged
+from ..solvers import Matrix, namespace, staged, take_rows
 from ._folds import inner_folds
 from ._penalties import cross_validate, first_guess, search_penalties
 from ._regressions import LOGISTIC
@@ -32,6 +32,9 @@ def out_of_fold(models: Linear, X: Matrix, held_out: Float[Array, "F n"]) -> Flo
     xp = namespace(held_out)
 
     def overwrite(logits: Array, fold: tuple[Linear, Array]) -> tuple[Array, None]:
-        return xp.where(fold[1][:, None] > 0, fold[0].encode(X), logits), None
+        if not xp.is_host:
+            return xp.where(fold[1][:, None] > 0, fold[0].encode(X), logits), None
+        rows = xp.flatnonzero(fold[1])
+        return xp.write(logits, rows, fold[0].encode(take_rows(X, rows))), None
 
     return xp.scan(overwrite, mean_of_folds(models, held_out).encode(X), (models, held_out))[0]

@@ -63,14 +63,18 @@ def _by_chance(X: Matrix, Y: Array, counts: Array, first: Int[Array, " n"]) -> B
     xp, n = namespace(Y), len(Y)
     repeats = xp.segment_sum(xp.floats(counts), first, n)[first]
 
-    def explained() -> Bool[Array, " n"]:
+    def explained(X: Matrix) -> Bool[Array, " n"]:
         expected = counts.sum() * xp.exp(_log_chance(X, xp.floats(counts)))
         labels = _hash_rows(Y)
         differ = xp.segment_sum(xp.floats(labels != labels[first]), first, n)[first] > 0
         is_common = (repeats >= MANY_REPEATS) & differ
         return (repeats > 1) & ((repeats - 1 <= CHANCE_FACTOR * expected) | is_common)
 
-    return cond((repeats > 1).any(), explained, xp.zeros(n, bool))
+    possible = (repeats > 1).any()
+    if xp.is_host and possible and not isinstance(X, SparseMatrix):
+        # Further columns only lower a row's chance, and among measurements a few rule it out.
+        possible = explained(X[:, :8]).any()
+    return cond(possible, lambda: explained(X), xp.zeros(n, bool))
 
 
 def _hash_entries(values: Array, columns: Array) -> UInt32[Array, "..."]:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ..solvers import Matrix, QuickModule, namespace
+from ..solvers import Matrix, QuickModule, SparseMatrix, namespace
 from ._conditionals import MLP, Linear, LinearWithBonus, PerParent
 from ._mixture import Expert, map_arrays
 
@@ -98,8 +98,10 @@ def encode(experts: Expert, X: Matrix) -> Codes:
     if type(conditional) in (Linear, LinearWithBonus, PerParent):
         shape = conditional.intercept.shape
         weights = conditional.weights.reshape(conditional.intercept.size, X.shape[1])
-        codes = (X @ weights.T).reshape(X.shape[0], *shape) + conditional.intercept[None]
-        return codes.swapaxes(0, 1)
+        # BLAS rounds a matrix times a vector by the row's place, which a row's answer must ignore.
+        is_vector = len(weights) == 1 and not isinstance(X, SparseMatrix)
+        products = (X * weights).sum(1) if is_vector else X @ weights.T
+        return (products.reshape(X.shape[0], *shape) + conditional.intercept[None]).swapaxes(0, 1)
     xp = namespace(experts, X)
     if not xp.is_host:
         return eqx.filter_vmap(lambda conditional: conditional.encode(X))(conditional)

@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -106,16 +107,23 @@ def _in_threads(function: Callable[[PyTree], PyTree], items: PyTree, size: int) 
         context = contextvars.copy_context()
         context.run(_is_worker.set, True)
 
-        def run(block: int) -> PyTree:
+        results, lock = [], threading.Lock()
+
+        def run(block: int) -> None:
             part = slice(block * total // count, (block + 1) * total // count)
-            return context.copy().run(function, jax.tree.map(lambda leaf: leaf[part], items))
+            found = context.copy().run(function, jax.tree.map(lambda leaf: leaf[part], items))
+            with lock:
+                if not results:
+                    room = lambda leaf: np.empty((total, *leaf.shape[1:]), leaf.dtype)  # noqa: E731
+                    results.append(jax.tree.map(room, found))
+            jax.tree.map(lambda whole, leaf: whole.__setitem__(part, leaf), results[0], found)
 
         if threads == 1:
-            parts = list(map(run, range(count)))
+            list(map(run, range(count)))
         else:
             with ThreadPoolExecutor(threads) as pool:
-                parts = list(pool.map(run, range(count)))
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+                list(pool.map(run, range(count)))
+    return results[0]
 
 
 def _block_by_block(

@@ -1,30 +1,39 @@
 """A cheap inverse of each problem's Hessian."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Array, Float
 
 from ._arrays import namespace
 from ._design import Axes
 from ._losses import Scores
 from ._objective import TINY, Coefficients, Inputs, Problems
+from ._sparse import SparseMatrix
+
+ROWS_PER_COLUMN = 32
+"""So many rows give the correlations of the columns well enough."""
 
 
 class Preconditioner(NamedTuple):
     """The Hessian's diagonal, after centring each column under the Hessian's own row weights.
 
     Along any leading axes, where unrotated features are most correlated, it is the whole block.
+    On the host, a tall dense problem has the `whole` Hessian.
     """
 
     centre: Coefficients
     inverse_diagonal: Coefficients
     mass: Float[Array, " B"]
     inverse_block: Float[Array, "B k k"] | None
+    whole: Float[Array, "B p p"] | None = None
 
     def apply(self, gradient: Coefficients, axes: Axes | None) -> Coefficients:
         xp = namespace(gradient)
         step = gradient - self.centre * gradient[:, -1:]
-        if axes is None or self.inverse_block is None:
+        if self.whole is not None:
+            step = (self.whole @ step[:, :, None])[:, :, 0]
+        elif axes is None or self.inverse_block is None:
             step *= self.inverse_diagonal
         else:
             directions = axes.directions
@@ -46,6 +55,11 @@ def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Pre
     # The floors stand in for what rounding leaves of a column that is constant.
     spread = xp.maximum(second - centre * first, 1e-5 * second + 1e-12 * mass)
     inverse = problems.free / (spread + problems.penalty + TINY)
+    is_dense = not any(isinstance(block, SparseMatrix) for block in inputs.blocks)
+    # Measuring the whole Hessian then takes as long as eight steps at most.
+    if xp.is_host and is_dense and 2 * centre.shape[1] ** 2 <= curvature.shape[1]:
+        whole = _whole_inverse(inputs, problems, curvature, centre, spread)
+        return Preconditioner(centre, inverse, mass[:, 0], None, whole)
     if inputs.axes is None:
         return Preconditioner(centre, inverse, mass[:, 0], None)
 
@@ -58,3 +72,24 @@ def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Pre
     block += ridge[:, None, None] * xp.eye(k)[None]
     inverse_block = xp.linalg.inv(block) * problems.free[:, :1, None]
     return Preconditioner(centre, inverse, mass[:, 0], inverse_block)
+
+
+def _whole_inverse(
+    inputs: Inputs, problems: Problems, curvature: Scores, centre: Any, spread: Any
+) -> Any:
+    """The Hessian's own diagonal, with the correlations that some of the rows show, inverted."""
+    p = centre.shape[1]
+    some = slice(None, None, max(1, curvature.shape[1] // max(2000, ROWS_PER_COLUMN * p)))
+    columns: Any = np.concatenate([block[some] for block in inputs.blocks], axis=1)  # pyright: ignore
+    weighted = (
+        (columns - middle[None]) * weight[some, None] ** 0.5
+        for middle, weight in zip(centre, curvature, strict=True)
+    )
+    hessian = np.stack([each.T @ each for each in weighted]).astype(float)
+    # Each column's share of its diagonal that is not penalty, over its spread in those rows.
+    total = spread.astype(float) + problems.penalty + TINY
+    scale = problems.free * (spread / total / (hessian.diagonal(0, 1, 2) + TINY)) ** 0.5
+    correlation = 0.999 * hessian * scale[:, :, None] * scale[:, None]
+    correlation[:, range(p), range(p)] = 1
+    outer = problems.free / total**0.5
+    return (np.linalg.inv(correlation) * outer[:, :, None] * outer[:, None]).astype(centre.dtype)

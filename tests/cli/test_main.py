@@ -42,7 +42,8 @@ def test_output_is_utf_8_on_any_console(tmp_path):
 
 
 BUSY = """
-import atexit, sys, time
+import atexit, signal, sys, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 from jmlcc.cli import _describe, main
 atexit.register(print, "torn down")
 _describe.show_description = lambda *_: (print("busy", flush=True), time.sleep(60))
