@@ -10,7 +10,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 import jmlcc
@@ -54,8 +53,7 @@ def evaluated(study: str, data: str, method: str, estimator: Any, **options: Any
 
 @functools.lru_cache(1)
 def turn_to(name: str) -> jmlcc.data.Dataset:
-    """Load a data set, and drop the code compiled for the last: a process can map only so much."""
-    jax.clear_caches()
+    """A data set, which is kept until another is asked for."""
     return jmlcc.data.load(name)
 
 

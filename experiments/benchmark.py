@@ -1,161 +1,141 @@
-"""Time jmlcc beside its peers, and write the table of the manual. Run nothing else meanwhile.
+"""Time the estimators beside scikit-learn and the first release. Run nothing else meanwhile.
 
-uv pip install --no-deps dacaf-mlc scikit-multilearn-ng requests
 python experiments/benchmark.py
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
-from _chains import Chains, features_and_labels
+import pandas as pd
+import scipy.sparse
+from _chains import DENSE, SPARSE, Chains, features_and_labels
+from _process import cold, environment
 from _report import publish, remembered
-from _timing import CORES, seconds
-from joblib import Parallel, delayed
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.multioutput import ClassifierChain
+from _timing import CORES, in_a_fresh_process, seconds
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import scale
 
 import jmlcc
 
-DENSE, SPARSE = ["emotions", "yeast", "scene"], ["medical", "enron", "bibtex", "tmc2007"]
-SOLVERS = ["lbfgs", "newton-cholesky"]
+
+def comments(n: int) -> tuple[pd.Series, np.ndarray, list[str]]:
+    data = jmlcc.data.load("goemotions")
+    return data.X.iloc[:n, 0], np.asarray(data.Y[:n], int), list(data.label_names)
 
 
-class Timing(NamedTuple):
-    work: str
-    ours: float
-    first_call: float | None
-    theirs: float
-    peer: str
-
-    def cells(self) -> list[str]:
-        first = "" if self.first_call is None else f"{self.first_call:.1f}"
-        ours, theirs, ratio = (
-            f"{float(f'{x:.3g}'):,.9g}" for x in (self.ours, self.theirs, self.theirs / self.ours)
-        )
-        return [self.work, ours, first, theirs, f"**{ratio}×**", self.peer]
+def text() -> tuple[Any, np.ndarray]:
+    texts, Y, _ = comments(3800)
+    return TfidfVectorizer(min_df=2).fit_transform(texts), Y
 
 
-def ten_chains(name: str) -> Iterator[Timing]:
-    chains = Chains(name)
-    first, later = chains.time_ours()
-    yield Timing(f"ten chains, {name.title()}", later, first, *chains.time_theirs())
+def birds() -> tuple[Any, np.ndarray]:
+    data = jmlcc.data.load("birds")
+    return scale(pd.get_dummies(data.X).to_numpy(float)), np.asarray(data.Y, int)
 
 
-def grid_from_a_cold_start() -> Iterator[Timing]:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(data := f"{folder}/yeast.npz", *features_and_labels("yeast"))
-        scores = []
-
-        def process(*arguments: Any, **environment: str) -> float:
-            command = [sys.executable, Path(__file__).with_name("_grid.py"), data, *arguments]
-
-            def run() -> None:
-                printed = subprocess.check_output(
-                    list(map(str, command)), env=os.environ | environment
-                )
-                scores.append(np.array(printed.split(), float))
-
-            return seconds(run)
-
-        theirs, peer = min(
-            (
-                process(solver, jobs, OPENBLAS_NUM_THREADS="1"),
-                f"GridSearchCV, {solver}, {jobs} jobs",
-            )
-            for solver in SOLVERS
-            for jobs in (1, CORES)
-        )
-        yield Timing("ten folds × seven penalties, cold", process("jmlcc"), None, theirs, peer)
-        cache = {
-            "JAX_COMPILATION_CACHE_DIR": folder,
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        }
-        process("jmlcc", **cache)
-        yield Timing(
-            "the same, compiled code on disk", process("jmlcc", **cache), None, theirs, peer
-        )
-        np.testing.assert_allclose(scores, [scores[0]] * len(scores), atol=0.01)
+FIRST_FITS = {
+    "chain, Yeast": ("ClassifierChain", partial(features_and_labels, "yeast")),
+    "chain, 3,800 texts": ("ClassifierChain", text),
+    "mixture, Birds": ("ChainMixture", birds),
+    "mixture, Medical": ("ChainMixture", partial(features_and_labels, "medical")),
+}
 
 
-def enumerate_with_numpy(chain: Any, X: np.ndarray) -> np.ndarray:
-    """Double the prefixes label by label, on blocks of rows that stay in the cache."""
-    d = len(chain.intercept)
-    codes = X @ np.asarray(chain.weights).T + np.asarray(chain.intercept)
-    bits = (np.arange(2**d)[:, None] >> np.arange(d) & 1).astype(np.float32)
-    shifts = [bits[: 2**i] @ np.asarray(chain.label_weights[i]) for i in range(d)]
+def first_fit(estimator: str, load: Any) -> dict[str, list[float]]:
+    """Each side's seconds to fit and predict, and for its whole process."""
+    X, Y = load()
+    # scikit-learn's search refuses a label that one of its three training sets lacks.
+    Y = Y[:, sum(part.any(0) for part in np.array_split(Y, 3)) > 1]
 
-    def best(block: np.ndarray) -> np.ndarray:
-        log_probs = np.zeros((len(block), 1), np.float32)
-        for i, shift in enumerate(shifts):
-            logits = block[:, i, None] + shift
-            off = log_probs - np.log1p(np.exp(logits))
-            log_probs = np.hstack([off, off + logits])
-        return bits[log_probs.argmax(1)]
+    def run(code: str, **options: Any) -> list[float]:
+        found = cold(code, {"X": X, "y": Y}, {"X": X}, **options)
+        return [found["fit"] + found["predict"], found["process"]]
 
-    blocks = np.array_split(codes, len(codes) // 16)
-    return np.vstack(Parallel(CORES, prefer="threads")(map(delayed(best), blocks)))
-
-
-def exact_map() -> Iterator[Timing]:
-    from dacaf_mlc import ProbabilisticClassifierChain as Dacaf
-    from skmultilearn.problem_transform import ProbabilisticClassifierChain as Multilearn
-
-    X, Y = features_and_labels("yeast")
-    model, _ = jmlcc.fit(jmlcc.structures.chain(np.arange(Y.shape[1])), X, Y)
-    first, later = (seconds(lambda: jmlcc.mode(model, X), within=each) for each in (0, 3))
-    agreement = (enumerate_with_numpy(model.conditional, X) == jmlcc.mode(model, X).labels).all(1)
-    np.testing.assert_allclose(agreement.mean(), 1, atol=1e-3)
-
-    dacaf, multilearn = Dacaf(LogisticRegression()), Multilearn(LogisticRegression())
-    dacaf.fit(X, Y)
-    multilearn.fit(X, Y)
-    # scikit-multilearn-ng scores every label of every label set by a call of its own.
-    call = seconds(lambda: multilearn.classifiers_[0].predict_proba(X[:1]), within=0.2)
-    peers = {
-        "NumPy enumeration": seconds(lambda: enumerate_with_numpy(model.conditional, X)),
-        "dacaf-mlc, from 100 rows": len(X) / 100 * seconds(lambda: dacaf.predict_subset(X[:100])),
-        "scikit-multilearn-ng, from one call": call * Y.size * 2 ** Y.shape[1],
+    solvers = ["lbfgs", "liblinear"] + ([] if scipy.sparse.issparse(X) else ["newton-cholesky"])
+    peers = [f"tuned_chain({solver!r}, {jobs})" for solver in solvers for jobs in (1, CORES)]
+    return {
+        "ours": min(run(f"jmlcc.{estimator}()") for _ in range(2)),
+        "released": run(f"jmlcc.{estimator}()", released=True),
+        "peer": min(map(run, peers)),
     }
-    for peer, theirs in peers.items():
-        yield Timing("exact MAP, Yeast, all rows", later, first, theirs, peer)
 
 
-def whole_mixture() -> Iterator[Timing]:
-    X, Y = features_and_labels("yeast")
-    jax.clear_caches()
-    first, later = (seconds(lambda: jmlcc.ChainMixture().fit(X, Y), within=each) for each in (0, 5))
+def ten_chains(name: str) -> list[Any]:
+    chains = Chains(name)
+    return [*chains.time_ours(), *chains.time_theirs()]
 
-    def tuned_chain(solver: str, seed: int) -> GridSearchCV:
-        regression = LogisticRegression(solver=solver, tol=1e-3)
-        chain = ClassifierChain(regression, order="random", random_state=seed)
-        return GridSearchCV(chain, {"estimator__C": np.logspace(-3, 0, 7)}, cv=3).fit(X, Y)
 
-    def ten_tuned_chains(solver: str) -> float:
-        return seconds(lambda: Parallel(CORES)(delayed(tuned_chain)(solver, k) for k in range(10)))
+def command(*arguments: str) -> float:
+    """Seconds for `jmlcc`, as a whole process with no compiled code on disk."""
+    line = [sys.executable, "-m", "jmlcc", *arguments]
+    options: Any = {"env": environment(), "check": True, "capture_output": True}
+    return seconds(lambda: subprocess.run(line, **options) and None, within=0)
 
-    theirs, solver = min((ten_tuned_chains(solver), solver) for solver in SOLVERS)
-    yield Timing("M-CC, Yeast", later, first, theirs, f"ten tuned chains, {solver}, {CORES} jobs")
+
+def evaluate_text() -> float:
+    texts, Y, names = comments(1000)
+    tags = ["|".join(np.array(names)[row == 1]) for row in Y]
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame({"text": texts, "tags": tags}).to_csv(path := f"{folder}/a.csv", index=False)
+        return command("evaluate", path, "--text", "text", "--tags", "tags")
+
+
+def long_life() -> dict[str, Any]:
+    """Fit 200 shapes, then predict 200 sizes of batch. Note the process's size along the way."""
+    random, sizes = np.random.default_rng(0), {}
+
+    def note(when: str) -> None:
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        sizes[when] = pages * 4096 / 2**20, Path("/proc/self/maps").read_text().count("\n")
+
+    for count in range(1, 201):
+        X = random.normal(size=(100 + 3 * count, 5 + count % 37))
+        Y = X[:, : 2 + count % 4] + random.normal(size=(len(X), 1)) > 0
+        jmlcc.ClassifierChain().fit(X, Y).predict(X)
+        if count in (10, 200):
+            note(f"fits of {count} shapes")
+    texts, Y, _ = comments(1000)
+    model = jmlcc.ClassifierChain().fit(list(texts), Y)
+    for count in range(1, 201):
+        model.predict(list(texts[:count]))
+    note("then text in batches of 1 to 200")
+    return {"sizes": sizes}
+
+
+def figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
 
 
 def main() -> None:
-    parts = {name: lambda name=name: ten_chains(name) for name in DENSE + SPARSE}
-    parts |= {"grid": grid_from_a_cold_start, "map": exact_map, "mixture": whole_mixture}
-    rows = [
-        Timing(*fields).cells()
-        for name, part in parts.items()
-        for fields in remembered(f"speed/{name}", lambda part=part: list(part()))
-    ]
-    publish(
-        "speed", "speed", ["work", "jmlcc, s", "first call, s", "peer, s", "ratio", "peer"], rows
-    )
+    rows = []
+    for name, work in FIRST_FITS.items():
+        found = remembered(f"speed/{name}", partial(first_fit, *work))
+        cells = [f"{figure(timed)} ({whole:.1f})" for timed, whole in found.values()]
+        ratios = [f"{found[other][0] / found['ours'][0]:.1f}×" for other in ("released", "peer")]
+        rows.append([name, *cells, *ratios])
+    header = ["", "jmlcc, s", "first release, s", "scikit-learn, s"]
+    publish("speed", "cold", [*header, "to the release", "to scikit-learn"], rows)
+
+    rows = []
+    for name in DENSE + SPARSE:
+        first, later, theirs, peer = remembered(f"speed/{name}", partial(ten_chains, name))
+        figures = map(figure, (first, later, theirs))
+        rows.append([name.title(), *figures, f"{theirs / later:.0f}×", peer])
+    header = ["", "first fit, s", "later fit, s", "scikit-learn, s", "ratio", "its quickest"]
+    publish("speed", "warm", header, rows)
+
+    commands = {"Yeast": partial(command, "evaluate", "yeast"), "1,000 texts": evaluate_text}
+    rows = [[name, f"{remembered(f'speed/on {name}', run):.0f}"] for name, run in commands.items()]
+    publish("speed", "commands", ["`jmlcc evaluate` on", "s"], rows)
+
+    sizes = remembered("speed/long life", partial(in_a_fresh_process, long_life))["sizes"]
+    rows = [[when, f"{memory:.0f}", f"{mappings:,}"] for when, (memory, mappings) in sizes.items()]
+    publish("speed", "long life", ["after", "MiB", "memory mappings"], rows)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from _process import cold
 from _report import publish, remembered, share
-from _timing import in_a_fresh_process, seconds
-
-import jmlcc
 
 N_LABELS, N_FEATURES, N_COMMUNITIES = 20, 10, 50
-SIZES = [(100_000, 1_000_000), (1_000_000, 10_000_000)]
-METHODS = {
-    "ICML": jmlcc.CollectiveClassifier.paper(directed=False),
-    "default": jmlcc.CollectiveClassifier(directed=False),
-}
+ICML = "jmlcc.CollectiveClassifier.paper(directed=False)"
+DEFAULT = "jmlcc.CollectiveClassifier(directed=False)"
+WORK = [
+    ("ICML", ICML, 1_000_000, False),
+    ("default", DEFAULT, 100_000, False),
+    ("default", DEFAULT, 1_000_000, False),
+    ("default, first release", DEFAULT, 1_000_000, True),
+]
 
 
 def communities(n: int, n_edges: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -32,25 +33,24 @@ def communities(n: int, n_edges: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return X, Y, np.column_stack([sources, np.where(np.arange(n_edges) % 2, alike, targets)])
 
 
-def measure(method: str, n: int, n_edges: int) -> dict[str, Any]:
+def measure(estimator: str, n: int, released: bool) -> dict[str, Any]:
     """Fit with half the nodes labelled, and label the rest."""
-    X, Y, edges = communities(n, n_edges)
-    known, model, answers = Y.copy(), METHODS[method], []
+    X, Y, edges = communities(n, 10 * n)
+    known, graph = Y.copy(), {"X": X, "graph": edges}
     known[n // 2 :] = np.nan
-    fit = seconds(lambda: model.fit(X, known, graph=edges), within=0)
-    predict = seconds(lambda: answers.append(model.predict(X, known=known, graph=edges)), within=0)
-    return {"fit": fit, "predict": predict, "loss": float((answers[0] != Y)[n // 2 :].mean())}
+    found = cold(estimator, graph | {"y": known}, graph | {"known": known}, released=released)
+    wrong = found.pop("answer") != Y
+    return found | {"loss": float(wrong[n // 2 :].mean())}
 
 
 def main() -> None:
     rows = []
-    for method in METHODS:
-        for n, n_edges in SIZES:
-            work = partial(in_a_fresh_process, partial(measure, method, n, n_edges))
-            found = remembered(f"collective/scale/{method}-{n}", work)
-            figures = (f"{found[field]:.1f}" for field in ("fit", "predict", "memory"))
-            rows.append([method, f"{n:,}", f"{n_edges:,}", *figures, share(found["loss"])])
-    header = ["", "nodes", "edges", "fit, s", "predict, s", "peak GiB", "Hamming loss"]
+    for method, estimator, n, released in WORK:
+        work = partial(measure, estimator, n, released)
+        found = remembered(f"collective/scale/{method}-{n}", work)
+        figures = (f"{found[field]:.1f}" for field in ("fit", "predict", "memory"))
+        rows.append([method, f"{n:,}", *figures, share(found["loss"])])
+    header = ["", "nodes", "fit, s", "predict, s", "peak GiB", "Hamming loss"]
     publish("results-graphs", "scale", header, rows)
 
 

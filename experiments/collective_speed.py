@@ -2,8 +2,8 @@
 
 python experiments/collective_speed.py
 
-Both sides start from the same SciPy matrices, and end with a NumPy array of labels. Run nothing
-else meanwhile.
+Both sides start from the same SciPy matrices, stop at their default tolerance, and end with a NumPy
+array of labels. Run nothing else meanwhile.
 """
 
 import warnings
@@ -11,10 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import scipy.sparse
-from _chains import GAP, TOLERANCES
 from _report import publish, remembered
 from _timing import CORES, seconds
 from joblib import Parallel, delayed
@@ -35,7 +33,7 @@ def fraction(A: Any) -> Any:
 def fit_svm(inputs: Any, Y: np.ndarray, label: int, settings: dict) -> np.ndarray:
     """One label's weights and intercept. The last columns are the labels, and it skips its own."""
     seen = np.arange(inputs.shape[1]) != inputs.shape[1] - Y.shape[1] + label
-    svm = LinearSVC(max_iter=10_000, random_state=0, **settings).fit(inputs[:, seen], Y[:, label])
+    svm = LinearSVC(random_state=0, **settings).fit(inputs[:, seen], Y[:, label])
     coefficients = np.zeros(len(seen) + 1)
     coefficients[:-1][seen], coefficients[-1] = svm.coef_[0], svm.intercept_[0]
     return coefficients
@@ -53,16 +51,7 @@ class Work:
         self.X, self.A, self.known = data.X, data.graph, data.Y.copy()
         self.known[self.test] = np.nan
 
-    def our_fit(self, graph: Any, tolerance: float) -> Any:
-        return jmlcc.collective.fit(self.X, self.known, graph, tolerance=tolerance)[0]
-
-    def ours(self, tolerance: float) -> np.ndarray:
-        graph = jmlcc.collective.graph(self.A, directed=False)
-        model = self.our_fit(graph, tolerance)
-        found = jmlcc.collective.infer(model, self.X, graph, known=self.known, max_rounds=ROUNDS)
-        return np.asarray(found.labels)[self.test]
-
-    def estimator(self) -> np.ndarray:
+    def ours(self) -> np.ndarray:
         icml = jmlcc.CollectiveClassifier.paper().fit(self.X, self.known, graph=self.A)
         return icml.predict(self.X, known=self.known, graph=self.A)[self.test]
 
@@ -92,53 +81,21 @@ class Work:
                 break
         return labels[self.test]
 
-    def objective(self, coefficients: np.ndarray, intercept_penalty: float) -> float:
-        inputs, Y = self.training_inputs()
-        weights, intercept = coefficients[:, :-1], coefficients[:, -1]
-        shortfall = np.maximum(0, 1 - (2 * Y - 1) * (inputs @ weights.T + intercept))
-        cost = (weights**2).sum() + intercept_penalty * (intercept**2).sum()
-        return float((shortfall**2).sum() + cost / 2)
-
-    def calibration(self) -> dict[str, Any]:
-        """Each side's loosest tolerance near its own optimum. liblinear penalises the intercept."""
-
-        def ours(tolerance: float) -> float:
-            linear = self.our_fit(self.A, tolerance).local.conditional
-            parts = linear.weights, linear.label_weights, linear.intercept
-            return self.objective(np.column_stack(parts).astype(float), 0)
-
-        def theirs(tolerance: float, dual: bool) -> float:
-            settings = {"dual": dual, "tol": tolerance}
-            return self.objective(self.their_fit(settings, CORES, "threading"), 1)
-
-        def loosest(objective: Any, optimum: float) -> float:
-            return next(each for each in TOLERANCES if objective(each) <= (1 + GAP) * optimum)
-
-        optimum = theirs(1e-6, False)
-        solvers = [
-            {"dual": dual, "tol": loosest(partial(theirs, dual=dual), optimum)}
-            for dual in (False, True)
-        ]
-        return {"ours": loosest(ours, ours(1e-8)), "theirs": solvers}
-
 
 def measure(name: str) -> dict[str, Any]:
     work = Work(name)
-    tolerances = remembered(f"collective/tolerances/{name}", work.calibration)
-    ours = partial(work.ours, tolerances["ours"])
+    first = seconds(work.ours, within=0)
     layouts = [(1, "threading"), (CORES, "threading"), (CORES, "loky")]
     Parallel(CORES)(delayed(LinearSVC)() for _ in range(4 * CORES))
-    choices = [(settings, *layout) for settings in tolerances["theirs"] for layout in layouts]
+    choices = [({"dual": dual}, *layout) for dual in (False, True) for layout in layouts]
     choice = min(choices, key=lambda choice: seconds(partial(work.theirs, *choice), within=0.5))
     theirs = partial(work.theirs, *choice)
-    jax.clear_caches()
     return {
-        "first": seconds(ours, within=0),
-        "ours": seconds(ours),
+        "first": first,
+        "ours": seconds(work.ours),
         "theirs": seconds(theirs),
-        "estimator": min(seconds(work.estimator, within=within) for within in (0, 2)),
         "peer": f"{'dual' if choice[0]['dual'] else 'primal'}, {choice[1]} jobs ({choice[2]})",
-        "agreement": float((ours() == theirs()).mean()),
+        "agreement": float((work.ours() == theirs()).mean()),
     }
 
 
@@ -147,12 +104,11 @@ def main() -> None:
     rows = []
     for name in SETS:
         found = remembered(f"collective/speed/{name}", partial(measure, name))
-        times = [f"{found[field]:.3f}" for field in ("theirs", "ours")]
+        times = [f"{found[field]:.3f}" for field in ("first", "ours", "theirs")]
         ratio = f"{found['theirs'] / found['ours']:.1f}×"
-        others = f"{found['first']:.1f}", f"{found['estimator']:.3f}", f"{found['agreement']:.1%}"
-        rows.append([name, found["peer"], *times, ratio, *others])
-    header = ["", "LinearSVC's best", "scikit-learn, s", "jmlcc, s", "ratio", "first call, s"]
-    publish("results-graphs", "speed", [*header, "estimator, s", "same labels"], rows)
+        rows.append([name, *times, ratio, found["peer"], f"{found['agreement']:.1%}"])
+    header = ["", "first call, s", "later call, s", "scikit-learn, s", "ratio", "its quickest"]
+    publish("results-graphs", "speed", [*header, "same labels"], rows)
 
 
 if __name__ == "__main__":

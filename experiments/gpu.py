@@ -12,11 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.sparse
-from _chains import Chains, features_and_labels
+from _chains import DENSE, SPARSE, Chains, features_and_labels
 from _timing import CORES, seconds
-from benchmark import DENSE, SPARSE
 
 import jmlcc
+
+LARGEST_DIFFERENCE = 0.05
+"""In any one probability or log-probability. Solvers stop at slightly different places."""
 
 
 def answers() -> dict[str, Any]:
@@ -30,7 +32,15 @@ def answers() -> dict[str, Any]:
     edges = np.random.default_rng(0).integers(len(X), size=(10 * len(X), 2))
     known = np.where(np.arange(len(X))[:, None] % 2, Y, np.nan)
     collective = jmlcc.CollectiveClassifier.paper("ml-ica", conditional="linear", max_rounds=0)
-    return {
+    default = jmlcc.CollectiveClassifier(penalty=100.0, max_rounds=2).fit(X, known, graph=edges)
+    fixed: Any = {"penalty": 100.0, "label_penalty": 1.0}
+    estimators = {
+        "kernel": jmlcc.ClassifierChain(range(14), conditional="kernel", penalty=1.0),
+        "growth": jmlcc.ChainMixture(n_experts=2, **fixed),
+        "module": jmlcc.ClassifierChain(range(14), conditional="mlp", **fixed),
+    }
+    return {name: each.fit(X, Y).predict_proba(X) for name, each in estimators.items()} | {
+        "graph rounds": default.predict_proba(X, graph=edges, known=known),
         "ensemble": jmlcc.log_prob(ensemble, X, Y),
         "sparse chain": jmlcc.log_prob(on_words, words, Y),
         "EM": jmlcc.log_prob(mixture, X, Y),
@@ -42,14 +52,15 @@ def answers() -> dict[str, Any]:
 
 
 def check_against_the_cpu() -> None:
-    found = answers()
+    found, differing = answers(), []
     with jax.default_device(jax.devices("cpu")[0]):
         expected = answers()
     for name, values in expected.items():
-        difference = np.abs(np.asarray(found[name]) - np.asarray(values)).mean()
-        print(f"{name}: mean difference from the CPU {difference:.1e}")
-        if not difference < 0.01:
-            raise SystemExit(f"The results for {name} differ from the CPU's.")
+        difference = np.abs(np.asarray(found[name]) - np.asarray(values)).max()
+        print(f"{name}: largest difference from the CPU {difference:.1e}")
+        differing += [] if difference < LARGEST_DIFFERENCE else [name]
+    if differing:
+        raise SystemExit(f"These results differ from the CPU's: {', '.join(differing)}.")
 
 
 def time_beside_scikit_learn() -> None:

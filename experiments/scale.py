@@ -8,8 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from _report import publish, remembered, share
@@ -56,27 +54,7 @@ def generated(make: Callable[[int], Any], n: int) -> dict[str, Any]:
     Y = (2 * (signal - signal.mean(0)) / signal.std(0) + noise > 1).astype(np.int8)
     del signal, noise
     chain = jmlcc.ClassifierChain()
-    first, later = (seconds(lambda: chain.fit(X, Y), within=0) for _ in range(2))
-    return {"first": first, "later": later}
-
-
-def share_of_peak() -> dict[str, float]:
-    """GFLOP/s of a large square product, and of the solver's steps on ten chains."""
-    square = jnp.ones((4096, 4096))
-    peak = 2 * 4096**3 / seconds(lambda: square @ square) / 1e9
-    rates = {"peak": peak}
-    for n, m in [(100_000, 100), (10_000, 1000)]:
-        random = np.random.default_rng(0)
-        X, Y = random.standard_normal((n, m), np.float32), random.random((n, N_LABELS)) < 0.3
-
-        def fit(X: Any = X, Y: Any = Y) -> Any:
-            return jmlcc.fit_ensemble(X, Y, key=jax.random.key(0))[1]
-
-        # A step is two products, and so are the start and each measurement of the Hessian.
-        steps = int(fit().steps)
-        products = 2 * (steps + 1 + int(np.ceil(np.log(2 * steps / 3 + 1) / np.log(3))))
-        rates[f"{n:,} × {m:,}"] = products * 2 * n * (m + N_LABELS) * 200 / seconds(fit) / 1e9
-    return rates
+    return {"first": seconds(lambda: chain.fit(X, Y), within=0)}
 
 
 WORK = {
@@ -93,16 +71,10 @@ def main() -> None:
     rows = []
     for name, work in WORK.items():
         found = remembered(f"scale/{name}", partial(in_a_fresh_process, work))
-        figures = [found.get(field) for field in ("first", "later", "predict", "memory")]
+        figures = [found.get(field) for field in ("first", "predict", "memory")]
         rows.append([name, *(f"{x:.1f}" if x else "" for x in figures), found.get("note", "")])
-    header = ["", "first fit, s", "compiled fit, s", "predict, s", "peak GiB", ""]
+    header = ["", "fit, s", "predict, s", "peak GiB", ""]
     publish("speed", "scale", header, rows)
-    rates = remembered("scale/peak", share_of_peak)
-    peak = rates.pop("peak")
-    rows = [
-        [name, f"{rate:.0f}", f"{rate / peak:.0%} of {peak:.0f}"] for name, rate in rates.items()
-    ]
-    publish("speed", "peak", ["rows × features", "GFLOP/s", "share of the peak"], rows)
 
 
 if __name__ == "__main__":
