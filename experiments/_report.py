@@ -31,9 +31,9 @@ def code_digest(package: Path, script: Path) -> str:
 OUTPUT = HERE / "output" / code_digest(Path(jmlcc.__file__).parent, Path(sys.argv[0]))
 
 
-def remembered(name: str, compute: Callable[[], Any]) -> Any:
+def remembered(name: str, compute: Callable[[], Any], folder: Path = OUTPUT) -> Any:
     """A result from `output/`, computed unless this very code has already put it there."""
-    path = OUTPUT / f"{name}.json"
+    path = folder / f"{name}.json"
     if not path.exists():
         result = json.dumps(compute())
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,79 +1,99 @@
-"""One configuration against the best published figures, and two strong peers on the same folds.
+"""`AutoClassifier` against tuned peers, on public data sets and on generated tables.
 
-uv run --with mlrl-boomer python experiments/records.py
+uv run --with mlrl-boomer --with lightgbm python experiments/records.py
+
+With arguments, such as `auto emotions`, it only computes those methods on those sets.
 """
 
-from typing import Any, Self
+import functools
+import hashlib
+import sys
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any
 
 import numpy as np
-import scipy.sparse
-from _report import evaluated, mean, publish, share
-from sklearn.base import BaseEstimator
-from sklearn.ensemble import RandomForestClassifier
+import pandas as pd
+from _peers import PEERS, tuned
+from _report import HERE, OUTPUT, publish, remembered, share, turn_to
+from _tables import KINDS, generated
 
 import jmlcc
+from jmlcc.evaluation import IterativeStratification, metrics
 
-# The best exact match that we found in print; the manual names the sources.
-PUBLISHED = {
-    "emotions": 0.37,
-    "yeast": 0.264,
-    "image": 0.474,
-    "scene": 0.738,
-    "medical": 0.71,
-    "enron": 0.19,
-    "bibtex": 0.233,
-}
+SETS = ["emotions", "yeast", "image", "scene", "medical", "enron", "birds", "thyroid"]
+GIVEN = ["bibtex", "goemotions"]
+METHODS = ["auto", *PEERS]
+METRICS = {"exact_match": "exact match", "micro_f1": "micro-F1", "macro_ap": "macro-AP"}
+SEEDS = range(3)
 
 
-class PowersetForest(BaseEstimator):
-    """Label powerset: each label set is one class of a 100-tree random forest."""
-
-    def fit(self, X: Any, Y: np.ndarray) -> Self:
-        self.label_sets_, classes = np.unique(Y, axis=0, return_inverse=True)
-        self.forest_ = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(X, classes)
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.label_sets_[self.forest_.predict(X)]
+def splits(name: str) -> Iterator[tuple[Any, np.ndarray, Any, np.ndarray]]:
+    """The training and test rows of each fold, or of each draw of a generated table."""
+    for data in [generated(name, seed) for seed in SEEDS] if name in KINDS else [turn_to(name)]:
+        rows = [np.split(np.arange(len(data.Y)), [data.n_train or 0])]
+        if name in SETS:
+            rows = IterativeStratification(10, random_state=0).split(data.X, data.Y)
+        X = data.X.iloc if isinstance(data.X, pd.DataFrame) else data.X
+        yield from ((X[train], data.Y[train], X[test], data.Y[test]) for train, test in rows)
 
 
-class Boomer(BaseEstimator):
-    """BOOMER's boosted rules, with the loss that its authors give for exact match."""
-
-    def fit(self, X: Any, Y: np.ndarray) -> Self:
-        from mlrl.boosting import BoomerClassifier
-
-        X = scipy.sparse.csc_array(X) if scipy.sparse.issparse(X) else X
-        self.rules_ = BoomerClassifier(loss="logistic-non-decomposable", random_state=1).fit(X, Y)
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.rules_.predict(X)
-
-
-METHODS = {
-    "jmlcc": jmlcc.ChainEnsemble(5, conditional="kernel", n_landmarks=2500, inference="powerset"),
-    "powerset forest": PowersetForest(),
-    "BOOMER": Boomer(),
-}
+def scored(method: str, X: Any, Y: np.ndarray, test: Any, truth: np.ndarray) -> dict[str, Any]:
+    if method in PEERS:
+        found, log_probs = tuned(method, X, Y, test), None
+    else:
+        start, model = perf_counter(), jmlcc.AutoClassifier().fit(X, Y)
+        found = {"labels": model.predict(test), "seconds": perf_counter() - start}
+        found |= {"scores": model.predict_proba(test), "for_f1": model.predict(test, "micro_f1")}
+        log_probs = model.log_prob(test, truth)
+    figures = metrics(truth, found["labels"], found["scores"], log_probs)
+    micro_f1 = metrics(truth, found["for_f1"])["micro_f1"]
+    return figures | {"micro_f1": micro_f1, "seconds": found["seconds"]}
 
 
-def cell(method: str, data: str, *metrics: str) -> str:
-    folds = "given" if data == "bibtex" else 10
-    evaluation = evaluated("records", data, method, METHODS[method], folds=folds)
-    return " / ".join(share(mean(evaluation, metric)) for metric in metrics)
+@functools.cache
+def by_fold(method: str, name: str) -> pd.DataFrame:
+    """A peer's results depend on its own code and on the rows, and so outlast changes to jmlcc."""
+    found, code = [], b"".join((HERE / x).read_bytes() for x in ("_peers.py", "_tables.py"))
+    for split in splits(name):
+        key = hashlib.sha256(code + split[3].tobytes()).hexdigest()[:12]
+        folder = OUTPUT.parent / "peers" if method in PEERS else OUTPUT
+        compute = functools.partial(scored, method, *split)
+        found.append(remembered(f"records/{name}/{method}/{key}", compute, folder))
+    return pd.DataFrame(found)
 
 
-def table(*metrics: str) -> list[list[str]]:
-    return [[method, *(cell(method, data, *metrics) for data in PUBLISHED)] for method in METHODS]
+def table(names: list[str], metric: str) -> list[list[str]]:
+    """A peer is bold where it leads `auto` by over .01 and over two paired standard errors."""
+    means = pd.DataFrame({x: {m: by_fold(m, x)[metric].mean() for m in METHODS} for x in names})
+
+    def cell(method: str, name: str) -> str:
+        leads = by_fold(method, name)[metric] - by_fold("auto", name)[metric]
+        is_clear = leads.mean() > max(0.01, 2 * np.nan_to_num(leads.sem()))
+        return ("**{}**" if is_clear else "{}").format(share(means[name][method]))
+
+    ranks = means.rank(ascending=False).mean(axis="columns")
+    return [[m, *(cell(m, x) for x in names), f"{ranks[m]:.1f}"] for m in METHODS]
 
 
 def main() -> None:
-    header = ["", *map(str.title, PUBLISHED)]
-    published = ["best published", *map(share, PUBLISHED.values())]
-    publish("results", "records", header, [*table("exact_match"), published])
-    publish("results", "other metrics", header, table("hamming_loss", "micro_f1"))
+    titles = [name.title().replace("Goe", "GoE") for name in SETS + GIVEN]
+    for metric, title in METRICS.items():
+        rows = table(SETS + GIVEN, metric)
+        publish("results", f"auto {title}", [title, *titles, "mean rank"], rows)
+    parts = zip(*(table(KINDS, metric) for metric in METRICS), strict=True)
+    rows = [
+        [x[0][0], *(" / ".join(cells) for cells in list(zip(*x, strict=True))[1:])] for x in parts
+    ]
+    publish("results", "auto generated", ["", *KINDS, "mean rank"], rows)
+    cells = [f"{by_fold('auto', name)['cll_loss'].mean():.1f}" for name in SETS[:6]]
+    publish("results", "auto CLL-loss", ["", *titles[:6]], [["auto", *cells]])
 
 
 if __name__ == "__main__":
-    main()
+    if asked := sys.argv[1:]:
+        for name in [x for x in asked if x not in METHODS]:
+            for method in [x for x in asked if x in METHODS] or METHODS:
+                print(name, method, by_fold(method, name)[[*METRICS, "seconds"]].mean().tolist())
+    else:
+        main()

@@ -1,11 +1,14 @@
 from . import collective as collective
 from . import data as data
 from . import evaluation as evaluation
+from . import heads as heads
 from . import plots as plots
 from . import recipes as recipes
 from . import structures as structures
 from . import testing as testing
 from ._cache import use_cache as use_cache
+from ._constraints import Constraints as Constraints
+from .estimators._auto import AutoClassifier as AutoClassifier
 from .estimators._classifiers import BinaryRelevance as BinaryRelevance
 from .estimators._classifiers import ChainEnsemble as ChainEnsemble
 from .estimators._classifiers import ChainMixture as ChainMixture
@@ -41,9 +44,11 @@ from .learning._structure_search import parent_gains as parent_gains
 from .models._conditionals import MLP as MLP
 from .models._conditionals import Conditional as Conditional
 from .models._conditionals import Linear as Linear
+from .models._conditionals import StatefulConditional as StatefulConditional
 from .models._gates import Gate as Gate
 from .models._gates import SoftmaxGate as SoftmaxGate
 from .models._mixture import Expert as Expert
 from .models._mixture import Mixture as Mixture
+from .models._recurrent import Recurrent as Recurrent
 from .models._structure import Structure as Structure
 from .solvers._sparse import sparse as sparse

@@ -1,6 +1,10 @@
 """`jmlcc describe`."""
 
+from collections import Counter
+from typing import Any
+
 import numpy as np
+import scipy.sparse
 
 from ..data import Dataset
 from ..data._dates import ISO
@@ -20,7 +24,8 @@ def show_description(argument: str, reading: Reading) -> None:
     source = open_source(argument, reading)
     data, layout = source.data, source.layout
     names = np.array(layout.labels, object)
-    positive, known = (data.Y == 1).sum(axis=0), (~np.isnan(data.Y)).sum(axis=0)
+    positive = (data.Y == 1).sum(axis=0)
+    known = data.Y.shape[0] - _unknown(data.Y).sum(axis=0)
     is_constant = (positive == 0) | (positive == known)
     groups = {
         f"Rare labels, in fewer than {RARE} rows": names[~is_constant & (positive < RARE)],
@@ -32,6 +37,7 @@ def show_description(argument: str, reading: Reading) -> None:
         _isolated_nodes(data),
         *encoded_columns(layout),
         *_targets(layout),
+        _hierarchy(data),
     ]
     facts += [f"{title}: {listed(group)}." for title, group in groups.items() if len(group)]
     console().print(f"{argument}: {size_of(data)}", style="bold")
@@ -52,10 +58,17 @@ def _targets(layout: Layout) -> list[str]:
     if not layout.targets:
         return []
     sizes = ", ".join(f"{quoted(name)} has {len(each)}" for name, each in layout.targets.items())
-    return [
-        f"Targets with several classes: {sizes}. Each class is read as a label, and a model is "
-        "not held to predict just one of them."
-    ]
+    return [f"Targets with several classes: {sizes}. A row has exactly one class of each."]
+
+
+def _hierarchy(data: Dataset) -> str | None:
+    count = len(data.constraints.implies) if data.constraints else 0
+    return f"Hierarchy: {counted(count, 'link')} from a label to a parent." if count else None
+
+
+def _unknown(Y: Any) -> Any:
+    """A mask that is as sparse as the labels."""
+    return Y != Y
 
 
 def _choices(layout: Layout) -> list[str]:
@@ -93,14 +106,15 @@ def _mark(text: str) -> str:
 
 def _label_sets(data: Dataset) -> list[str]:
     """Figures on the rows whose labels are all known."""
-    Y = data.Y[~np.isnan(data.Y).any(axis=1)] == 1
-    if not len(Y):
+    Y: Any = scipy.sparse.csr_array(data.Y[_unknown(data.Y).sum(axis=1) == 0] == 1).sorted_indices()
+    if (n := Y.shape[0]) == 0:
         return []
-    _, counts = np.unique(np.packbits(Y, axis=1), axis=0, return_counts=True)
+    counts = Counter(row.tobytes() for row in np.split(Y.indices, Y.indptr[1:-1]))
+    n_single = sum(count == 1 for count in counts.values())
     return [
-        f"Cardinality: {Y.sum(axis=1).mean():.3f} labels per row (density {Y.mean():.3f}).",
-        f"Distinct label sets: {len(counts):,}, with {(counts == 1).sum():,} seen only once.",
-        f"Empty label set: {counted(int((~Y.any(axis=1)).sum()), 'row')}.",
+        f"Cardinality: {Y.nnz / n:.3f} labels per row (density {Y.nnz / n / Y.shape[1]:.3f}).",
+        f"Distinct label sets: {len(counts):,}, with {n_single:,} seen only once.",
+        f"Empty label set: {counted(counts[b''], 'row')}.",
     ]
 
 

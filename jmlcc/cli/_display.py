@@ -1,6 +1,7 @@
 """What every command's output has in common."""
 
 import numpy as np
+import scipy.sparse
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -43,7 +44,7 @@ def encoded_columns(layout: Layout) -> list[str]:
 
 def empty_tags(data: Dataset, layout: Layout) -> str | None:
     """A sentence on empty cells of tags, if they were read as the empty set."""
-    count = int((data.Y == 0).all(axis=1).sum())
+    count = int((data.Y.sum(axis=1) == 0).sum())
     if not (layout.tags and count and layout.empty_tags == "empty"):
         return None
     return (
@@ -54,6 +55,8 @@ def empty_tags(data: Dataset, layout: Layout) -> str | None:
 
 def unknown_labels(data: Dataset) -> str | None:
     """A sentence on the labels that are not known, if there are any."""
+    if scipy.sparse.issparse(data.Y):
+        return None
     unknown = np.isnan(data.Y)
     if not unknown.any():
         return None

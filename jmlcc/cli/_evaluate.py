@@ -14,7 +14,14 @@ from ..evaluation import Evaluation, Ranking, rank
 from ..evaluation._evaluate import cross_validate
 from ..evaluation._trial import Outcome
 from ._display import console, size_of
-from ._methods import DEFAULTS_FOR_GRAPHS, DEFAULTS_FOR_TABLES, METHODS, make_estimator
+from ._methods import (
+    DEFAULTS_FOR_GRAPHS,
+    DEFAULTS_FOR_TABLES,
+    METHODS,
+    check_flags,
+    make_estimator,
+    with_constraints,
+)
 from ._options import Reading, Training
 from ._pictures import Album, check_folder, save_figures, subfolders
 from ._plan import Plan, open_with_keys
@@ -32,23 +39,29 @@ def compare(
     plots: Path | None,
 ) -> None:
     names, methods = _sets_and_methods(arguments, methods)
-    check_output(out, *names, plan.test, plan.splits, *reading.files)
+    check_output(out, *names, plan.test, plan.splits, training.constraints, *reading.files)
     check_folder(plots)
     if len(names) > 1 and (plan.test or plan.splits or reading.edges):
         raise ValueError(
             "--test, --splits and --edges belong to one data set, but there are several."
         )
+    if reading.sparse_labels:
+        raise ValueError("Scoring needs every label of every row. Leave out --sparse-labels.")
     sources = {
         name: open_with_keys(name, reading, plan.groups, plan.time, training.nodes)
         for name in names
     }
     all_graphs = all(source.data.edge_types for source, _, _ in sources.values())
     methods = methods or (DEFAULTS_FOR_GRAPHS if all_graphs else DEFAULTS_FOR_TABLES)
+    check_flags(methods, training)
 
     evaluations, albums = {}, {name: Album() for name in names if plots}
     for name, (source, groups, time) in sources.items():
         data, test = (
             with_test_file(source, plan.test, reading) if plan.test else (source.data, None)
+        )
+        data = with_constraints(
+            data, data.label_names or source.layout.labels, training.constraints
         )
         estimators = {
             method: make_estimator(method, training, has_graph=all_graphs, directed=data.directed)

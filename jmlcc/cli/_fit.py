@@ -13,7 +13,7 @@ from ..evaluation._folds import Fold
 from ..evaluation._trial import fit, takes_groups, uses_graph
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
-from ._methods import make_estimator
+from ._methods import check_flags, make_estimator, with_constraints
 from ._options import Reading, Training
 from ._pictures import check_folder, model_figures, save_figures
 from ._plan import open_with_keys
@@ -30,12 +30,16 @@ def fit_and_save(
     group_column: str | None,
     share: float | None,
 ) -> None:
-    check_output(out, argument, *reading.files)
+    check_output(out, argument, training.constraints, *reading.files)
     check_folder(plots)
     source, groups, _ = open_with_keys(argument, reading, group_column, None, training.nodes)
-    data, layout = source.data, source.layout
-    has_graph = data.graph is not None
-    method = (method or ("collective" if has_graph else "m-cc")).lower()
+    layout = source.layout
+    data = with_constraints(source.data, layout.labels, training.constraints)
+    has_graph, usual = data.graph is not None, "br" if layout.sparse_labels else "m-cc"
+    method = (method or ("collective" if has_graph else usual)).lower()
+    check_flags([method], training)
+    if layout.sparse_labels and (share is not None or has_graph):
+        raise ValueError("--sparse-labels cannot go with --calibrate or a graph.")
     estimator = make_estimator(method, training, has_graph=has_graph, directed=data.directed)
     if share is not None and not hasattr(estimator, "calibrate"):
         raise ValueError(f"--calibrate needs probabilities of label sets, which {method} lacks.")
@@ -54,7 +58,7 @@ def fit_and_save(
     if fold and not uses_graph(estimator):
         fold = fold.without_graph(partly_known=True)
     train = fold.train if fold else data
-    Y: Any = pd.DataFrame(train.Y, columns=layout.labels)
+    Y: Any = train.Y if layout.sparse_labels else pd.DataFrame(train.Y, columns=layout.labels)
     with console(stderr=True).status(f"Fitting {method}"):
         fit(estimator, replace(train, Y=Y), fold.groups if fold else groups)
     if fold:

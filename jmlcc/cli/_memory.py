@@ -83,7 +83,10 @@ def _with_names_of(model: Any, layout: Layout) -> Layout:
     elif len(layout.labels) != d:
         layout = replace(layout, labels=[f"label {index}" for index in range(d)])
     if layout.labels != given:
-        layout = replace(layout, aliases=[])
+        layout = replace(layout, aliases=[], targets={})
+    if declared := model._targets.format.targets:
+        targets = {str(name): list(map(str, each)) for name, each in declared if each}
+        layout = replace(layout, targets=targets)
     if names := encoder.names:
         categorical = [names[place] for place in encoder.categories]
         text = [names[place] for place in encoder.texts]

@@ -1,11 +1,17 @@
 """The methods that the command line knows by name."""
 
+import json
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import jmlcc
 
 from ._options import Training
+
+if TYPE_CHECKING:
+    from ..data import Dataset
 
 _GRAPH_METHODS: dict[str, Callable[[], Any]] = {
     "sl-ica": lambda: jmlcc.CollectiveClassifier.paper("sl-ica"),
@@ -14,6 +20,7 @@ _GRAPH_METHODS: dict[str, Callable[[], Any]] = {
     "collective": lambda: jmlcc.CollectiveClassifier(),
 }
 METHODS: dict[str, Callable[[], Any]] = {
+    "auto": lambda: jmlcc.AutoClassifier(),
     "br": lambda: jmlcc.BinaryRelevance(),
     "cc": lambda: jmlcc.ClassifierChain(inference="greedy"),
     "pcc": lambda: jmlcc.ClassifierChain(),
@@ -32,11 +39,12 @@ DEFAULTS_FOR_GRAPHS = ["br", "ml-ica", "icml", "collective"]
 def make_estimator(name: str, training: Training, *, has_graph: bool, directed: bool) -> Any:
     if name not in METHODS:
         raise ValueError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
-    changes: dict[str, Any] = {"random_state": training.seed}
-    if training.conditional is not None and name != "bsvm":
-        changes["conditional"] = training.conditional.value
-    if training.penalty is not None:
-        changes["penalty"] = training.penalty
+    estimator, changes = METHODS[name](), _model_settings(training)
+    if name == "bsvm":
+        changes.pop("conditional", None)
+    if name == "auto":
+        changes = {"effort": training.effort.value} if training.effort else {}
+    changes["random_state"] = training.seed
     if training.memory_budget is not None:
         changes["memory_budget"] = int(training.memory_budget * 2**30)
     if name in _GRAPH_METHODS:
@@ -44,4 +52,50 @@ def make_estimator(name: str, training: Training, *, has_graph: bool, directed: 
             raise ValueError(f"The method {name} needs a graph. Give one with --edges FILE.")
         changes["directed"] = directed
         changes["nodes"] = training.nodes.value if training.nodes else "auto"
-    return METHODS[name]().set_params(**changes)
+    return estimator.set_params(**changes)
+
+
+def _model_settings(training: Training) -> dict[str, Any]:
+    """The given flags that are about how the labels are modelled, as estimators' parameters."""
+    scalings = {"auto": "auto", "yes": True, "no": False, "ranks": "ranks"}
+    settings = {
+        "conditional": training.conditional and training.conditional.value,
+        "penalty": training.penalty,
+        "l1_ratio": training.l1_ratio,
+        "class_weight": training.class_weight and _class_weight(training.class_weight),
+        "standardize": training.standardize and scalings[training.standardize],
+        "missing_indicators": training.missing_indicators or None,
+        "tune_thresholds": training.tune_thresholds or None,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _class_weight(text: str) -> Any:
+    try:
+        return "balanced" if text.lower() == "balanced" else {0: 1.0, 1: float(text)}
+    except ValueError:
+        raise ValueError(f'--class-weight is a number or balanced, not "{text}".') from None
+
+
+def check_flags(methods: list[str], training: Training) -> None:
+    """Refuse a flag that none of the methods would use."""
+    if training.effort and "auto" not in methods:
+        raise ValueError("--effort is for the method auto.")
+    unused = _model_settings(training).keys() - {"tune_thresholds", "missing_indicators"}
+    if methods == ["auto"] and unused:
+        flag = min(unused).replace("_", "-")
+        raise ValueError(f"The method auto chooses its own models. Leave out --{flag}.")
+
+
+def with_constraints(data: "Dataset", names: list[str], path: Path | None) -> "Dataset":
+    """The data with the rules of a JSON file too, whose keys are those of `jmlcc.Constraints`."""
+    if path is None:
+        return data
+    try:
+        rules = jmlcc.Constraints(**json.loads(path.read_bytes()))
+    except (json.JSONDecodeError, UnicodeError, TypeError) as error:
+        raise ValueError(
+            f"Cannot read constraints from {path}: {error}. It should be JSON such as "
+            '{"implies": [["dog", "animal"]], "at_most_one": [["cat", "dog"]], "exactly_one": []}.'
+        ) from None
+    return replace(data, constraints=(rules | data.constraints).by_position(len(names), names))

@@ -17,13 +17,30 @@ class Loss(StrEnum):
     subset = "subset"
     hamming = "hamming"
     f1 = "f1"
+    micro_f1 = "micro_f1"
+    macro_f1 = "macro_f1"
 
 
 class Conditional(StrEnum):
     linear = "linear"
     svm = "svm"
     kernel = "kernel"
+    forest = "forest"
     mlp = "mlp"
+    recurrent = "recurrent"
+
+
+class Effort(StrEnum):
+    low = "low"
+    normal = "normal"
+    high = "high"
+
+
+class Standardize(StrEnum):
+    auto = "auto"
+    yes = "yes"
+    no = "no"
+    ranks = "ranks"
 
 
 class Nodes(StrEnum):
@@ -36,7 +53,7 @@ Data = Annotated[
     str, Argument(metavar="DATA", help="A file, or the name of a data set such as yeast.")
 ]
 LossOption = Annotated[
-    Loss, Option(metavar="NAME", help="The loss to minimise: subset, hamming or f1.")
+    Loss, Option(metavar="NAME", help="What to aim at: subset, hamming, f1, micro_f1 or macro_f1.")
 ]
 TableOption = Annotated[
     Path | None,
@@ -59,11 +76,34 @@ class Training:
 
     conditional: Annotated[
         Conditional | None,
-        Option(metavar="NAME", help="The model of each label: linear, svm, kernel or mlp."),
+        Option(
+            metavar="NAME", help="Each label's model: linear, svm, kernel, forest, mlp, recurrent."
+        ),
     ] = None
     penalty: Annotated[
         float | None,
-        Option(min=0, metavar="X", help="The L2 penalty, in place of the method's choice."),
+        Option(min=0, metavar="X", help="The penalty, in place of the method's choice."),
+    ] = None
+    l1_ratio: Annotated[
+        float | None, Option(min=0, max=1, metavar="R", help="The share of the penalty that is L1.")
+    ] = None
+    class_weight: Annotated[
+        str | None, Option(metavar="W", help="How much a present label counts, or balanced.")
+    ] = None
+    standardize: Annotated[
+        Standardize | None, Option(metavar="HOW", help="Scale features: auto, yes, no or ranks.")
+    ] = None
+    missing_indicators: Annotated[
+        bool, Option("--missing-indicators", help="Add a feature that marks each column's gaps.")
+    ] = False
+    tune_thresholds: Annotated[
+        bool, Option("--tune-thresholds", help="Prepare for --loss micro_f1 and macro_f1.")
+    ] = False
+    constraints: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON file of rules among the labels.")
+    ] = None
+    effort: Annotated[
+        Effort | None, Option(metavar="LEVEL", help="For the method auto: low, normal or high.")
     ] = None
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")] = 0
     memory_budget: Annotated[

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
+from ..data._labels import class_label
 from ..data._layout import Layout
 from ..data._wording import counted, listed, quoted
 from ..evaluation._trial import ask
@@ -31,12 +33,21 @@ def predict_and_write(
 
 
 def _write_predictions(query: Query, deciding: Deciding) -> None:
-    """Ids, then the predicted labels in the training file's form, then a score for each."""
+    """Ids, then the predicted labels in the training file's form, then a score for each.
+
+    Sparse labels come as one column of tags, with no scores.
+    """
     model, X, layout = query.model, query.data.X, query.layout
     decision: dict[str, Any] = {"top_k": deciding.top_k} if deciding.top_k else {}
     loss = deciding.loss
     if deciding.costs:
         loss, decision = Loss.hamming, {"costs": _costs(deciding.costs, layout.labels)}
+    if layout.sparse_labels and deciding.abstain_below is None:
+        found = scipy.sparse.csr_array(model.predict(X, loss.value, **decision))
+        rows = np.split(found.indices, found.indptr[1:-1])
+        tags = [as_text("|".join(layout.labels[label] for label in row)) for row in rows]
+        columns = [query.id_column(np.arange(len(rows))), (layout.tags or "labels", tags)]
+        return query.write(columns, "prediction")
     answers = ask(model, X, loss.value, decision, **query.context)
     labels, scores = _label_columns(layout, answers.labels), []
     if answers.scores is not None:
@@ -99,7 +110,16 @@ def _label_columns(
         tags = np.array([as_text("|".join(names[row == 1])) for row in labels], object)
         return [(layout.tags, np.where(hidden.any(1), UNKNOWN, tags))]
     cells = np.where(hidden, UNKNOWN, np.where(labels == 1, "1", "0"))
-    return list(zip(layout.labels, cells.T, strict=True))
+    columns = list(zip(layout.labels, cells.T, strict=True))
+    for target, classes in layout.targets.items():
+        first = (layout.aliases or layout.labels).index(class_label(target, classes[0]))
+        part = slice(first, first + len(classes))
+        # Only --top-k can give a row several classes, or none.
+        names = np.array(classes, object)
+        chosen = np.array([as_text("|".join(names[row == 1])) for row in labels[:, part]], object)
+        column = target, np.where(hidden[:, part].any(1), UNKNOWN, chosen)
+        columns[part] = [column] + [None] * (len(classes) - 1)  # pyright: ignore
+    return list(filter(None, columns))
 
 
 def _costs(given: list[str], labels: list[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -53,6 +53,10 @@ class Query:
             )
         on_graph, nodes = uses_graph(model), getattr(model, "nodes", None)
         data, layout = rows_to_predict(model, argument, while_reading(reading, nodes))
+        if known and layout.sparse_labels:
+            raise ValueError(
+                f"{path} was fitted with --sparse-labels, which --known cannot go with."
+            )
         context: dict[str, Any] = {"known": _known(data, layout)} if known or on_graph else {}
         if on_graph:
             weight = reading.edge_weight or getattr(model, "source_", {}).get("edge_weight")

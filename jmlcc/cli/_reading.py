@@ -51,6 +51,12 @@ class Reading:
         list[str] | None, _reading("--tag-separator", "TEXT", "What joins the tags, such as space.")
     ] = None
     long: Annotated[bool, _reading("--long", None, "Each line gives one tag of its --id.")] = False
+    classes: Annotated[
+        list[str] | None, _reading("--classes", "COLUMNS", "Label columns with several classes.")
+    ] = None
+    sparse_labels: Annotated[
+        bool, _reading("--sparse-labels", None, "Keep thousands of labels sparse.")
+    ] = False
     label_file: Annotated[
         Path | None, _reading("--label-file", "FILE", "A second file that holds the labels.")
     ] = None

@@ -83,6 +83,8 @@ def layout_from_flags(table: Table, reading: Reading, *, need_labels: bool) -> L
         long=reading.long,
         label_names=reading.label_names,
         date_format=reading.date_format,
+        classes=reading.classes,
+        sparse_labels=reading.sparse_labels,
         need_labels=need_labels,
     )
 
@@ -139,7 +141,11 @@ def plain_layout(data: Dataset) -> Layout:
     if isinstance(data.X, pd.DataFrame):
         categorical = [str(name) for name in data.X.select_dtypes("category")]
         text = data.X.attrs.get("text", [])
-    return Layout(features, labels, None, None, categorical, text, "empty")
+    targets = {
+        target: [label.removeprefix(f"{target}=") for label in each]
+        for target, each in (data.targets or {}).items()
+    }
+    return Layout(features, labels, None, None, categorical, text, "empty", targets=targets)
 
 
 def with_test_file(source: Source, path: Path, reading: Reading) -> tuple[Dataset, Dataset]:

@@ -61,7 +61,7 @@ class Nodes(NamedTuple):
         whole: Whether every node has all its labels or none.
         place: Each labelled node's place in a random order, if there are inner folds.
         held_out: Which nodes each of those holds out.
-        own_scores: As for `Rows`.
+        own_scores, l1_ratio: As for `Rows`.
     """
 
     X: Matrix
@@ -73,6 +73,7 @@ class Nodes(NamedTuple):
     place: Any = None
     held_out: Any = None
     own_scores: bool = False
+    l1_ratio: Any = 0
 
     def with_folds(self, seed: Seed, groups: Any, mesh: Mesh | None) -> "Nodes":
         """Nodes are no copies of one another, however alike, so only `groups` share a fold."""
@@ -108,7 +109,8 @@ class Nodes(NamedTuple):
             order, held_out = (None, None) if order is None else (order[nodes], held_out[:, nodes])
         elif held_out is not None:
             held_out = held_out * (weight > 0)[None]
-        rows = rows_of(X, Y, weight, memory_budget=self.memory_budget, for_folds=False)
+        options: Any = {"memory_budget": self.memory_budget, "l1_ratio": self.l1_ratio}
+        rows = rows_of(X, Y, weight, for_folds=False, **options)
         unit = rows.unit if order is None else order
         return Labelled(rows._replace(unit=unit, own_scores=self.own_scores), nodes, held_out)
 

@@ -36,16 +36,18 @@ def _table(path: Path, variables: dict[str, Any]) -> Table:
     if X is None:
         X, Y, n_train = _stacked_parts(path, variables)
     n = X.shape[0]
-    check_size(path, n, X.shape[1], Y.shape[1])
+    check_size(path, 0, X.shape[1], Y.shape[1])
 
     labels = [f"label {index}" for index in range(Y.shape[1])]
     names = [f"feature {index}" for index in range(X.shape[1])] + labels
-    Y = _dense(Y)
-    cells, matrix = dict(zip(labels, Y.T, strict=True)), None
+    cells, matrix = {}, None
     if sparse.issparse(X):
-        matrix = sparse.csc_array(X)
+        matrix = sparse.csc_array(sparse.hstack([X, Y]) if sparse.issparse(Y) else X)
     else:
         cells |= zip(names, X.T, strict=False)
+    if not (sparse.issparse(X) and sparse.issparse(Y)):
+        check_size(path, n, X.shape[1], Y.shape[1])
+        cells |= zip(labels, _dense(Y).T, strict=True)
     graph = None if network is None else _graph(path, sparse.coo_array(network), n)
     rows = np.arange(1, n + 1)
     return Table(

@@ -2,23 +2,26 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy import sparse
 
+from .._constraints import Constraints
 from ._cells import MISSING, decimal_mark, feature_numbers
 from ._dataset import Dataset, Features, Matrix, as_csr
 from ._dates import date_format, days
 from ._encoding import LARGEST
 from ._files import check_size
 from ._label_cells import label_matrix
-from ._layout import Layout, class_label
+from ._labels import SparseLabels, class_label, sparse_tags
+from ._layout import Layout
 from ._table import Table
 from ._tags import guess_separators, tag_rows
 from ._vocabularies import Categories, spelling
-from ._wording import listed, quoted
+from ._wording import listed, quoted, warn
 
 
 def assemble(table: Table, layout: Layout) -> Dataset:
@@ -28,7 +31,8 @@ def assemble(table: Table, layout: Layout) -> Dataset:
     if layout.long and id_column:
         groups = _groups(table, layout, id_column)
     first_rows = np.unique(groups, return_index=True)[1]
-    check_size(table.path, len(first_rows), len(layout.features), len(layout.labels))
+    dense_rows = 0 if layout.sparse_labels else len(first_rows)
+    check_size(table.path, dense_rows, len(layout.features), len(layout.labels))
     Y, label_names = _tags(table, layout, groups) if layout.tags else _labels(table, layout)
     if len(first_rows) < len(groups):
         table = table.take(first_rows)
@@ -43,6 +47,7 @@ def assemble(table: Table, layout: Layout) -> Dataset:
         ]
         for target, classes in layout.targets.items()
     }
+    implies = _kept_implications(table, name_of, Y, label_names)
     return Dataset(
         _features(table, layout),
         Y,
@@ -52,7 +57,27 @@ def assemble(table: Table, layout: Layout) -> Dataset:
         sample_weight=table.sample_weight,
         n_train=table.n_train,
         targets=targets or None,
+        constraints=Constraints(implies, exactly_one=targets.values()) or None,
     )
+
+
+def _kept_implications(
+    table: Table, name_of: dict[str, str], Y: Any, names: list[str]
+) -> list[tuple[str, str]]:
+    """The file's hierarchy among the labels in use, unless its own rows break it."""
+    places = {name: place for place, name in enumerate(names)}
+    pairs = [(name_of.get(child, child), name_of.get(x, x)) for child, x in table.implies]
+    pairs = [pair for pair in pairs if pair[0] in places and pair[1] in places]
+    by_label = sparse.csc_array(Y) if pairs else Y
+    for child, parent in pairs:
+        has_child, has_parent = by_label[:, [places[child], places[parent]]].toarray().T
+        for row in np.flatnonzero((has_child == 1) & (has_parent == 0)):
+            warn(
+                f"{table.path}, {table.unit} {table.lines[row]} has {quoted(child)} without its "
+                f"parent {quoted(parent)}, so the labels are read without their hierarchy."
+            )
+            return []
+    return pairs
 
 
 def _groups(table: Table, layout: Layout, id_column: str) -> np.ndarray:
@@ -82,11 +107,23 @@ def _labels(table: Table, layout: Layout) -> tuple[Float[np.ndarray, "n d"], lis
         names, aliases = names + unseen, aliases + unseen
     table = _with_class_columns(table, layout)
     columns = [table.find(alias) or table.find(n) for n, alias in zip(names, aliases, strict=True)]
+    if layout.sparse_labels:
+        return _sparse_labels(table, columns), names
     Y = np.full((len(table.lines), len(columns)), 0.0 if table.omits_zeros else np.nan)
     Y[:, [column is not None for column in columns]] = label_matrix(
         table, list(filter(None, columns)), empty_is_unknown=layout.empty_tags == "unknown"
     )
     return Y, names
+
+
+def _sparse_labels(table: Table, columns: list[str | None]) -> Any:
+    """Columns are checked some at a time. One that the file lacks has no entries."""
+    n, found = len(table.lines), [column for column in columns if column]
+    size = 1 + 2**22 // n
+    blocks = (label_matrix(table, found[x : x + size]) for x in range(0, len(found), size))
+    Y: Any = sparse.hstack([sparse.csc_array((n, 1)), *map(sparse.csc_array, blocks)], "csc")
+    is_found = np.array([column is not None for column in columns])
+    return SparseLabels(Y[:, np.cumsum(is_found) * is_found])
 
 
 def _with_class_columns(table: Table, layout: Layout) -> Table:
@@ -113,7 +150,8 @@ def _tags(
     names, n = list(layout.labels), groups.max() + 1
     column = layout.tags and table.find(layout.tags)
     if not column:
-        return np.full((n, len(names)), np.nan), names
+        blank: Any = SparseLabels((n, len(names))) if layout.sparse_labels else None
+        return np.full((n, len(names)), np.nan) if blank is None else blank, names
     places = {
         name.casefold(): place
         for spellings in (names, layout.aliases)
@@ -130,6 +168,13 @@ def _tags(
         name = tag if layout.exact_tags and not layout.aliases else spelling(tag)
         place_of[tag] = places.setdefault(name.casefold(), len(names))
         names += [name] * (place_of[tag] == len(names))
+    if layout.sparse_labels:
+        present: list[list[int]] = [[] for _ in range(n)]
+        for row, (group, tags) in enumerate(zip(groups, rows, strict=True)):
+            if tags is None or np.isnan(list(tags.values())).any():
+                raise table.error(row, column, "with --sparse-labels, no tag can be unknown.")
+            present[group] += [place_of[tag] for tag, value in tags.items() if value == 1]
+        return SparseLabels(sparse_tags(present, range(len(names)))), names  # pyright: ignore
     check_size(table.path, n, len(layout.features), len(names))
     Y, is_known = np.zeros((n, len(names))), np.zeros(n, bool)
     for group, tags in zip(groups, rows, strict=True):

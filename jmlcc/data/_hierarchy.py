@@ -37,6 +37,11 @@ def label_columns(table: Table, name: str, declared: tuple[str, ...]) -> dict[st
     return dict(zip(places, Y.T, strict=True))
 
 
+def implications(declared: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each label with each of its parents."""
+    return [(child, x) for child, parents in _parents(declared).items() for x in sorted(parents)]
+
+
 def _parents(declared: tuple[str, ...]) -> dict[str, set[str]]:
     """A tree lists paths such as `1/2/5`. A DAG lists edges `parent/child`, under `root`."""
     paths = [each.split("/") for each in declared]

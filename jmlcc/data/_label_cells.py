@@ -21,6 +21,7 @@ def label_matrix(
     table: Table, names: list[str], *, empty_is_unknown: bool = False
 ) -> Float[np.ndarray, "n d"]:
     advice = "A label is 0 or 1, no or yes, or -1 or +1, and ? or empty if it is unknown."
+    advice += " Name a column with several classes in --classes."
     mark, crossed = decimal_mark(table, names), set(crossed_columns(table, names))
     Y, is_blank = np.empty((len(table.lines), len(names))), np.ones(len(table.lines), bool)
     for place, name in enumerate(names):

@@ -7,14 +7,15 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal, Self, TypeAlias
 
 from . import _dates
-from ._cells import holds_categories, settled_mark
+from ._cells import MISSING, holds_categories, settled_mark
 from ._dialect import GUESSED, Dialect, separator
 from ._grid import INDEX
 from ._label_cells import are_classes, crossed_columns, warn_of_blanks
 from ._label_names import LabelNames, name_labels
+from ._labels import class_label
 from ._table import Table
 from ._tags import guess_separators, tag_rows
-from ._vocabularies import folded
+from ._vocabularies import folded, spelling
 from ._wording import counted, listed, quoted, warn
 
 Columns: TypeAlias = str | Sequence[str] | None
@@ -39,6 +40,7 @@ class Layout:
         targets: The classes of each label column that has several.
         dates: The format of each feature that holds dates.
         crossed: The label columns in which a cross is 1 and an empty cell 0.
+        sparse_labels: Whether the labels are kept in a sparse matrix.
     """
 
     features: list[str]
@@ -57,16 +59,12 @@ class Layout:
     targets: dict[str, list[str]] = field(default_factory=dict)
     dates: dict[str, str] = field(default_factory=dict)
     crossed: list[str] = field(default_factory=list)
+    sparse_labels: bool = False
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
         return replace(cls(**state), dialect=Dialect(**state.get("dialect", {})))
-
-
-def class_label(target: str, value: str) -> str:
-    """The name of the label that stands for one class of a target."""
-    return f"{target}={value}"
 
 
 def tag_separators(given: str | Sequence[str]) -> list[str]:
@@ -88,12 +86,17 @@ def choose_layout(
     long: bool = False,
     label_names: LabelNames = None,
     date_format: str | None = None,
+    classes: Columns = None,
+    sparse_labels: bool = False,
     need_labels: bool = True,
 ) -> Layout:
     if labels is not None and tags is not None:
         raise ValueError("Give either --labels or --tags, not both.")
     if empty_tags not in ("empty", "unknown"):
         raise ValueError(f'empty_tags must be "empty" or "unknown", not {empty_tags!r}.')
+    declared = _select(table, classes)
+    if declared and labels is None and tags is None and not table.labels:
+        labels = declared
     if tags is None and labels is None:
         tags = table.tags
     tags, id = (None if name is None else table.require(name) for name in (tags, id))
@@ -116,17 +119,21 @@ def choose_layout(
     columns = [] if tags else _label_columns(table, labels, choices)
     if need_labels and not (tags or columns):
         raise _no_labels(table)
+    if strays := [name for name in declared if name not in columns]:
+        raise ValueError(f"--classes names {listed(strays)}, which must be among the --labels too.")
     spare.difference_update(columns)
     aside.update(columns, spare)
     features = [name for name in candidates if name not in aside]
     ignored += [name for name in candidates if name in spare]
 
     layout = Layout(features, [], tags, id, [], [], empty_tags, ignored, exact_tags=True, long=long)
-    layout = _with_kinds(table, layout, set(asked), set(texts), date_format)
+    layout = _with_kinds(
+        table, replace(layout, sparse_labels=sparse_labels), set(asked), set(texts), date_format
+    )
     if tag_separator is not None:
         layout = replace(layout, tag_separators=tag_separators(tag_separator))
     if not tags:
-        layout = _with_label_columns(table, layout, columns)
+        layout = _with_label_columns(table, layout, columns, declared)
     elif need_labels:
         layout = _with_tags(table, layout, tags)
     if need_labels:
@@ -169,9 +176,15 @@ def _with_kinds(
     )
 
 
-def _with_label_columns(table: Table, layout: Layout, columns: list[str]) -> Layout:
+def _with_label_columns(
+    table: Table, layout: Layout, columns: list[str], declared: list[str]
+) -> Layout:
     targets = {name: table.classes[name] for name in columns if name in table.classes}
     targets = {name: classes for name, classes in targets.items() if are_classes(classes)}
+    for name in declared:
+        cells = {spelling(cell) for cell in table.strings(name) if cell.lower() not in MISSING}
+        _warn_of_twins(table, name, sorted(cells), "classes")
+        targets[name] = table.classes.get(name) or sorted(cells)
     labels = []
     for name in columns:
         labels += [class_label(name, each) for each in targets[name]] if name in targets else [name]

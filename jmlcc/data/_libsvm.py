@@ -49,7 +49,7 @@ def read_libsvm(file: Text) -> Table:
         content = text.partition("#")[0]
         if not lines and not claimed and (header := _HEADER.fullmatch(content)):
             claimed = tuple(map(int, header.groups()))
-            check_size(path, *claimed)
+            check_size(path, 0, *claimed[1:])
         elif content.strip() or _is_empty_row(text, claimed[0] - len(lines) if claimed else 0):
             row_labels, row_features = _row(f"{path}, line {line}", content, claimed)
             labels.add_row(row_labels)
@@ -63,7 +63,7 @@ def read_libsvm(file: Text) -> Table:
     feature_span, label_span = (
         map(range, claimed[1:]) if claimed else (features.span(), labels.span())
     )
-    check_size(path, len(lines), len(feature_span), len(label_span))
+    check_size(path, 0, len(feature_span), len(label_span))
     label_names = [f"label {index}" for index in label_span]
     return Table(
         path,

@@ -42,6 +42,8 @@ def read(
     long: bool = False,
     label_file: File | None = None,
     label_names: LabelNames = None,
+    classes: Columns = None,
+    sparse_labels: bool = False,
 ) -> Dataset:
     """Read a CSV, TSV, xlsx, Parquet, JSON Lines, fastText, ARFF, LIBSVM, MATLAB or NumPy file.
 
@@ -72,6 +74,8 @@ def read(
         long: Whether each line gives one tag, so that lines with the same `id` are one row.
         label_file: A second file that holds the labels or tags, by `id` or in the same order.
         label_names: Names for labels that are given by position: a list, or a file of them.
+        classes: Label columns that hold one of several classes. ARFF files declare their own.
+        sparse_labels: Whether to keep `Y` sparse, which lifts the limit on rows × labels.
 
     Raises:
         ValueError: The file is malformed or ambiguous. The message says where, and what to do.
@@ -92,6 +96,8 @@ def read(
         long=long,
         label_names=label_names,
         date_format=date_format,
+        classes=classes,
+        sparse_labels=sparse_labels,
     )
     return to_dataset(table, layout, edges=edges, directed=directed, edge_weight=edge_weight)
 
@@ -113,7 +119,7 @@ def to_dataset(
         graphs += [
             read_edges(
                 Path(file),
-                len(data.Y),
+                data.Y.shape[0],
                 data.ids,
                 directed=directed,
                 weight=edge_weight,

@@ -9,23 +9,29 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import numpy as np
+import scipy.sparse
 from jax.sharding import Mesh
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from .._constraints import Constraints
 from ..data._encoding import Encoder
 from ..data._frames import as_features
 from ..inference import log_prob
-from ..learning import LANDMARKS
-from ..models import Conditional, Model
+from ..learning import LANDMARKS, Thresholds
+from ..models import Encoded, Model, Rules, Standardize, refuse_impossible, rules_of
+from ..recipes._many import stays_sparse
+from ..recipes._outer import fit_with_encoder, thresholds_on_table
+from ..recipes._tuning import check_conditional, is_module
 from ..solvers import MEMORY_BUDGET, on_host, to_device, to_host
 from ._files import Persistence
+from ._parameters import check_choice, check_count, class_weights, refuse_too_large
 from ._predictions import AMONG_SEEN, Predictions, key_from
-from ._targets import read_targets, warn_of_row_order
+from ._targets import Targets, read_targets, warn_of_row_order
 from ._training_set import TrainingSet, checked_groups, checked_weights, training_set
 
-CONDITIONALS = ("linear", "svm", "kernel", "mlp")
+Recipe = Callable[..., tuple[Any, Any]]
 
 
 class MultiLabelEstimator(
@@ -38,11 +44,23 @@ class MultiLabelEstimator(
             cross-validation inside the training rows.
         label_penalty: λ on the weights of parent labels, or `"auto"`. None means the same number
             as `penalty`, or `"auto"` where that is.
+        l1_ratio: The share of both penalties that is on `Σ|weights|`: 1 is the lasso, and
+            anything between is the elastic net.
+        class_weight: `"balanced"`, weights such as `{0: 1, 1: 5}`, a list of those with one for
+            each label, or a dictionary of them by label. Probabilities shift with the weights.
         standardize: Whether to scale the features to unit variance. `"auto"` scales measurements,
             and leaves indicators and sparse counts alone. Where `penalty` is `"auto"` too, it
             scales sparse features by their relevance to the labels, if that validates better.
-        conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"mlp"`, or a `jmlcc.Conditional`.
+            `"ranks"` replaces each measurement by its rank among the training rows.
+        missing_indicators: Whether a column with missing values gets another that marks them.
+        conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"forest"`, `"mlp"`,
+            `"recurrent"`, a module of your own, or a scikit-learn classifier with probabilities.
         n_landmarks: The size of the kernel's approximation.
+        constraints: A `jmlcc.Constraints`: rules among the labels that no answer breaks.
+        tune_thresholds: Whether to fit three more times, for the probabilities out of fold that
+            `loss="micro_f1"` and `"macro_f1"` need.
+        encoder: A network that turns `X` into features, and is trained with the model.
+        optimizer: An optax optimiser for an encoder or a module, in place of Adam.
         random_state: Seeds inner folds, orders and sampled figures.
         mesh: A `jax.sharding.Mesh` to split the rows over.
         memory_budget: Bytes of working memory for a block of regressions or of predictions.
@@ -52,7 +70,27 @@ class MultiLabelEstimator(
         info_: What the pure fit reported.
         penalty_: The penalty that was used, and `label_penalty_` likewise.
         label_names_: The labels' names, or None if they had none.
+        thresholds_: Each label's threshold for `micro_f1` and for `macro_f1`, if they were tuned.
     """
+
+    penalty: Any = "auto"
+    label_penalty: Any = None
+    l1_ratio: float = 0.0
+    class_weight: Any = None
+    standardize: bool | str = "auto"
+    missing_indicators: bool = False
+    conditional: Any = "linear"
+    n_landmarks: int = LANDMARKS
+    constraints: Constraints | None = None
+    tune_thresholds: bool = False
+    encoder: Any = None
+    optimizer: Any = None
+    random_state: Any = 0
+    mesh: Mesh | None = None
+    memory_budget: int = MEMORY_BUDGET
+
+    _copies_of_weights = 6
+    """About how many a fit holds at once, between its folds and its experts."""
 
     def __init__(
         self,
@@ -65,63 +103,118 @@ class MultiLabelEstimator(
         random_state: Any = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        missing_indicators: bool = False,
+        constraints: Constraints | None = None,
+        tune_thresholds: bool = False,
+        encoder: Any = None,
+        optimizer: Any = None,
     ):
-        self.penalty = penalty
-        self.label_penalty = label_penalty
-        self.standardize = standardize
-        self.conditional = conditional
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.mesh = mesh
-        self.memory_budget = memory_budget
+        self._keep_parameters(locals())
+
+    def _keep_parameters(self, given: dict[str, Any]) -> None:
+        """Each of a constructor's arguments becomes an attribute, untouched."""
+        vars(self).update({name: value for name, value in given.items() if name != "self"})
 
     @abstractmethod
-    def _recipe(self, d: int, names: list[Any] | None) -> Callable[..., tuple[Any, Any]]:
+    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         """Check the subclass's parameters, and give its recipe with those filled in."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to features `X` and labels `y`, where NaN is an unknown label.
 
-        `X` is an array, a sparse matrix, a data frame or a list of texts. `y` is a matrix or frame
-        of 0/1 or ±1, or a collection of tags for each row. Whole-number weights count as repeats.
+        `X` is an array, a sparse matrix, a data frame or a list of texts, or whatever an `encoder`
+        takes. `y` is a matrix or frame of 0/1 or ±1, in which a categorical column may have several
+        classes, or a collection of tags for each row. Whole-number weights count as repeats.
         Tuning never splits a weighted row, the copies of a row, or one of the `groups`.
         """
         self._check_parameters()
         warn_of_row_order(X, y=y, sample_weight=sample_weight, groups=groups)
-        Y, targets = read_targets(y, type(self).__name__)
-        X = as_features(X)
-        if X.shape[:1] != (len(Y),):
-            raise ValueError(f"X has shape {X.shape}, but the labels have {len(Y)} rows.")
+        Y, targets = read_targets(y, type(self).__name__, sparse_if_many=True)
+        (n, d), inputs = Y.shape, X
+        X = as_features(X) if self.encoder is None else Encoded(self.encoder)(X)
+        if X.shape[:1] != (n,):
+            raise ValueError(f"X has shape {X.shape}, but the labels have {n} rows.")
         # Without features there is still a joint distribution to learn, but not of one target.
         if X.shape[1:] == (0,) and targets.classes is not None:
             raise ValueError(
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
-        recipe, seed = self._recipe(Y.shape[1], targets.format.names), self._draw_seed()
-        weight, groups = checked_weights(sample_weight, len(Y)), checked_groups(groups, len(Y))
+        recipe, seed = self._recipe(d, targets.format.names), self._draw_seed()
+        weight, groups = checked_weights(sample_weight, n), checked_groups(groups, n)
         with on_host():
-            encoder = Encoder.fit(X, weight)
+            encoder = Encoder.fit(X, weight, self.missing_indicators)
             X = encoder.transform(X)
-            rows = training_set(X, Y, weight, groups, self.standardize, self.mesh)
-        core, info = recipe(
-            rows.X,
-            rows.Y,
-            key=key_from(seed),
-            sample_weight=rows.weight,
-            groups=rows.groups,
-            relevance=self.standardize == "auto",
-            inference=self._inference() if self._inference() in AMONG_SEEN else "exact",
-            **self._shared_options(),
-        )
-        if not (info.converged or self._is_svm()):
-            _refuse_impossible_rows(core, rows)
-        self._keep(core, info, encoder, rows.scaling, targets, seed)
+        options, rules = self._options(targets)
+        Y = self._within_memory(X, Y, options)
+        if rules is not None:
+            counted = np.where(weight[:, None] > 0, Y, np.nan)
+            refuse_impossible(rules, counted, "y", targets.format.names)
+
+        network, thresholds, key = None, None, key_from(seed)
+        if self.encoder is None:
+            with on_host():
+                rows = training_set(X, Y, weight, groups, self._scaled_by(), self.mesh)
+            options |= {"key": key, "sample_weight": rows.weight, "groups": rows.groups}
+            core, info = recipe(rows.X, rows.Y, **options)
+            if not (info.converged or self._is_svm() or scipy.sparse.issparse(Y)):
+                _refuse_impossible_rows(core, rows)
+            if self.tune_thresholds:
+                thresholds = thresholds_on_table(recipe, rows.X, rows.Y, **options)
+            else:
+                thresholds = self._own_thresholds(info)
+            scaling = rows.scaling
+        else:
+            options |= {"key": key, "sample_weight": weight, "groups": groups}
+            given = recipe, self.encoder, inputs, X, Y, self.optimizer, self.tune_thresholds
+            network, core, info, thresholds = fit_with_encoder(*given, **options)
+            X = np.asarray(network(inputs), float)
+            scaling = Standardize(np.zeros(X.shape[1]), np.ones(X.shape[1]))  # pyright: ignore
+        self._keep(core, info, encoder, scaling, targets, seed, rules, thresholds)
+        self._network = network
         self._note_training_rows(X, Y, weight)
         return self
 
-    def _shared_options(self) -> dict[str, Any]:
-        names = "penalty", "label_penalty", "conditional", "n_landmarks", "mesh", "memory_budget"
-        return {name: getattr(self, name) for name in names}
+    def _own_thresholds(self, info: Any) -> Thresholds | None:
+        """Any thresholds that the recipe found in passing."""
+        return None
+
+    def _scaled_by(self) -> bool | str:
+        return "auto" if self.standardize == "ranks" else self.standardize
+
+    def _options(self, targets: Targets) -> tuple[dict[str, Any], Rules | None]:
+        """The recipe's arguments about the model, and the rules that every answer keeps."""
+        d, names = targets.format.n_labels, targets.format.names
+        constraints = (targets.format.constraints | self.constraints).by_position(d, names)
+        passed = "penalty", "label_penalty", "conditional", "n_landmarks", "mesh", "memory_budget"
+        options = {name: getattr(self, name) for name in (*passed, "l1_ratio")} | {
+            "class_weight": class_weights(targets.as_weights(self.class_weight), d, names),
+            # A model without a distribution is fitted freely, and only its answers keep the rules.
+            "constraints": constraints if constraints and self._has_distribution() else None,
+            "ranks": self.standardize == "ranks",
+        }
+        return options | self._table_options(), rules_of(constraints, d)
+
+    def _table_options(self) -> dict[str, Any]:
+        among = self._inference() if self._inference() in AMONG_SEEN else "exact"
+        options = {"relevance": self.standardize == "auto", "inference": among}
+        return options | ({"optimizer": self.optimizer} if is_module(self.conditional) else {})
+
+    def _has_distribution(self) -> bool:
+        return not self._is_svm()
+
+    def _takes_sparse_labels(self) -> bool:
+        return False
+
+    def _within_memory(self, X: Any, Y: Any, options: dict[str, Any]) -> Any:
+        """The labels as the recipe takes them, unless the fit is too large for this machine."""
+        is_sparse = scipy.sparse.issparse(Y)
+        stays = is_sparse and self._takes_sparse_labels() and stays_sparse(options)
+        stays = stays and not (self.tune_thresholds or self.encoder or self.constraints)
+        sizes = *X.shape, Y.shape[1], self._copies_of_weights
+        refuse_too_large(type(self).__name__, *sizes, is_dense=not stays)
+        return Y.toarray() if is_sparse and not stays else Y
 
     def _draw_seed(self) -> int:
         """A whole `random_state` stands for `jax.random.key` of the same number."""
@@ -129,16 +222,25 @@ class MultiLabelEstimator(
         return int(self.random_state if isinstance(self.random_state, Integral) else drawn)
 
     def _keep(
-        self, core: Any, info: Any, encoder: Encoder, scaling: Any, targets: Any, seed: int
+        self,
+        core: Any,
+        info: Any,
+        encoder: Encoder,
+        scaling: Any,
+        targets: Targets,
+        seed: int,
+        rules: Rules | None,
+        thresholds: Thresholds | None,
     ) -> None:
         """Take on a finished fit. Its arrays leave any mesh, which belongs to one process."""
         if not info.converged:
             advice = "The solver did not converge. Raise the penalty, or standardize the features."
-            if self.conditional not in ("linear", "svm", "kernel"):
-                advice = "The conditional was still improving when its training ended."
+            if is_module(self.conditional) or self.encoder is not None:
+                part = "conditional" if self.encoder is None else "encoder"
+                advice = f"The {part} was still improving when its training ended."
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
         self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
-        fitted = core, info.details
+        self._rules, self._thresholds, fitted = rules, thresholds, (core, info.details)
         self._core, self.info_ = fitted if self.mesh is None else to_device(to_host(fitted))
         self.penalty_, self.label_penalty_ = float(info.penalty), float(info.label_penalty)
 
@@ -148,15 +250,35 @@ class MultiLabelEstimator(
             is_number = isinstance(value, Real) and 0 <= value < np.inf  # pyright: ignore
             if not (is_number or value == "auto" or (name, value) == ("label_penalty", None)):
                 raise ValueError(f'{name} is "auto" or a number from 0 up, not {value!r}.')
-        check_choice("standardize", self.standardize, ("auto", True, False))
-        if not (
-            isinstance(self.conditional, eqx.Module) and isinstance(self.conditional, Conditional)
-        ):
-            check_choice("conditional", self.conditional, CONDITIONALS, "a jmlcc.Conditional")
+        check_choice("standardize", self.standardize, ("auto", True, False, "ranks"))
+        for name in ("missing_indicators", "tune_thresholds"):
+            check_choice(name, getattr(self, name), (True, False))
+        check_conditional(self.conditional)
         check_count("n_landmarks", self.n_landmarks)
         check_count("memory_budget", self.memory_budget)
         if not isinstance(self.mesh, Mesh | None):
             raise ValueError(f"mesh is a jax.sharding.Mesh or None, not {self.mesh!r}.")
+        if not isinstance(self.constraints, Constraints | None):
+            raise ValueError(f"constraints is a jmlcc.Constraints, not {self.constraints!r}.")
+        if self.tune_thresholds and self._is_svm():
+            raise ValueError("tune_thresholds needs probabilities, which an SVM does not give.")
+        if self.encoder is not None:
+            self._check_encoder()
+        elif self.optimizer is not None and not self._takes_steps():
+            raise ValueError('An optimizer is for an encoder, a module, or fitting="gradient".')
+
+    def _takes_steps(self) -> bool:
+        return is_module(self.conditional)
+
+    def _check_encoder(self) -> None:
+        if not (isinstance(self.encoder, eqx.Module) and callable(self.encoder)):
+            raise ValueError("encoder is an equinox.Module that is called as encoder(X, key=key).")
+        if not (is_module(self.conditional) or self.conditional == "linear"):
+            raise ValueError('With an encoder, conditional is "linear" or a module.')
+        unused = "l1_ratio", "class_weight", "standardize", "missing_indicators", "mesh"
+        for name in unused:
+            if getattr(self, name) != getattr(MultiLabelEstimator, name):
+                raise ValueError(f"{name} has no effect beside an encoder. Leave it out.")
 
     def __sklearn_tags__(self) -> Any:
         tags: Any = super().__sklearn_tags__()
@@ -176,16 +298,3 @@ def _refuse_impossible_rows(model: Model, rows: TrainingSet) -> None:
             f"The model gives {failed.sum():,} training rows a probability of zero or NaN. Look "
             "for a conditional whose logit is infinite or NaN there, or for huge feature values."
         )
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...], other: str | None = None) -> None:
-    """Refuse a parameter that is not one of its choices."""
-    if not isinstance(value, str | bool | np.bool_) or value not in choices:
-        allowed = ", ".join([*map(repr, choices), *([other] if other else [])])
-        raise ValueError(f"{name} is one of {allowed}, not {value!r}.")
-
-
-def check_count(name: str, value: Any) -> None:
-    """Refuse a parameter that is not a whole number from 1 up."""
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} is a whole number from 1 up, not {value!r}.")

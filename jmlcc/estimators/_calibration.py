@@ -15,6 +15,7 @@ from ..data._dataset import as_csr
 from ..data._frames import as_features
 from ..data._wording import counted
 from ..inference import Mode, _conformal
+from ..models import rows_at
 from ._questions import spread
 from ._seen_rows import SeenRows
 from ._targets import Targets
@@ -120,10 +121,10 @@ class Calibration:
             raise ValueError(f"max_sets is a whole number from 1 up, not {max_sets!r}.")
         question = _question(self, X, known, graph)
         on_graph = functools.lru_cache(1)(lambda k: self.top_label_sets(X, k, known, graph=graph))
-        table = None if graph is not None else as_features(X)
+        table = X if graph is not None or self._network is not None else as_features(X)
 
         def top(rows: Int[np.ndarray, " rows"], k: int) -> Mode:
-            if table is None:
+            if graph is not None:
                 return Mode(*(field[rows] for field in on_graph(k)))
             return self.top_label_sets(_take(table, rows), k)
 
@@ -193,4 +194,4 @@ def _places(Y: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n 1"]:
 def _take(X: Any, rows: Int[np.ndarray, " rows"]) -> Any:
     if isinstance(X, pd.DataFrame):
         return X.iloc[rows]
-    return as_csr(X)[rows] if hasattr(X, "tocsr") else X[rows]
+    return as_csr(X)[rows] if hasattr(X, "tocsr") else rows_at(X, rows)

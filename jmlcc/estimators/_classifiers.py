@@ -1,6 +1,6 @@
 """Binary relevance, chains, trees, ensembles and mixtures as scikit-learn classifiers."""
 
-from collections.abc import Callable
+import warnings
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
+from .._constraints import Constraints
 from ..learning import LANDMARKS, learn_chain, learn_tree, random_chain
 from ..models import Gate, Structure, as_mixture, chain, independent
 from ..recipes import fit_chain, fit_ensemble, fit_mixture
 from ..solvers import MEMORY_BUDGET
-from ._base import MultiLabelEstimator, check_choice, check_count
+from ._base import MultiLabelEstimator, Recipe
+from ._parameters import check_choice, check_count
 from ._predictions import AMONG_SEEN
-
-Recipe = Callable[..., tuple[Any, Any]]
 
 
 class BinaryRelevance(MultiLabelEstimator):
@@ -23,6 +23,9 @@ class BinaryRelevance(MultiLabelEstimator):
 
     def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         return partial(fit_chain, structure=independent(d))
+
+    def _takes_sparse_labels(self) -> bool:
+        return True
 
 
 class ClassifierChain(MultiLabelEstimator):
@@ -38,6 +41,11 @@ class ClassifierChain(MultiLabelEstimator):
             from a label powerset, and needs `conditional="kernel"`.
     """
 
+    order: Any
+    structure: Any
+    inference: str
+    _copies_of_weights = 12
+
     def __init__(
         self,
         order: Any = None,
@@ -52,24 +60,29 @@ class ClassifierChain(MultiLabelEstimator):
         random_state: Any = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        missing_indicators: bool = False,
+        constraints: Constraints | None = None,
+        tune_thresholds: bool = False,
+        encoder: Any = None,
+        optimizer: Any = None,
     ):
-        super().__init__(
-            penalty=penalty,
-            label_penalty=label_penalty,
-            standardize=standardize,
-            conditional=conditional,
-            n_landmarks=n_landmarks,
-            random_state=random_state,
-            mesh=mesh,
-            memory_budget=memory_budget,
-        )
-        self.order = order
-        self.structure = structure
-        self.inference = inference
+        self._keep_parameters(locals())
 
     def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         check_choice("inference", self.inference, ("exact", "greedy", "anneal", *AMONG_SEEN))
-        return partial(fit_chain, structure=self._structure(d, names))
+        structure = self._structure(d, names)
+
+        def recipe(X: Any, Y: Any, **options: Any) -> tuple[Any, Any]:
+            model, info = fit_chain(X, Y, structure, **options)
+            is_given = options["constraints"] and isinstance(structure, Structure)
+            if is_given and not np.array_equal(used := model.structure.order, structure.order):
+                order = ", ".join(str(names[x] if names else x) for x in np.asarray(used)[:20])
+                warnings.warn(f"To obey the constraints, the order became {order}.", stacklevel=3)
+            return model, info
+
+        return recipe
 
     def _structure(self, d: int, names: list[Any] | None) -> Any:
         if self.order is None:
@@ -94,6 +107,9 @@ class ClassifierTree(MultiLabelEstimator):
             place of taking the parent as one more input.
     """
 
+    per_parent: bool
+    _copies_of_weights = 16
+
     def __init__(
         self,
         *,
@@ -106,18 +122,15 @@ class ClassifierTree(MultiLabelEstimator):
         random_state: Any = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        missing_indicators: bool = False,
+        constraints: Constraints | None = None,
+        tune_thresholds: bool = False,
+        encoder: Any = None,
+        optimizer: Any = None,
     ):
-        super().__init__(
-            penalty=penalty,
-            label_penalty=label_penalty,
-            standardize=standardize,
-            conditional=conditional,
-            n_landmarks=n_landmarks,
-            random_state=random_state,
-            mesh=mesh,
-            memory_budget=memory_budget,
-        )
-        self.per_parent = per_parent
+        self._keep_parameters(locals())
 
     def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         return partial(fit_chain, structure=learn_tree, per_parent=self.per_parent)
@@ -134,6 +147,10 @@ class ChainEnsemble(MultiLabelEstimator):
             its chains to differ, and otherwise 1.
     """
 
+    n_chains: int
+    inference: str
+    subsample: Any
+
     def __init__(
         self,
         n_chains: int = 10,
@@ -148,20 +165,15 @@ class ChainEnsemble(MultiLabelEstimator):
         random_state: Any = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        missing_indicators: bool = False,
+        constraints: Constraints | None = None,
+        tune_thresholds: bool = False,
+        encoder: Any = None,
+        optimizer: Any = None,
     ):
-        super().__init__(
-            penalty=penalty,
-            label_penalty=label_penalty,
-            standardize=standardize,
-            conditional=conditional,
-            n_landmarks=n_landmarks,
-            random_state=random_state,
-            mesh=mesh,
-            memory_budget=memory_budget,
-        )
-        self.n_chains = n_chains
-        self.inference = inference
-        self.subsample = subsample
+        self._keep_parameters(locals())
 
     def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         check_count("n_chains", self.n_chains)
@@ -173,6 +185,10 @@ class ChainEnsemble(MultiLabelEstimator):
         return partial(
             fit_ensemble, n_chains=self.n_chains, subsample=None if share == 1 else share
         )
+
+    @property
+    def _copies_of_weights(self) -> int:
+        return 6 * self.n_chains
 
 
 class ChainMixture(MultiLabelEstimator):
@@ -192,6 +208,12 @@ class ChainMixture(MultiLabelEstimator):
         gate: A `jmlcc.Gate` of your own, with an output for each possible expert.
         per_parent: For trees, as in `ClassifierTree`.
     """
+
+    structure: Any
+    n_experts: Any
+    max_experts: int
+    fitting: str
+    inference: str
 
     def __init__(
         self,
@@ -213,26 +235,14 @@ class ChainMixture(MultiLabelEstimator):
         random_state: Any = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        missing_indicators: bool = False,
+        constraints: Constraints | None = None,
+        tune_thresholds: bool = False,
+        encoder: Any = None,
     ):
-        super().__init__(
-            penalty=penalty,
-            label_penalty=label_penalty,
-            standardize=standardize,
-            conditional=conditional,
-            n_landmarks=n_landmarks,
-            random_state=random_state,
-            mesh=mesh,
-            memory_budget=memory_budget,
-        )
-        self.structure = structure
-        self.n_experts = n_experts
-        self.max_experts = max_experts
-        self.n_restarts = n_restarts
-        self.fitting = fitting
-        self.optimizer = optimizer
-        self.inference = inference
-        self.gate = gate
-        self.per_parent = per_parent
+        self._keep_parameters(locals())
 
     def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
         check_choice("fitting", self.fitting, ("em", "gradient"))
@@ -241,7 +251,7 @@ class ChainMixture(MultiLabelEstimator):
         for name in ("n_experts", "n_restarts"):
             if getattr(self, name) != "auto":
                 check_count(name, getattr(self, name))
-        if self.optimizer is not None and self.fitting == "em":
+        if self.optimizer is not None and self.fitting == "em" and self.encoder is None:
             raise ValueError('An optimizer is for fitting="gradient".')
         if self._is_svm():
             raise ValueError("A mixture needs probabilities, which an SVM does not give.")
@@ -250,12 +260,23 @@ class ChainMixture(MultiLabelEstimator):
             learner = learn_chain if self.structure == "chain" else learn_tree
         else:
             learner = _checked(self.structure)
-        optimizer = self.optimizer
+        optimizer = self.optimizer if self.fitting == "gradient" else None
         if self.fitting == "gradient" and optimizer is None:
             from ..learning._gradient import ADAM as optimizer
         passed = "n_experts", "max_experts", "n_restarts", "gate", "per_parent"
         options = {name: getattr(self, name) for name in passed}
         return partial(fit_mixture, structure=learner, optimizer=optimizer, **options)
+
+    def _takes_steps(self) -> bool:
+        return True
+
+    def _table_options(self) -> dict[str, Any]:
+        """`fitting` decides whether the recipe gets the optimiser."""
+        return {name: x for name, x in super()._table_options().items() if name != "optimizer"}
+
+    @property
+    def _copies_of_weights(self) -> int:
+        return 6 * (self.max_experts if self.n_experts == "auto" else self.n_experts)
 
     @property
     def n_experts_(self) -> int:

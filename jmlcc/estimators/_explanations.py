@@ -64,6 +64,8 @@ class Explanations:
         """
         if top is not None and not (isinstance(top, Integral) and top >= 1):
             raise ValueError(f"top is a whole number from 1 up, not {top!r}.")
+        if self._network is not None:
+            raise ValueError("An encoder's inputs are not columns or words, so there are no terms.")
         question, names = self._question(X, known, graph), label_names(self)
         n = len(question.known)
         row_names = pd.RangeIndex(n) if question.index is None else question.index
@@ -96,7 +98,7 @@ def _method(
     features = explanation.Features(estimator._encoder, question.given_X)
     names, known, network = label_names(estimator), question.known, _network(question)
     experts = None if network else explanation.linear_models(estimator.model_)
-    if experts is not None and len(experts) == 1:
+    if experts is not None and len(experts) == 1 and estimator._rules is None:
         model, predicted = experts[0], estimator._best_labels(question)
         return "exact", partial(explanation.exact_terms, model, features, predicted, names)
     estimator._scores(question)  # This names a row that has no answer, which its copies would not.

@@ -2,22 +2,25 @@
 
 import dataclasses
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from jaxtyping import Float, Int
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from ..data._encoding import Encoder
+from ..data._labels import SparseLabels
 from ..inference import (
     LossName,
     Marginals,
     Mode,
     anneal,
+    best_allowed,
     check_loss,
     decide,
     marginals,
@@ -25,7 +28,9 @@ from ..inference import (
     sample,
     top_label_sets,
 )
-from ..models import Model, SeenSets, Standardize
+from ..learning import Thresholds
+from ..models import MANY, Encoded, Model, Rules, SeenSets, Standardize
+from ..solvers import on_host
 from ._calibration import Calibration
 from ._explanations import Explanations
 from ._questions import Question, row_weights, spread
@@ -59,11 +64,14 @@ class Predictions(Explanations, Calibration):
     _targets: Targets
     _core: Model
     _seed: int
+    _rules: Rules | None = None
+    _thresholds: Thresholds | None = None
+    _network: Encoded | None = None
 
     def predict(
         self,
         X: Any = None,
-        loss: LossName = "subset",
+        loss: LossName | Literal["micro_f1", "macro_f1"] = "subset",
         known: Any = None,
         *,
         graph: Any = None,
@@ -77,26 +85,46 @@ class Predictions(Explanations, Calibration):
         Hamming loss. Greedy and voting inference, SVMs, and a graph's separate classifiers and
         Gibbs sampling give their own answer whatever the loss.
 
+        `"micro_f1"` and `"macro_f1"` are about all rows together, and compare each probability with
+        a threshold from training. They need `AutoClassifier`, or `tune_thresholds=True`.
+
         `top_k` gives instead the `k` labels of highest probability, or of highest margin for an
-        SVM. Known labels stay as they are, and those that are present count towards `k`.
+        SVM. Known labels stay as they are, and those that are present count towards `k`. It is
+        a ranking, and so the one answer that may break a constraint.
         """
-        check_loss(loss, costs)
+        check_loss(loss, costs, Thresholds._fields)
         if top_k is not None and loss != "subset":
             raise ValueError(f"top_k is a decision of its own. Give it or loss={loss!r}, not both.")
         if costs is not None and not self._has_modes():
             raise ValueError("Costs need a joint model with exact inference, and no SVM.")
+        if loss in Thresholds._fields and self._fitted()._thresholds is None:
+            raise ValueError(
+                f"loss={loss!r} needs thresholds from training. Fit with tune_thresholds=True "
+                "(--tune-thresholds), or use AutoClassifier."
+            )
         question = self._question(X, known, graph)
-        if top_k is not None:
-            labels = self._top_labels(question, top_k)
-        elif costs is None and (loss == "subset" or not self._finds_modes()):
-            labels = self._best_labels(question)
-        else:
-            options = {"loss": loss, "costs": self._checked_costs(costs), "key": self._key()}
-            decision = question.ask(decide, (question.known, True), **options)
-            labels = question.checked(decision.labels)
+        d = question.known.shape[1]
+        # With many labels, only the answers are ever held for all rows.
+        parts = question.in_parts(2**22 // d) if d > MANY and graph is None else [question]
+        labels = (self._decided(part, loss, costs, top_k) for part in parts)
+        if self._targets.format.form == "sparse" and not as_frame:
+            return SparseLabels(
+                scipy.sparse.vstack([self._targets.decode(x, None) for x in labels])
+            )
+        labels = np.vstack(list(labels))
         if not as_frame:
             return self._targets.decode(labels, question.index)
         return self._targets.frame(labels, question.index)
+
+    def _decided(self, question: Question, loss: str, costs: Any, top_k: int | None) -> Any:
+        if top_k is not None:
+            return self._top_labels(question, top_k)
+        if loss in Thresholds._fields:
+            return self._allowed(self._scores(question) - getattr(self._thresholds, loss), question)
+        if costs is None and (loss == "subset" or not self._finds_modes()):
+            return self._best_labels(question)
+        options = {"loss": loss, "costs": self._checked_costs(costs), "key": self._key()}
+        return question.checked(question.ask(decide, (question.known, True), **options).labels)
 
     @available_if(lambda estimator: not estimator._is_svm())
     def predict_proba(
@@ -210,7 +238,8 @@ class Predictions(Explanations, Calibration):
     def model_(self) -> Any:
         """The whole predictor. It takes numeric features as `fit` did, and scales them itself."""
         model = self._predictor()
-        return dataclasses.replace(model, features=(self._scaling, *model.features))
+        first = self._scaling if self._network is None else self._network
+        return dataclasses.replace(model, features=(first, *model.features))
 
     def _predictor(self) -> Any:
         """The pure model of scaled features, with the label sets that `inference` picks among."""
@@ -221,6 +250,12 @@ class Predictions(Explanations, Calibration):
         return dataclasses.replace(
             core, seen=SeenSets(seen.label_sets) if inference == "seen" else None
         )
+
+    @property
+    def thresholds_(self) -> Thresholds:
+        if (thresholds := self._fitted()._thresholds) is None:
+            raise AttributeError("Thresholds are tuned only with tune_thresholds=True.")
+        return thresholds
 
     @property
     def label_names_(self) -> list[Any] | None:
@@ -274,6 +309,7 @@ class Predictions(Explanations, Calibration):
         return key_from(self._fitted()._seed)
 
     def _encode(self, X: Any) -> Any:
+        X = X if self._network is None else self._network(X)
         return self._fitted()._encoder.transform(X, owner=type(self).__name__)
 
     def _question(self, X: Any, known: Any, graph: Any) -> Question:
@@ -286,7 +322,17 @@ class Predictions(Explanations, Calibration):
     def _best_labels(self, question: Question) -> Int[np.ndarray, "n d"]:
         if self._finds_modes():
             return np.asarray(self._mode(question).labels)
-        return question.own_labels()
+        labels = question.own_labels()
+        if self._rules is None or self._answers_jointly():
+            return labels
+        # The least sure labels give way first.
+        sureness = abs(self._scores(question) - (0 if self._is_svm() else 0.5)) + 1e-6
+        return self._allowed(sureness * (2 * labels - 1), question)
+
+    def _allowed(self, gains: Float[np.ndarray, "n d"], question: Question) -> Any:
+        given: Any = gains, question.known
+        with on_host():
+            return best_allowed(self._rules, *given).astype(int)
 
     def _mode(self, question: Question) -> Mode:
         inference, only_known = self._inference(), (question.known, 0, True)
@@ -310,8 +356,10 @@ class Predictions(Explanations, Calibration):
         if not isinstance(k, Integral) or not 1 <= int(k) <= d:
             raise ValueError(f"top_k is a whole number from 1 to the {d} labels, not {k!r}.")
         scores = np.select([known == 1, known == 0], [np.inf, -np.inf], self._scores(question))
-        rank = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
-        return np.where(np.isnan(known), rank < int(k), known).astype(int)
+        last = -np.partition(-scores, int(k) - 1, axis=1)[:, int(k) - 1, None]
+        room = int(k) - (scores > last).sum(1, keepdims=True)
+        chosen = (scores > last) | ((scores == last) & ((scores == last).cumsum(1) <= room))
+        return np.where(np.isnan(known), chosen, known).astype(int)
 
     def _checked_costs(self, costs: Any) -> tuple[np.ndarray, np.ndarray] | None:
         if costs is None:

@@ -1,14 +1,16 @@
 """The rows that an estimator is asked about, and running a pure query on them."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from ..inference import greedy, greedy_margins, log_prob, marginals
-from ..models import Model
+from ..models import Model, refuse_impossible
 from ..solvers import bucket, pad_rows, runs_on_host, uses_device
 from ._targets import index_of, warn_of_row_order
 from ._training_set import checked_weights
@@ -30,10 +32,21 @@ class Question:
     def __init__(self, estimator: Any, X: Any, known: Any):
         self.estimator, self.given_X, self.index = estimator, X, index_of(X)
         self.X = estimator._encode(X)
-        self.known = np.full((self.X.shape[0], estimator._targets.format.n_labels), np.nan)
+        self.known = np.broadcast_to(np.nan, (self.X.shape[0], estimator._targets.format.n_labels))
         if known is not None:
             self.known = self.labels(known, "known")
+        if known is not None and estimator._rules is not None:
+            refuse_impossible(estimator._rules, self.known, "known", estimator.label_names_)
         self.asked = np.ones(len(self.known), bool)
+
+    def in_parts(self, size: int) -> Iterator["Question"]:
+        """The same question about `size` rows at a time."""
+        index = pd.RangeIndex(len(self.known)) if self.index is None else self.index
+        for first in range(0, len(self.known), max(size, 1)):
+            part, rows = copy.copy(self), slice(first, first + max(size, 1))
+            part.X, part.known, part.asked = self.X[rows], self.known[rows], self.asked[rows]
+            part.index = index[rows]
+            yield part
 
     def align(self, values: Any, name: str) -> tuple[Any, Int[np.ndarray, " given"] | None]:
         """An argument with a value per row, and which rows it is about: None for all, in order."""
@@ -76,7 +89,10 @@ class Question:
         is_free = len(rows) > 0 and np.isnan(given[rows]).all()
         options |= {"mesh": self.estimator.mesh, "memory_budget": self.estimator.memory_budget}
         is_compiled = uses_device(self.estimator.mesh) or not runs_on_host(self.estimator._core)
-        size, answers = min(bucket(len(rows)) if is_compiled else max(len(rows), 1), BATCH_ROWS), []
+        listed = getattr(self.estimator._core, "shortlist", None)
+        width = given.shape[1] + (0 if listed is None else len(listed.label_sets))
+        most = min(BATCH_ROWS, max(32, self.estimator.memory_budget // (32 * width)))
+        size, answers = min(bucket(len(rows)) if is_compiled else max(len(rows), 1), most), []
         for some in np.split(rows, range(size, len(rows), size)):
             length = size if is_compiled else max(len(some), 1)
             known = None if is_free else pad_rows(given[some], length)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse
 from jaxtyping import Float, UInt64
 from scipy.stats import betabinom
 
@@ -27,7 +28,7 @@ class SeenRows(NamedTuple):
 
     @classmethod
     def of(cls, X: Any, Y: Float[np.ndarray, "n d"], weight: Float[np.ndarray, " n"]) -> Self:
-        counted = (weight > 0) & ~np.isnan(Y).all(1)
+        counted = (weight > 0) & (scipy.sparse.issparse(Y) or ~np.isnan(Y).all(1))
         hashes, counts = np.unique(_hashes(X, Y)[counted], return_counts=True)
         return cls(hashes[:MOST_HASHES], int(counts.sum()), int(counts[counts > 1].sum()))
 
@@ -44,4 +45,5 @@ class SeenRows(NamedTuple):
 
 
 def _hashes(X: Any, Y: Float[np.ndarray, "n d"]) -> UInt64[np.ndarray, " n"]:
-    return _hash_rows(X, seed=0) + _hash_rows(np.nan_to_num(Y, nan=2), seed=1)
+    labels = Y if scipy.sparse.issparse(Y) else np.nan_to_num(Y, nan=2)
+    return _hash_rows(X, seed=0) + _hash_rows(labels, seed=1)

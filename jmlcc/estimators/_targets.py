@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from ..data._frames import to_pandas
 from ..data._labels import LabelFormat, encode_labels
+from ..models import MANY
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Targets:
         Y = self.encode(y)
         return Y, np.zeros(len(Y), bool)
 
+    def as_weights(self, class_weight: Any) -> Any:
+        """A single target's class weights go by its own two values."""
+        if self.classes is None or not isinstance(class_weight, dict):
+            return class_weight
+        places = {value: place for place, value in enumerate(self.classes.tolist())}
+        return {places.get(value, repr(value)): weight for value, weight in class_weight.items()}
+
     def decode(self, Y: np.ndarray, index: pd.Index | None) -> Any:
         if self.classes is None:
             return self.format.decode(Y, index)
@@ -44,18 +52,20 @@ class Targets:
 
     def frame(self, Y: np.ndarray, index: pd.Index | None) -> pd.DataFrame:
         """0/1 predictions with a column for each label, whatever form the labels came in."""
+        if self.format.targets and (table := self.format.as_classes(Y, index)) is not None:
+            return table
         values = self.format.values[Y] if self.classes is None else self.decode(Y, index)
         return pd.DataFrame(values, index, self.format.names)
 
 
-def read_targets(y: Any, owner: str) -> tuple[Float[np.ndarray, "n d"], Targets]:
+def read_targets(y: Any, owner: str, sparse_if_many: bool = False) -> tuple[Any, Targets]:
     """Training labels as a matrix of 0, 1 and NaN, and their form."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     if not any(hasattr(y, name) for name in ("__len__", "shape", "collect")):
         y = np.asarray(y)
     if not _is_one_target(to_pandas(y)):
-        Y, label_format = encode_labels(y)
+        Y, label_format = encode_labels(y, sparse_past=MANY if sparse_if_many else None)
         return Y, Targets(label_format, None)
     y = check_array(to_pandas(y), ensure_2d=False, dtype=None, input_name="y")  # pyright: ignore
     kind = type_of_target(y, input_name="y", raise_unknown=True)

@@ -69,7 +69,11 @@ def training_set(
 
     So a fit does not depend on the order of the rows, and a whole-number weight is the same as
     repeats. Rows that are alike by chance, because the features take few values, stay apart.
+    Rows with sparse labels stay as they came.
     """
+    if scipy.sparse.issparse(Y):
+        scaling = fit_scaling(X, weight, standardize, mesh)
+        return TrainingSet(scaling.transform(X), Y, weight, groups, scaling)
     hashes = _hash_rows(X, seed=0) + _hash_rows(np.nan_to_num(Y, nan=2), seed=1)
     if groups is not None:
         hashes += _hash_rows(groups[:, None] + 1.0, seed=2)

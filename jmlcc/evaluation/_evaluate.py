@@ -18,7 +18,7 @@ from ._metrics import METRICS
 from ._results import Evaluation
 from ._row_keys import group_numbers, time_ranks, values_of, without
 from ._splits import splits
-from ._trial import Outcome, Trial, run_trial, uses_graph
+from ._trial import Outcome, Trial, by_position, run_trial, uses_graph
 
 
 def evaluate(
@@ -27,7 +27,7 @@ def evaluate(
     *,
     folds: Any = 10,
     seed: int = 0,
-    loss: Literal["subset", "hamming", "f1"] = "subset",
+    loss: Literal["subset", "hamming", "f1", "micro_f1", "macro_f1"] = "subset",
     test: Dataset | tuple[Any, Any] | None = None,
     labelled: float | None = None,
     groups: Any = None,
@@ -80,8 +80,12 @@ def cross_validate(
     """`evaluate`, showing each fitted estimator to `observe` before it is dropped."""
     if not isinstance(estimators, Mapping) or not estimators:
         raise ValueError('Give the estimators by name, as in {"pcc": ClassifierChain()}.')
-    if loss not in ("subset", "hamming", "f1"):
-        raise ValueError(f'loss must be "subset", "hamming" or "f1", not {loss!r}.')
+    if loss not in (losses := ("subset", "hamming", "f1", "micro_f1", "macro_f1")):
+        raise ValueError(f"loss must be one of {', '.join(losses)}, not {loss!r}.")
+    for name, estimator in estimators.items():
+        is_untuned = "tune_thresholds" in vars(estimator) and not estimator.tune_thresholds
+        if loss.endswith("_f1") and is_untuned:
+            raise ValueError(f"For {loss}, {name} needs tune_thresholds=True (--tune-thresholds).")
     if test is not None and labelled is not None:
         raise ValueError("Give either test data or a labelled share, not both.")
     if time is not None and (test is not None or labelled is not None):
@@ -91,6 +95,10 @@ def cross_validate(
     groups = None if groups is None else group_numbers(values_of(groups, data), len(data.Y))
     time = None if time is None else time_ranks(values_of(time, data), len(data.Y))
     data = without(columns, data)
+    estimators = {
+        name: by_position(each, label_format.n_labels, label_format.names)
+        for name, each in estimators.items()
+    }
     for name, estimator in estimators.items():
         if uses_graph(estimator) and data.graph is None:
             raise ValueError(f"{name} needs a graph, and the data has none. Give it edges.")
@@ -140,7 +148,8 @@ def _as_dataset(data: Any, label_format: LabelFormat | None) -> tuple[Dataset, L
     data = load(data) if isinstance(data, str) else data
     if isinstance(data, Dataset):
         Y, own_format = encode_labels(data.Y, data.label_names)
-        return replace(data, Y=Y), own_format
+        rules = data.constraints and data.constraints.by_position(Y.shape[1], data.label_names)
+        return replace(data, Y=Y, constraints=rules), own_format
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
     X, Y = data
@@ -148,5 +157,7 @@ def _as_dataset(data: Any, label_format: LabelFormat | None) -> tuple[Dataset, L
         X = as_csr(X) if sparse.issparse(X) else np.asarray(X)
     if label_format is None:
         Y, label_format = encode_labels(Y)
-        return Dataset(X, Y), label_format
+        names = label_format.names and list(map(str, label_format.names))
+        rules = label_format.constraints.by_position(Y.shape[1], names) or None
+        return Dataset(X, Y, constraints=rules), label_format
     return Dataset(X, label_format.encode(Y)), label_format

@@ -71,4 +71,5 @@ def take(data: Dataset, rows: Rows) -> Dataset:
         data.feature_names,
         data.label_names,
         sample_weight=None if data.sample_weight is None else data.sample_weight[rows],
+        constraints=data.constraints,
     )

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from .._constraints import Constraints
 from ..data import Dataset
 from ._by_label import label_figures
 from ._folds import Fold
@@ -59,6 +60,17 @@ def takes_groups(estimator: Any) -> bool:
     return has_fit_parameter(estimator, "groups")
 
 
+def by_position(estimator: Any, d: int, names: list[Any] | None) -> Any:
+    """A fold's labels have no names, so any in an estimator's parameters become positions."""
+    changes, places = {}, {name: place for place, name in enumerate(names or ())}
+    if isinstance(constraints := getattr(estimator, "constraints", None), Constraints):
+        changes["constraints"] = constraints.by_position(d, names)
+    weights = getattr(estimator, "class_weight", None)
+    if isinstance(weights, dict) and any(isinstance(each, dict) for each in weights.values()):
+        changes["class_weight"] = {places.get(name, name): each for name, each in weights.items()}
+    return clone(estimator).set_params(**changes) if changes else estimator  # pyright: ignore
+
+
 def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
     estimator = clone(estimator, safe=False)
     on_graph = uses_graph(estimator)
@@ -84,12 +96,14 @@ def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
 
 
 def fit(estimator: Any, data: Dataset, groups: np.ndarray | None = None) -> None:
-    """Fit with the weights and the graph of a data set, and the groups, where they apply."""
+    """Fit with a data set's weights, graph and constraints, and the groups, where they apply."""
     options: dict[str, Any] = {"graph": data.graph} if uses_graph(estimator) else {}
     if data.sample_weight is not None:
         options["sample_weight"] = data.sample_weight
     if groups is not None and takes_groups(estimator):
         options["groups"] = groups
+    if data.constraints and hasattr(estimator, "constraints"):
+        estimator.constraints = data.constraints | estimator.constraints
     estimator.fit(data.X, data.Y.copy(), **options)
 
 

@@ -9,8 +9,17 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from ..data._encoding import Encoder
-from ..models import Expert, Linear, Standardize
-from ._terms import Features, Terms, category_term, column_names, label_term, listing, word_term
+from ..models import Expert, Linear, ListedLinear, Standardize
+from ._terms import (
+    Features,
+    Terms,
+    category_term,
+    column_names,
+    gap_term,
+    label_term,
+    listing,
+    word_term,
+)
 
 
 class LinearModel(NamedTuple):
@@ -69,7 +78,9 @@ def linear_models(model: Any) -> list[LinearModel] | None:
 def _as_linear(expert: Expert) -> LinearModel | None:
     linear, parents = expert.conditional, np.asarray(expert.structure.parents)
     # A user's subclass may compute anything from the same arrays.
-    if not isinstance(linear, Linear) or not type(linear).__module__.startswith("jmlcc."):
+    if not isinstance(linear, Linear | ListedLinear) or not type(linear).__module__.startswith(
+        "jmlcc."
+    ):
         return None
     weights, alone = (
         np.asarray(linear.weights, float),
@@ -120,12 +131,14 @@ def coefficient_table(
 ) -> pd.DataFrame:
     """A row for each term, and a column for each label of each expert."""
     names, others = column_names(encoder), encoder.categories | encoder.texts
-    terms = [name for place, name in enumerate(names) if place not in others]
+    numeric = [name for place, name in enumerate(names) if place not in others]
+    terms = list(numeric)
     for place, categories in encoder.categories.items():
         terms += [category_term(names[place], value) for value in categories.values]
     for place, text in encoder.texts.items():
         terms += [word_term(names[place], word) for word in text.words]
         terms += [word_term(names[place], f"[{gram}]") for gram in text.grams]
+    terms += [gap_term(numeric[place]) for place in encoder.gaps]
     if graph_model is not None:
         terms += _relational_terms(graph_model, len(experts[0].centre) - len(terms), label_names)
     parents = np.flatnonzero(np.any([each.on_parents for each in experts], axis=(0, 1)))

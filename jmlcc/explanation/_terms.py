@@ -1,6 +1,7 @@
 """The terms of an explanation, in the user's words, and the table that reports them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +51,9 @@ class Features:
         if self.vocabularies:
             self.X = encoder._in_training_order(pd.DataFrame(X), "the model")
         else:
-            self.X = encoder.transform(X)
+            # Where a gap is marked, it must stay a gap.
+            means = np.where(np.isin(self.numeric, encoder.gaps), np.nan, encoder.means)
+            self.X = replace(encoder, gaps=(), means=means).transform(X)
         self.absent = np.zeros_like(encoder.means) if sparse.issparse(self.X) else encoder.means
 
     def take(self, rows: Int[np.ndarray, " some"]) -> Any:
@@ -85,17 +88,24 @@ class Features:
             block = sparse.csr_array(encoded[:, first : first + len(vocabulary.idf)])
             parts.append(word_shares(vocabulary, block, found, words))
             first += len(vocabulary.idf)
+        if self.encoder.gaps:
+            found, mark = encoded[:, first:].nonzero()
+            places = self.numeric[list(self.encoder.gaps)][mark]
+            listed.append(
+                listing(rows[found], "gap", list(map(gap_term, self.names[places])), None, places)
+            )
+            parts.append(_one_each(np.ones(len(found)), mark, len(self.encoder.gaps)))
         return pd.concat(listed, ignore_index=True), sparse.csr_array(sparse.block_diag(parts))
 
     def without(self, X: Any, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Any:
         """Rows from `take`, with each term absent from its row `at`. A baseline means all are."""
         kind, place = listed["kind"].to_numpy(), listed["place"].to_numpy()
-        cleared, is_column = at[kind == "baseline"], kind == "column"
+        cleared, is_column = at[kind == "baseline"], np.isin(kind, ("column", "gap"))
         if sparse.issparse(X):
-            cells = at[is_column], place[is_column]
-            dropped = sparse.csr_array((np.ones(is_column.sum()), cells), X.shape)
-            kept = np.isin(np.arange(X.shape[0]), cleared, invert=True)
-            return sparse.csr_array((X - X * dropped) * kept[:, None])
+            X, width = sparse.coo_array(X), np.int64(X.shape[1])
+            dropped = np.isin(width * X.row + X.col, width * at[is_column] + place[is_column])
+            kept = ~dropped & ~np.isin(X.row, cleared)
+            return sparse.csr_array((X.data[kept], (X.row[kept], X.col[kept])), X.shape)
         if self.vocabularies:
             numbers = X.iloc[:, self.numeric].to_numpy(float, copy=True, na_value=np.nan)
         else:
@@ -127,6 +137,10 @@ def column_names(encoder: Encoder) -> list[str]:
 
 def category_term(column: str, value: str) -> str:
     return f"{column} = {value}"
+
+
+def gap_term(column: str) -> str:
+    return f"{column} is missing"
 
 
 def word_term(column: str, word: str) -> str:

@@ -58,6 +58,11 @@ def describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"kind": kind, "state": value.to_state()}
     if kind := kind_of(value, FUNCTIONS):
         return {"function": kind}
+    if hasattr(value, "classifiers") and type(value).__module__.startswith("jmlcc."):
+        raise ValueError(
+            "A model file holds no code, so it cannot hold another library's classifier. "
+            'Use conditional="forest" or AutoClassifier, which it can hold, or pickle this model.'
+        )
     if isinstance(value, eqx.Module):
         return {"module": name_of(value), "arrays": parts(arrays_of(value))}
     return {"absent": name_of(value)}

@@ -19,6 +19,9 @@ _FITTED = {
     "source": optional("source_"),
     "calibration": optional("_calibration", None),
     "seen_rows": optional("_seen_rows", None),
+    "rules": optional("_rules", None),
+    "thresholds": optional("_thresholds", None),
+    "network": optional("_network", None),
 }
 _ON_GRAPHS = _FITTED | {
     "neighbour_penalty": "neighbour_penalty_",
@@ -32,6 +35,7 @@ ESTIMATORS = {
     "classifier_tree": Kind("estimators._classifiers:ClassifierTree", **_FITTED),
     "chain_ensemble": Kind("estimators._classifiers:ChainEnsemble", **_FITTED),
     "chain_mixture": Kind("estimators._classifiers:ChainMixture", **_FITTED),
+    "auto_classifier": Kind("estimators._auto:AutoClassifier", **_FITTED),
     "collective_classifier": Kind("estimators._collective:CollectiveClassifier", **_ON_GRAPHS),
 }
 """These fields are what `fit` learned. Parameters are saved under their own public names."""
@@ -39,7 +43,15 @@ ESTIMATORS = {
 _SEEN = optional("seen", None)
 MODELS = {
     "expert": Kind("models._mixture:Expert", "structure", "conditional", "features", seen=_SEEN),
-    "mixture": Kind("models._mixture:Mixture", "experts", "gate", "active", "features", seen=_SEEN),
+    "mixture": Kind(
+        "models._mixture:Mixture",
+        "experts",
+        "gate",
+        "active",
+        "features",
+        seen=_SEEN,
+        shortlist=optional("shortlist", None),
+    ),
     "collective_model": Kind(
         "collective._model:CollectiveModel",
         *("local", "aggregate", "joint", "directed", "n_edge_types"),
@@ -51,9 +63,46 @@ MODELS = {
 }
 """The pure models, which may have a file to themselves."""
 
+_RULES = "implies", "at_most_one", "exactly_one"
 _LINEAR = "weights", "label_weights", "intercept", "loss"
 PARTS = MODELS | {
-    "structure": Kind("models._structure:Structure", "lists", "order", "max_parents"),
+    "structure": Kind(
+        "models._structure:Structure",
+        "lists",
+        "order",
+        "max_parents",
+        rules=optional("rules", None),
+    ),
+    "rules": Kind("models._rules:Rules", "n_labels", *_RULES),
+    "constraints": Kind("_constraints:Constraints", *_RULES),
+    "listed_linear": Kind(
+        "models._conditionals:ListedLinear",
+        "weights",
+        "listed",
+        "listed_weights",
+        "intercept",
+        "loss",
+    ),
+    "recurrent": Kind(
+        "models._recurrent:Recurrent", "inputs", "offset", "tokens", "transition", "output", "width"
+    ),
+    "ranks": Kind("models._features:Ranks", "knots", "ranks", "filled"),
+    "trees": Kind("models._forest:Trees", "feature", "threshold", "right", "roots"),
+    "forest": Kind("models._forest:Forest", "trees", "label_sets", "rate"),
+    "boosted": Kind("models._forest:Boosted", "trees", "values", "label", "intercept"),
+    "encoded": Kind("models._outside:Encoded", "encoder"),
+    "shortlist": Kind("models._seen:Shortlist", "label_sets", "on_experts", "gate", "length"),
+    "affine": Kind("models._committee:Affine", "weights", "intercept", "rules"),
+    "ridge": Kind("models._committee:Ridge", "weights", "intercept", "rate"),
+    "panel": Kind("models._committee:Panel", "features", "members"),
+    "committee": Kind(
+        "models._committee:Committee",
+        *("panels", "weights", "intercept", "on_shares", "set_scores", "rules"),
+    ),
+    "auto_info": Kind(
+        "recipes._auto:AutoInfo", "names", "losses", "weights", "set_losses", "thresholds"
+    ),
+    "thresholds": Kind("learning._thresholds:Thresholds", "micro_f1", "macro_f1"),
     "linear": Kind("models._conditionals:Linear", *_LINEAR),
     "per_parent": Kind("models._conditionals:PerParent", "weights", "intercept", "loss"),
     "mlp": Kind("models._conditionals:MLP", "trunk", "offset", "head"),

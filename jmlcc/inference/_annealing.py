@@ -55,7 +55,7 @@ def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
             score = xp.where(accept, proposed, score)
             return (current, score, best, xp.maximum(proposed, best_score)), None
 
-        if joint.structure.is_tree:
+        if joint.tree is not None:
             own_modes = max_sum(joint, known)[0]
         else:
             own_modes = expert_beams(joint, known, 2 * NARROW_BEAM)[0][:, :, 0]

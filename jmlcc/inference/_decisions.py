@@ -1,15 +1,18 @@
 """The label set with the least expected loss."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..models import Model, require_probabilities
+from ..models import Model, Rules, require_probabilities
 from ..solvers import MEMORY_BUDGET, Seed, as_array, namespace, seed_of
+from ._allowed import allowed_sets, best_allowed
 from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer, pick
 from ._modes import mode
+from ._particles import Particles
 from ._probabilities import floats_per_row, marginals_of, weighted_label_sets
 
 LossName = Literal["subset", "hamming", "f1"]
@@ -53,9 +56,9 @@ def decide(
     return infer(_best_for_hamming, model, X, known, costs=weights, **options)
 
 
-def check_loss(loss: str, costs: Any) -> None:
-    if loss not in ("subset", "hamming", "f1"):
-        raise ValueError(f'loss is "subset", "hamming" or "f1", not {loss!r}.')
+def check_loss(loss: str, costs: Any, others: tuple[str, ...] = ()) -> None:
+    if loss not in (losses := (*get_args(LossName), *others)):
+        raise ValueError(f"loss is one of {', '.join(map(repr, losses))}, not {loss!r}.")
     if costs is not None and loss != "hamming":
         raise ValueError('Costs weigh the Hamming loss, so they need loss="hamming".')
 
@@ -65,8 +68,10 @@ def _best_for_hamming(
 ) -> Decision:
     found = marginals_of(batch, seed, n_samples)
     false_positive, false_negative = map(batch.joint.xp.atleast_2d, costs)
-    on = found.probabilities * false_negative > (1 - found.probabilities) * false_positive
-    return Decision(on.astype(int), found.exact)
+    gains = found.probabilities * false_negative - (1 - found.probabilities) * false_positive
+    labels = best_allowed(batch.joint.rules, gains, batch.values[0])
+    is_plain = (labels == (gains > 0)).all(1) | (gains.shape[1] <= MAX_ENUMERATED)
+    return Decision(labels.astype(int), found.exact & is_plain)
 
 
 def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Decision:
@@ -76,11 +81,36 @@ def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Deci
         drawn = weighted_label_sets(joint, known, seed, n_samples)
         weights = xp.softmax(drawn.log_weights)
         exact = (d <= MAX_ENUMERATED) & ~xp.isnan(weights).any(1)
-        return Decision(clamp(_maximise_f1(drawn.label_sets, weights), known), exact)
+        if joint.rules is not None and d <= MAX_ENUMERATED:
+            return Decision(_best_allowed_for_f1(joint.rules, drawn, weights, known), exact)
+        labels = xp.floats(_maximise_f1(drawn.label_sets, weights))
+        if joint.rules is not None:
+            # The labels that are least sure give way first.
+            chances = (weights[:, None] @ drawn.label_sets)[:, 0]
+            labels = best_allowed(joint.rules, xp.where(labels > 0, chances, chances - 1), known)
+        return Decision(clamp(labels, known).astype(int), exact)
 
     floats = floats_per_row(batch.joint, n_samples)
     by_size = d * 2**d if d <= MAX_ENUMERATED else floats // 2 + 6 * F1_SIZES * d
     return batch.map(on_block, floats + by_size, in_turn=d <= MAX_ENUMERATED)
+
+
+def _best_allowed_for_f1(
+    rules: Rules, every: Particles, weights: Float[Array, "n S"], known: Known
+) -> Int[Array, "n d"]:
+    """The expected F1 of each allowed answer, from the gains of `_maximise_f1`."""
+    xp, d = namespace(weights), rules.n_labels
+    answers, counts = allowed_sets(rules), every.label_sets @ xp.ones(d)
+    sizes = xp.floats(xp.arange(1, d + 1))[None, :, None]
+    gains = (2 / (counts[:, None] + sizes) * weights[:, None]) @ every.label_sets
+    of_size = answers.sum(1)[:, None] == np.arange(1, d + 1)[None]
+    by_size = xp.floats(of_size[:, :, None] & answers[:, None]).reshape(-1, d * d)
+    if_empty = (weights * (counts == 0)).sum(1, keepdims=True) * ~answers.any(1)[None]
+    expected, answers = gains.reshape(-1, d * d) @ by_size.T + if_empty, xp.floats(answers)
+    if known is not None:
+        clashes = xp.floats(known == 0) @ answers.T + xp.floats(known == 1) @ (1 - answers.T)
+        expected = expected - 2 * clashes
+    return answers[expected.argmax(1)].astype(int)
 
 
 def _maximise_f1(

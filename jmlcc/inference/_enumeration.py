@@ -2,11 +2,12 @@
 
 import functools
 
+import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ..solvers import namespace, real
-from ._joint import Joint, Known
+from ._joint import Joint, Known, Prefixes
 
 
 def label_sets_numbered(numbers: Int[Array, "..."], d: int) -> Int[Array, "... d"]:
@@ -28,16 +29,20 @@ def _listed(d: int, dtype: np.dtype) -> Array:
 def floats_to_enumerate(joint: Joint) -> int:
     """The working memory of `enumerate_log_probs` for each row."""
     slots, _, d = joint.shape
-    return (4 * slots + 2) * 2**d
+    return ((4 + 4 * joint.state_size) * slots + 2) * 2**d
 
 
 def enumerate_log_probs(joint: Joint, known: Known) -> Float[Array, "n 2**d"]:
     """`ln P(y | x)` for all label sets, and −∞ for those that contradict `known`."""
     xp, d = joint.xp, joint.shape[2]
     log_probs = joint.mix(joint.by_expert(_expert_log_probs))
+    bits = (1 << xp.arange(d, dtype="int32"))[None]
+    if (listed := joint.listed) is not None:
+        numbers = (listed.label_sets.astype("int32") * bits).sum(1)[listed.places]
+        at = xp.arange(len(numbers))[:, None], numbers
+        log_probs = xp.write(log_probs, at, xp.logaddexp(log_probs[at], listed.log_probs))
     if known is None:
         return log_probs
-    bits = (1 << xp.arange(d, dtype="int32"))[None]
     fixed, ones = ((bits * each).sum(1, dtype="int32") for each in (~xp.isnan(known), known == 1))
     agrees = xp.arange(2**d, dtype="int32")[None] & fixed[:, None] == ones[:, None]
     return xp.where(agrees, log_probs, -xp.inf)
@@ -46,14 +51,18 @@ def enumerate_log_probs(joint: Joint, known: Known) -> Float[Array, "n 2**d"]:
 def _expert_log_probs(joint: Joint) -> Float[Array, "K n 2**d"]:
     """Double the table of prefixes label by label, which takes `2^d` logits in place of `d·2^d`."""
     xp, (slots, n, d), label_sets = joint.xp, joint.shape, all_label_sets(joint)
-    rank = xp.argsort(joint.structure.order)
+    steps = joint.steps
+    rank = xp.argsort(xp.moveaxis(steps, 0, -1)).reshape(slots, -1, d)
     # A prefix's number has the label at step `t` as bit `t`.
-    prefixes = (label_sets[None, : 2 ** (d - 1)] @ xp.eye(d)[rank].mT)[:, None]
-    table = xp.zeros((slots, n, 1))
-    for step, label in enumerate(joint.steps):
-        off, on = xp.log_chances(joint.logit(prefixes[:, :, : 2**step], label))
+    prefixes = label_sets[None, None, : 2 ** (d - 1)] @ xp.eye(d)[rank].mT
+    table, state = xp.zeros((slots, n, 1)), joint.logits.start(joint.codes, 1)
+    for step, label in enumerate(steps):
+        off, on = xp.log_chances(joint.logit(Prefixes(prefixes[:, :, : 2**step], state), label))
         table = xp.concatenate([table + off, table + on], axis=2)
+        if state is not None and step < d - 1:
+            state = jax.tree.map(lambda leaf: xp.concatenate([leaf, leaf], axis=2), state)
+            state = joint.logits.advance(joint.codes, state, label, label_sets[: 2 << step, step])
     numbers = (xp.floats(1 << rank) @ label_sets.T).astype(int)
-    if slots == 1:
-        return xp.take(table, numbers[0], axis=2)
-    return xp.take_along_axis(table, numbers[:, None], axis=2)
+    if numbers.shape[:2] == (1, 1):
+        return xp.take(table, numbers[0, 0], axis=2)
+    return xp.take_along_axis(table, numbers, axis=2)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ..models import Model, Powerset, require_probabilities
 from ..solvers import MEMORY_BUDGET, as_array
+from ._allowed import best_allowed
 from ._beam import beam_search, decode_greedily
 from ._enumeration import (
     enumerate_log_probs,
@@ -94,7 +95,7 @@ def top_label_sets(
     """
     require_probabilities(model)
     options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_top, model, X, known, k=k, **options)
+    return infer(_top_allowed, model, X, known, k=k, **options)
 
 
 def greedy(
@@ -131,7 +132,7 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
         labels, log_prob = max_sum(joint, known)
         return Mode(labels[0].astype(int), log_prob[0], ~xp.isnan(log_prob[0]))
 
-    if slots == 1 and batch.joint.structure.is_tree:
+    if slots == 1 and batch.joint.tree is not None:
         return batch.map(on_a_tree, 24 * d)
     top = _top(batch, 1, max_width)
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
@@ -151,8 +152,12 @@ def _best_among(
             second = (candidates == listed).all(2) * powerset.probabilities(values[0])
             scores = log_probs + xp.log(second + POWERSET_FLOOR)
         best = scores.argmax(1)
-        labels = clamp(listed[0][best], known).astype(int)
-        return Mode(labels, pick(log_probs, best), xp.zeros(len(best), bool))
+        labels, log_prob = clamp(listed[0][best], known), pick(log_probs, best)
+        if joint.rules is not None:
+            # With the known labels written in, every listed set may break a rule.
+            labels = best_allowed(joint.rules, labels - 0.5, known)
+            log_prob = joint.log_prob(labels[:, None])[:, 0]
+        return Mode(labels.astype(int), log_prob, xp.zeros(len(best), bool))
 
     return batch.map(on_block, 5 * batch.joint.shape[0] * listed.size, in_turn=True)
 
@@ -177,7 +182,11 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
             return Mode(labels.astype(int), log_probs, certified)
 
         rescoring = 5 * (1 if xp.is_host else slots)
-        return batch.map(on_block, slots * width * ((3 + rescoring) * d + 16), where=where)
+        return batch.map(
+            on_block,
+            slots * width * ((3 + rescoring) * (d + batch.joint.state_size) + 16),
+            where=where,
+        )
 
     if d <= ALWAYS_ENUMERATED or (d <= MAX_ENUMERATED and k > NARROW_BEAM):
         return enumerated(None)
@@ -201,6 +210,15 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
     return better_of(found, enumerated(~found.certified)) if d <= MAX_ENUMERATED else found
 
 
+def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
+    """Under rules, the best set stands in for the impossible ones that fill a short list."""
+    top, xp = _top(batch, k, max_width), batch.joint.xp
+    if batch.joint.rules is None:
+        return top
+    is_filler = (top.log_prob == -xp.inf)[..., None]
+    return top._replace(labels=xp.where(is_filler, top.labels[:, :1], top.labels))
+
+
 def _like(rows: Bool[Array, " n"], values: Array) -> Array:
     return rows.reshape(len(rows), *(1,) * (values.ndim - 1))
 
@@ -212,6 +230,8 @@ def _greedy(batch: Batch, margins: bool) -> Array:
         y = decode_greedily(joint, known)
         answers = joint.logits.every(joint.codes, y) if margins else y
         mean = (xp.exp(joint.log_weights)[..., None] * answers[:, :, 0]).sum(0)
-        return mean if margins else (mean > 0.5 - 1e-5).astype(int)
+        return (
+            mean if margins else best_allowed(joint.rules, mean - (0.5 - 1e-5), known).astype(int)
+        )
 
     return batch.map(on_block, 4 * slots * d)

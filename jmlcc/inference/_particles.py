@@ -30,30 +30,39 @@ def particles(joint: Joint, known: Known, count: int, seeds: Seed) -> Particles:
     xp, (slots, n, d) = joint.xp, joint.shape
     experts, numbers = xp.arange(slots)[:, None, None], xp.arange(count)[None, None]
     streams = scramble(seeds.reshape(1, -1, 1), experts, numbers)
-    weighed_later = xp.zeros((d, slots, 1), bool)
+    steps, weighed_later = joint.steps, xp.zeros((d, slots, 1), bool)
     if known is not None:
-        weighed_later = xp.cumsum(~xp.isnan(known.T[joint.steps[::-1]]), axis=0)[::-1] > 0
+        in_turn = xp.scan(lambda _, label: (_, joint.at_label(known, label)), None, steps)[1]
+        weighed_later = xp.cumsum(~xp.isnan(in_turn[::-1, ..., 0]), axis=0)[::-1] > 0
 
     def draw(state: tuple, step: tuple) -> tuple[tuple, None]:
         (values, expectations, log_weights), (label, is_weighed_later) = state, step
         logits = joint.logit(values, label)
-        value = xp.floats(logits > logistic(streams, label[:, None, None]))
+        value = xp.floats(logits > logistic(streams, label.reshape(slots, -1, 1)))
         chance = xp.sigmoid(logits)
-        if known is not None:
-            given = known.T[label][..., None]
+        if (given := joint.given(values, label, known)) is not None:
             value = clamp(value, given)
             factor = -xp.softplus((1 - 2 * value) * logits)
             log_weights = log_weights + xp.where(xp.isnan(given), 0, factor)
             # A label's chance can stand for its value only if no later weight depends on it.
             chance = xp.where(is_weighed_later[..., None], value, chance)
-        assigned = joint.assign(values, label, value), joint.assign(expectations, label, chance)
+        assigned = joint.assign(values, label, value), joint.write(expectations, label, chance)
         return (*assigned, log_weights), None
 
     log_weights = joint.log_weights[..., None] - xp.log(xp.full((1, 1, count), count))
-    start = joint.blank(count), joint.blank(count), log_weights
-    values, expectations, log_weights = xp.scan(draw, start, (joint.steps, weighed_later))[0]
+    start = joint.blank(count), xp.zeros((slots, n, count, d)), log_weights
+    values, expectations, log_weights = xp.scan(draw, start, (steps, weighed_later))[0]
     by_row: Callable[[Array], Array] = lambda x: x.swapaxes(0, 1).reshape(n, -1, *x.shape[3:])  # noqa: E731
-    return Particles(by_row(values), by_row(log_weights), by_row(expectations))
+    return Particles(by_row(values.y), by_row(log_weights), by_row(expectations))
+
+
+def with_listed(drawn: Particles, joint: Joint, known: Known) -> Particles:
+    """The particles, and after them the sets of any shortlist, whose weights are exact."""
+    if joint.listed is None:
+        return drawn
+    sets, parts = joint.listed.agreeing(known)
+    pairs = zip(drawn, (sets, parts, sets), strict=True)
+    return Particles(*(joint.xp.concatenate(pair, axis=1) for pair in pairs))
 
 
 def resample(
@@ -66,7 +75,18 @@ def resample(
     xp, (slots, n, d), seeds = joint.xp, joint.shape, scramble(seed, row)
     drawn = particles(joint, known, tries * count, seeds)
     log_weights = drawn.log_weights.reshape(n, slots * tries, count)
-    lots = uniform(scramble(seeds, 1)[:, None], xp.arange(slots * tries * count)[None])
-    picked = (log_weights - xp.log(-xp.log(lots)).reshape(log_weights.shape)).argmax(1)
     label_sets = drawn.label_sets.reshape(n, slots * tries, count, d)
-    return label_sets[xp.arange(n)[:, None], picked, xp.arange(count)[None]]
+    rows, draws = xp.arange(n)[:, None], xp.arange(count)[None]
+    if joint.listed is not None:
+        parts = joint.listed.agreeing(known)[1]
+        # A draw has only one of every `count` particles, and so must the shortlist's weight.
+        parts = xp.repeat(parts[..., None] - xp.log(xp.floats(count)), count, axis=2)
+        log_weights = xp.concatenate([log_weights, parts], axis=1)
+    lots = uniform(scramble(seeds, 1)[:, None], xp.arange(log_weights[0].size)[None])
+    picked = (log_weights - xp.log(-xp.log(lots)).reshape(log_weights.shape)).argmax(1)
+    found = label_sets[rows, xp.minimum(picked, slots * tries - 1), draws]
+    if joint.listed is None:
+        return found
+    beyond = picked - slots * tries
+    places = joint.listed.places[rows, xp.maximum(beyond, 0)]
+    return xp.where(beyond[..., None] >= 0, joint.listed.label_sets[places], found)

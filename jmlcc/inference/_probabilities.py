@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..models import Model, require_probabilities
+from ..models import Model, has_state, require_probabilities
 from ..solvers import (
     MEMORY_BUDGET,
     Seed,
@@ -27,8 +27,8 @@ from ._enumeration import (
     label_sets_numbered,
 )
 from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer
-from ._particles import Particles, particles, resample
-from ._trees import sum_product
+from ._particles import Particles, particles, resample, with_listed
+from ._trees import independent_coins, sum_product
 
 
 class Marginals(NamedTuple):
@@ -72,7 +72,7 @@ def log_prob(
         has_unknown = bool(np.isnan(as_array(Y)).any())
     seed = scramble(0) if key is None else seed_of(key)
     options = {"has_unknown": has_unknown, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_log_probs, model, X, Y, seed=seed, **options)
+    return infer(_log_probs, model, X, Y, seed=seed, sums_over=True, **options)
 
 
 def sample(
@@ -131,7 +131,7 @@ def weighted_label_sets(
         return Particles(label_sets, enumerate_log_probs(joint, known), label_sets)
     if seed is None:
         raise ValueError(f"This takes sampling at {d} labels, so pass key=jax.random.key(seed).")
-    return particles(joint, known, _per_expert(joint, n_samples), seed)
+    return with_listed(particles(joint, known, _per_expert(joint, n_samples), seed), joint, known)
 
 
 def floats_per_row(joint: Joint, n_samples: int | None) -> int:
@@ -139,7 +139,7 @@ def floats_per_row(joint: Joint, n_samples: int | None) -> int:
     slots, _, d = joint.shape
     if d <= MAX_ENUMERATED:
         return floats_to_enumerate(joint)
-    return slots * _per_expert(joint, n_samples) * (6 * d + 8)
+    return slots * _per_expert(joint, n_samples) * (6 * (d + joint.state_size) + 8)
 
 
 def _per_expert(joint: Joint, n_samples: int | None) -> int:
@@ -155,7 +155,7 @@ def _log_probs(batch: Batch, has_unknown: bool, seed: Seed) -> Float[Array, " n"
     def of_whole_sets(joint: Joint, Y: Array, _: Array) -> Array:
         return joint.log_prob(xp.where(xp.isnan(Y), 0, Y)[:, None])[:, 0]
 
-    log_probs = batch.map(of_whole_sets, 6 * slots * d)
+    log_probs = batch.map(of_whole_sets, 6 * slots * (d + batch.joint.state_size))
     if not has_unknown:
         return log_probs
     partial = xp.isnan(batch.values[0]).any(1)
@@ -192,7 +192,9 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
 
     if conditioned and d <= MAX_ENUMERATED:
         return batch.map(enumerated, floats_to_enumerate(batch.joint) + 4 * count * d)
-    return batch.map(drawn, (6 * slots * at_once * tries + 4 * count) * d)
+    return batch.map(
+        drawn, 6 * slots * at_once * tries * (d + batch.joint.state_size) + 4 * count * d
+    )
 
 
 @staged
@@ -205,11 +207,16 @@ def marginals_of(
 ) -> Marginals:
     """`marginals` for a batch."""
     xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
-    is_tree = batch.joint.structure.is_tree
-    is_exact = is_tree or d <= MAX_ENUMERATED
+    whole = batch.joint
+    is_tree = whole.tree is not None
+    are_coins = whole.rules is not None and whole.structure.max_parents == 0
+    are_coins &= batch.values[0] is None and whole.listed is None and not has_state(whole.logits)
+    is_exact = is_tree or are_coins or d <= MAX_ENUMERATED
 
     def on_block(joint: Joint, known: Known, _: Array) -> Marginals:
-        if is_tree:
+        if are_coins:
+            values, log_weights = independent_coins(joint).swapaxes(0, 1), joint.log_weights.T
+        elif is_tree:
             values, log_weights = (each.swapaxes(0, 1) for each in sum_product(joint, known))
             log_weights = log_weights + joint.log_weights.T
         else:
@@ -217,9 +224,13 @@ def marginals_of(
         log_evidence = xp.logsumexp(log_weights)
         weights = xp.exp(log_weights - log_evidence[:, None])[:, None]
         mean = weights @ values
-        error = 0 * mean if is_exact else xp.sqrt(weights**2 @ (values - mean) ** 2)
+        # A shortlist comes last, and has no sampling error.
+        drawn = slice(None if joint.listed is None else -joint.listed.places.shape[1])
+        error = 0 * mean
+        if not is_exact:
+            error = xp.sqrt(weights[..., drawn] ** 2 @ (values[:, drawn] - mean) ** 2)
         exact = is_exact & ~xp.isnan(log_evidence)
         return Marginals(clamp(mean[:, 0].clip(0, 1), known), error[:, 0], exact, log_evidence)
 
-    floats = 24 * slots * d if is_tree else floats_per_row(batch.joint, n_samples)
+    floats = 24 * slots * d if is_tree or are_coins else floats_per_row(batch.joint, n_samples)
     return batch.map(on_block, floats, where=where, in_turn=is_exact and not is_tree)

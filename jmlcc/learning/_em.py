@@ -7,7 +7,7 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from ..models import Gate, Mixture, SoftmaxGate, UniformGate, require_probabilities
+from ..models import Gate, Mixture, SoftmaxGate, UniformGate, require_refittable
 from ..solvers import (
     MEMORY_BUDGET,
     Inputs,
@@ -90,8 +90,9 @@ def fit_em(
     No step lowers it. An ensemble's uniform gate becomes a softmax gate. The other penalties
     default to `penalty`. An unknown label drops its own factor, and as a parent stands at its rate.
     """
-    require_probabilities(mixture)
+    require_refittable(mixture)
     options: Any = {"mesh": mesh, "memory_budget": memory_budget, "for_folds": False}
+    options |= {"rules": mixture.experts.structure.rules}
     rows = rows_of(X, Y, sample_weight, features=mixture.features, **options)
     strengths = penalties(penalty, label_penalty, gate_penalty)
 

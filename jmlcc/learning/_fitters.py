@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from ..models import (
@@ -11,13 +12,14 @@ from ..models import (
     LinearWithBonus,
     Mixture,
     PerParent,
+    StatefulConditional,
     Structure,
     as_mixture,
     map_arrays,
     repeat,
     stack,
 )
-from ..solvers import Logistic, Seed, SquaredHinge, fetched, namespace, scramble, staged
+from ..solvers import Logistic, Seed, SquaredHinge, fetched, is_traced, namespace, scramble, staged
 from ._regressions import LOGISTIC, Convex
 from ._rows import Penalty, Rows
 
@@ -68,7 +70,7 @@ class Gradient(NamedTuple):
     It trains until a held-out fifth of the rows stops gaining, and then as long on all rows.
     """
 
-    start: Conditional
+    start: Conditional | StatefulConditional
     optimizer: Any = None
 
     def fit(
@@ -81,6 +83,14 @@ class Gradient(NamedTuple):
         **_: Any,
     ) -> tuple[Any, Bool[Array, " K"], Int[Array, " K"]]:
         from ._gradient import refine_by_gradient
+
+        if isinstance(self.start, StatefulConditional) and not is_traced(structures):
+            d = structures.order.shape[1]
+            if (np.sum(np.asarray(structures.lists) >= 0, (1, 2)) < d * (d - 1) // 2).any():
+                raise ValueError(
+                    "A conditional with a state reads every earlier label, so it needs a chain, "
+                    "and not a tree or independent labels."
+                )
 
         def fit_one(slot: int) -> tuple:
             structure = map_arrays(lambda leaf: leaf[slot], structures)

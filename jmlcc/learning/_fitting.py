@@ -6,7 +6,8 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..models import Expert, Mixture, Structure, chain_of, repeat
+from .._constraints import Constraints
+from ..models import Expert, Mixture, Structure, chain_of, obeying, repeat, rules_of
 from ..solvers import (
     MAX_STEPS,
     MEMORY_BUDGET,
@@ -35,6 +36,9 @@ def fit(
     penalty: ArrayLike = 1.0,
     label_penalty: ArrayLike | None = None,
     conditional: ConditionalName = "linear",
+    l1_ratio: ArrayLike = 0.0,
+    class_weight: Any = None,
+    constraints: Constraints | None = None,
     key: PRNGKeyArray | None = None,
     tolerance: ArrayLike = TOLERANCE,
     max_steps: ArrayLike = MAX_STEPS,
@@ -54,6 +58,9 @@ def fit(
         label_penalty: The same for the weights on parent labels. It defaults to `penalty`.
         conditional: `"linear"` is logistic and `"svm"` has the squared hinge. `"per-parent"` has
             a logistic regression for each value of a tree's parent.
+        l1_ratio: With `r`, each `‖·‖²/2` above becomes `r·‖·‖₁ + (1 − r)·‖·‖²/2`.
+        class_weight: `"balanced"`, or how much a 0 and a 1 count: `[2]`, or `[2, d]`.
+        constraints: Rules by position. The structure's order changes as far as they need.
         key: With a key, unknown parents are sampled by stochastic EM. Without, they stand at the
             label's rate, which is quicker and less accurate.
         tolerance: Stop when the predicted gain is below this share of the objective.
@@ -61,7 +68,10 @@ def fit(
         mesh: Devices to split the rows over.
         memory_budget: Bytes of working memory for a block of regressions.
     """
-    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget, for_folds=False)
+    structure = obeying(structure, rules_of(constraints, len(structure.order)))
+    options: Any = {"mesh": mesh, "memory_budget": memory_budget, "rules": structure.rules}
+    options |= {"l1_ratio": l1_ratio, "class_weight": class_weight}
+    rows = rows_of(X, Y, sample_weight, for_folds=False, **options)
     fitter, strengths = convex_named(conditional), penalties(penalty, label_penalty)
     stopping = {"tolerance": tolerance, "max_steps": max_steps}
     mixture, info = fit_stacked(fitter, repeat(structure, 1), rows, None, strengths, **stopping)

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..models import Expert, Gate, Mixture, Model, as_mixture, require_probabilities
+from ..models import Expert, Gate, Mixture, Model, as_mixture, require_refittable
 from ..solvers import Seed, SparseMatrix, compiled, key_of, public
 from ._costs import mixture_cost, weight_cost
 from ._em import e_step, weighted_sum, with_learnable_gate
@@ -57,7 +57,7 @@ def fit_gradient(
     `(X, Y, sample_weight)`. Each batch is one step, and `n_rows`, the size of the whole data, sets
     how much a batch counts against the penalty.
     """
-    require_probabilities(model)
+    require_refittable(model)
     penalty_ = penalties(penalty, label_penalty, gate_penalty)
     options: Any = {
         "features": model.features,
@@ -66,6 +66,7 @@ def fit_gradient(
         "for_solver": False,
     }
     mixture = as_mixture(dataclasses.replace(model, features=(), seen=None))
+    options |= {"rules": mixture.experts.structure.rules}
     if Y is None:
         if n_rows is None:
             raise ValueError("With an iterable of batches, say how many rows there are: n_rows=.")
@@ -138,7 +139,8 @@ def _steps(
         batch = rows
         if key is not None and batch_size is not None and not whole:
             picked = jax.random.randint(jax.random.fold_in(key, number), (batch_size,), 0, n)
-            batch = jax.tree.map(lambda x: x[picked] if eqx.is_array(x) else x, rows)
+            by_row = "X", "Y", "observed", "weight"
+            batch = rows._replace(**{name: getattr(rows, name)[picked] for name in by_row})
         mixture, state, value = _step(
             eqx.combine(carry[0], static), carry[1], batch, rows.weight.sum(), penalty, optimizer
         )

@@ -82,10 +82,23 @@ def _nystrom(
 ) -> Nystrom:
     xp, mean = namespace(among), rows.weight @ distance.mean(1) / rows.weight.sum()
     gamma = 2 * sharpness / xp.where(mean > 0, mean, 1)
-    # Float32 needs this much on the diagonal where the kernel is nearly singular.
-    whitening = xp.inverse_cholesky(xp.exp(-gamma * among) + 3e-3 * xp.eye(len(among))).T
     scale = None if linear is None else (linear / total_variance(rows)) ** 0.5
-    return Nystrom(landmarks, gamma, whitening, scale, not isinstance(rows.X, SparseMatrix))
+    is_dense = not isinstance(rows.X, SparseMatrix)
+    return Nystrom(landmarks, gamma, _whitening(among, gamma), scale, is_dense)
+
+
+def _whitening(among: Float[Array, "L L"], gamma: Array) -> Float[Array, "L L"]:
+    xp = namespace(among)
+    # Float32 needs this much on the diagonal where the kernel is nearly singular.
+    return xp.inverse_cholesky(xp.exp(-gamma * among) + 3e-3 * xp.eye(len(among))).T
+
+
+def with_kernel_like(kernel: Nystrom, rows: Rows, count: int, seed: Seed) -> tuple[Nystrom, Rows]:
+    """The same kernel with `count` of these rows as landmarks, and the rows under it."""
+    landmarks, among, distance = _landmarks(rows, count, seed)
+    whitening = _whitening(among, kernel.gamma)
+    larger = Nystrom(landmarks, kernel.gamma, whitening, kernel.linear, kernel.laplacian)
+    return larger, _mapped(rows, larger, distance)
 
 
 @staged
@@ -110,13 +123,15 @@ def select_kernel(
     names: Collection[str],
     count: int,
     seed: Seed,
+    held_out: Any = None,
 ) -> tuple[Nystrom, Rows, Penalty]:
     """The kernel with the least held-out loss, the rows under it, and the named penalties for it.
 
     The bandwidth walks downhill by factors of two. Then the linear inputs are tried beside it, with
     ever more weight.
     """
-    geometry, held_out = _landmarks(rows, count, seed), rows.search_folds(seed)
+    geometry = _landmarks(rows, count, seed)
+    held_out = rows.search_folds(seed) if held_out is None else held_out
     # Under `jit` all trials have one shape, so the linear inputs are there with weight zero.
     always_linear = is_traced(rows, penalty, seed)
 

@@ -5,7 +5,7 @@ from typing import Any
 from jaxtyping import Array, Bool, Float
 
 from ..inference import batch_of, resample
-from ..models import Expert, Mixture, Structure, map_arrays, repeat
+from ..models import Expert, Mixture, Structure, map_arrays, obeying, repeat
 from ..solvers import Seed, cond, fetched, namespace, scramble, staged, while_loop
 from ._fitters import fit_stacked, fitter_of
 from ._penalties import first_guess
@@ -93,7 +93,8 @@ def impute(
 
     def drawn() -> Float[Array, "n d"]:
         used = first_guess(rows) if penalty is None else penalty
-        start, _ = fit_stacked(fitter, repeat(structure, 1), rows, None, used, tolerance=TOLERANCE)
+        structures = repeat(obeying(structure, rows.rules), 1)
+        start, _ = fit_stacked(fitter, structures, rows, None, used, tolerance=TOLERANCE)
         return stochastic_em(start, rows, used, seed, draws)[1]
 
     return rows._replace(Y=cond(has_unknown(rows), drawn, rows.Y))

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ..models import Structure, repeat
 from ..solvers import (
@@ -27,6 +28,7 @@ from ._rows import Penalty, Rows, rows_of
 SEARCH_TOLERANCE = 3e-4
 SEARCH_STEPS = 60
 MAX_TRIALS = 14
+SAMPLED_LABELS = 64
 
 
 class Selection(NamedTuple):
@@ -64,6 +66,13 @@ def select_penalty(
     names, held_out = [k for k, x in given.items() if x is None], rows.search_folds(seed_of(key))
     found = search_penalties(convex_named(conditional), structure, rows, held_out, start, names)
     return Selection(found.penalty.features, found.penalty.labels, found.loss)
+
+
+def sample_of_labels(counts: Float[Array, " d"]) -> Int[Array, " some"]:
+    """Labels that stand for all in a search: evenly spaced from the rarest to the commonest."""
+    d = len(counts)
+    places = ((np.arange(min(d, SAMPLED_LABELS)) + 0.5) * d / min(d, SAMPLED_LABELS)).astype(int)
+    return namespace(counts).argsort(counts, stable=True)[places]
 
 
 class Trial(NamedTuple):
@@ -186,4 +195,12 @@ def first_guess(rows: Rows) -> Penalty:
 def _first_guess(rows: Rows) -> Penalty:
     row = namespace(rows.Y).minimum(rows.weight @ rows.weight / (rows.weight.sum() + 1e-30), 1)
     features = row * total_variance(rows) / 4
-    return Penalty(features, 0.2 * row, features, 8 * row * rows.Y.shape[1])
+    guess = Penalty(features, 0.2 * row, features, 8 * row * rows.Y.shape[1])
+    if rows.l1_ratio is None:
+        return guess
+    # L1 keeps a weight at zero while its slope is within λ, and noise alone gives it this much.
+    xp, variance = namespace(rows.Y), moments(rows.X, rows.weight)[1]
+    typical = variance @ variance / total_variance(rows)
+    rates = moments(rows.Y, rows.weight)[1].mean()
+    noise = 0.5 * xp.sqrt(row * rows.weight.sum() * typical * rates) + 1e-3 * row
+    return guess._replace(features=1 / (rows.l1_ratio / noise + (1 - rows.l1_ratio) / features))

@@ -33,6 +33,7 @@ from ..solvers import (
     namespace,
     runs_on_host,
     solve,
+    solve_with_l1,
     staged,
 )
 from ._rows import Penalty, Rows
@@ -101,6 +102,7 @@ class _Items(NamedTuple):
 class _Shared(NamedTuple):
     fitter: Convex
     rows: Rows
+    counts: Array
     shares: Float[Array, "K n"]
     held_out: Float[Array, "K n"] | None
     penalty: Penalty
@@ -141,7 +143,9 @@ def regress(
     has_label_weights = structures.max_parents != 0 and not fitter.per_parent
     items, wanted = _list_items(structures, start, active, is_listed and has_label_weights)
     squares = None if rows.relational is None else _squared(rows.relational.values)
-    shared = _Shared(fitter, rows, shares, held_out, penalty, squares, has_label_weights)
+    shared = _Shared(
+        fitter, rows, _counts(rows), shares, held_out, penalty, squares, has_label_weights
+    )
     stopping = as_array(tolerance), namespace(max_steps).asarray(max_steps)
     found = map_blocks(_solve_block, items, shared, stopping, size=size, where=wanted)
     return _collect(start, found, active)
@@ -156,6 +160,11 @@ def _block_size(rows: Rows, count: int) -> int:
         return min(size, max(-(-count // n_threads()), 2**16 // n))
     # It must not depend on the count, so that one program serves every step of a fit.
     return min(size, 10 * d)
+
+
+@staged
+def _counts(rows: Rows) -> Float[Array, "d n"]:
+    return rows.counts.T
 
 
 @staged
@@ -180,7 +189,7 @@ def base_rates(
         rate = (weights @ (rows.Y * counted) + row / 2) / (weights @ counted + row)
         return fitter.loss.intercept(xp.clip(rate, 1e-7, 1 - 1e-7))
 
-    known = xp.floats(rows.observed)
+    known = xp.floats(rows.counts)
     m = rows.X.shape[1] + (0 if rows.relational is None else rows.relational.values.shape[1])
     if fitter.per_parent:
 
@@ -212,14 +221,15 @@ def _list_items(
 
 
 def _solve_block(items: _Items, shared: _Shared, stopping: tuple[Array, Array]) -> tuple:
-    solution = solve(shared.fitter.loss, *_pose(items, shared), *stopping)
+    method = solve if shared.rows.l1_ratio is None else solve_with_l1
+    solution = method(shared.fitter.loss, *_pose(items, shared), *stopping)
     return _read(items, shared, solution)
 
 
 def _targets_and_weights(items: _Items, shared: _Shared, shares: Array) -> tuple[Array, Array]:
     xp, rows = namespace(shares), shared.rows
     weights = (shares * rows.weight[None])[items.slot]
-    weights *= rows.observed.T[items.label]
+    weights *= shared.counts[items.label]
     if shared.fitter.per_parent:
         on = rows.Y.T[items.parents.argmax(1)] * items.parents.any(1, keepdims=True)
         weights *= xp.where(items.parent_value[:, None] == 1, on, 1 - on)
@@ -274,7 +284,13 @@ def _pose(items: _Items, shared: _Shared) -> tuple[Inputs, Problems, Float[Array
         own_score = (items.label[:, None] == xp.arange(free.shape[1])[None]) & varies[:, None]
         prior = rows.design.enter(xp.floats(own_score))
     inputs = Inputs((*blocks, last), (*squares, last**2), rows.design.axes)
-    return inputs, Problems(targets, weights, free & varies[:, None], strengths, prior), start
+    problems = Problems(targets, weights, free & varies[:, None], strengths, prior)
+    if (ratio := rows.l1_ratio) is not None:
+        # The relational inputs have penalties that are scaled for squares.
+        place = xp.arange(free.shape[1])[None]
+        ratio = ratio * ((place < m) | (place >= width))
+        problems = problems._replace(penalty=(1 - ratio) * strengths, l1=ratio * strengths)
+    return inputs, problems, start
 
 
 @staged

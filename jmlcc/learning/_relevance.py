@@ -31,7 +31,9 @@ def scale_by_relevance(
         fold, losses = state
         judged = _fold(held_out, fold)
         plain = cross_validate(LOGISTIC, structure, rows, judged, penalty)
-        scaled = _mapped(rows, _scaling(rows, plain.conditionals.weights[0], 1 - judged[0]))
+        scaled = _mapped(
+            rows, relevance_scaling(rows, plain.conditionals.weights[0], 1 - judged[0])
+        )
         trials = [
             cross_validate(LOGISTIC, structure, scaled, judged, stronger(x))
             for x in PENALTY_FACTORS
@@ -43,7 +45,7 @@ def scale_by_relevance(
         expert: Any = fit_expert(
             LOGISTIC, structure, rows, penalty, seed, tolerance=SEARCH_TOLERANCE
         )[0]
-        return _scaling(rows, expert.conditional.weights, 1)
+        return relevance_scaling(rows, expert.conditional.weights, 1)
 
     state = namespace().asarray(0), namespace().zeros(1 + len(PENALTY_FACTORS))
     best = while_loop(lambda state: state[0] < len(held_out), add_fold, state)[1].argmin()
@@ -60,8 +62,8 @@ def _fold(held_out: Float[Array, "F n"], fold: Array) -> Float[Array, "1 n"]:
 
 
 @staged
-def _scaling(rows: Rows, weights: Float[Array, "d m"], share: Any) -> Standardize:
-    """The total variance is kept, and with it the meaning of the penalty."""
+def relevance_scaling(rows: Rows, weights: Float[Array, "d m"], share: Any) -> Standardize:
+    """Each feature by its largest weight. The total variance stays, and so does the penalty."""
     relevance = abs(weights).max(0) + 1e-6
     variance = moments(rows.X, rows.weight * share)[1] + 1e-12
     return Standardize(None, (variance @ relevance**2 / variance.sum()) ** 0.5 / relevance)

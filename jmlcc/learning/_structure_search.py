@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..models import Linear, Structure, chain_of, map_arrays, no_parents, tree_of
+from ..models import Linear, Structure, chain_of, map_arrays, no_parents, obeying, tree_of
 from ..solvers import (
     Logistic,
     Seed,
@@ -106,7 +106,14 @@ def _random_chain(seed: Seed, d: int) -> Structure:
 def learn_structure(
     learner: Learner | Structure, fitter: Fitter, rows: Rows, penalty: Penalty, seed: Seed
 ) -> Structure:
-    """A learner's structure. Our own learners reuse the prepared rows and the chosen penalties."""
+    """A learner's structure, under the rows' rules."""
+    return obeying(_learned(learner, fitter, rows, penalty, seed), rows.rules)
+
+
+def _learned(
+    learner: Learner | Structure, fitter: Fitter, rows: Rows, penalty: Penalty, seed: Seed
+) -> Structure:
+    """Our own learners reuse the prepared rows and the chosen penalties."""
     if learner is learn_chain:
         return search_chain(rows, penalty, seed)
     if learner is learn_tree:
@@ -147,7 +154,7 @@ def _fit_alone(
 def _screen(rows: Rows, logits: Float[Array, "d n"], penalty: Penalty) -> Float[Array, "d d"]:
     """The score test of each parent's residual, with a variance that holds for rare labels too."""
     xp = namespace(logits)
-    weights, probability = rows.observed.T * rows.weight[None], xp.sigmoid(logits)
+    weights, probability = rows.counts.T * rows.weight[None], xp.sigmoid(logits)
     residuals = rows.observed.T * (rows.Y.T - probability)
     slope = (weights * residuals) @ residuals.T
     spread = weights * (probability * (1 - probability) + residuals**2) / 2
@@ -212,7 +219,7 @@ def search_chain(rows: Rows, penalty: Penalty, seed: Seed) -> Structure:
 @staged
 def _order_greedily(rows: Rows, logits: Float[Array, "d n"], penalty: Penalty) -> Structure:
     xp, (n, d), loss = namespace(logits), rows.Y.shape, Logistic()
-    targets, weights = rows.Y.T, rows.observed.T * rows.weight[None]
+    targets, weights = rows.Y.T, rows.counts.T * rows.weight[None]
     totals, cached = weights.sum(1) + 1e-30, max(8, 2**17 // n)
     size = block_size(8 * n, rows.memory_budget, on_processor=cached, arrays=logits)
 

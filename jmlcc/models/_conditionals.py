@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..solvers import BinaryLoss, Logistic, Matrix, namespace
 
@@ -26,6 +26,33 @@ class Conditional(Protocol):
         parents: Bool[Array, " d"],
     ) -> Float[Array, ""]:
         """The log-odds of `label` in one row, where `y` holds the values of its `parents`."""
+        ...
+
+
+@runtime_checkable
+class StatefulConditional(Protocol):
+    """A conditional that walks along the order, and keeps a state in place of reading parents.
+
+    Any Equinox module with these methods can be fitted, and gets all inference. All but `encode`
+    are about one row. A method `order(code)` may give each row its own order of the labels.
+    """
+
+    def encode(self, X: Matrix) -> Float[Array, "n ..."]:
+        """Whatever depends on the features alone. It is computed once per row."""
+        ...
+
+    def start(self, code: Float[Array, "..."]) -> PyTree:
+        """The state before the first label: arrays whose shapes never change."""
+        ...
+
+    def next_logit(self, code: Array, state: PyTree, label: Int[Array, ""]) -> Float[Array, ""]:
+        """The log-odds of the label whose turn it is."""
+        ...
+
+    def advance(
+        self, code: Array, state: PyTree, label: Int[Array, ""], value: Float[Array, ""]
+    ) -> PyTree:
+        """The state once that label has taken this value."""
         ...
 
 
@@ -55,6 +82,29 @@ class LinearWithBonus(Linear):
     def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
         none_yet = jax.nn.relu(1 - y @ parents.astype(y.dtype))
         return super().logit(code, label, y, parents) + self.bonus[label] * none_yet
+
+
+class ListedLinear(eqx.Module):
+    """`Linear` for many labels with few parents each. It has weights on the `listed` ones alone."""
+
+    weights: Float[Array, "d m"]
+    listed: Int[Array, "d P"]
+    listed_weights: Float[Array, "d P"]
+    intercept: Float[Array, " d"]
+    loss: BinaryLoss = Logistic()
+
+    @property
+    def label_weights(self) -> Float[Array, "d d"]:
+        """The weights as `Linear` holds them."""
+        xp, d = namespace(self), self.listed.shape[-2]
+        labels = xp.broadcast_to(xp.arange(d), (*self.listed.shape, d))
+        return (self.listed_weights[..., None] * (self.listed[..., None] == labels)).sum(-2)
+
+    def encode(self, X: Matrix) -> Float[Array, "n d"]:
+        return X @ self.weights.T + self.intercept[None]
+
+    def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
+        return code[label] + y[self.listed[label]] @ self.listed_weights[label]
 
 
 class PerParent(eqx.Module):

@@ -6,7 +6,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from ..solvers import (
     Matrix,
@@ -20,6 +20,7 @@ from ..solvers import (
     scale_columns,
     staged,
 )
+from ._outside import Encoded
 
 FeatureMap = Callable[[Matrix], Matrix]
 
@@ -54,6 +55,34 @@ class Standardize(eqx.Module):
             X -= scipy.sparse.csr_array(np.ones((X.shape[0], 1))) @ scipy.sparse.csr_array([shift])
         values = (X.data / scale[X.indices]).astype(real())
         return scipy.sparse.csr_array((values, X.indices, X.indptr), X.shape)
+
+
+class Ranks(eqx.Module):
+    """Each dense column as its rank among the training rows, interpolated between `knots`.
+
+    In a sparse matrix, the `filled` columns first move to the end, among the dense ones.
+    """
+
+    knots: Float[Array, "m Q"]
+    ranks: Float[Array, "m Q"]
+    filled: Int[Array, " f"]
+
+    def __call__(self, X: Matrix) -> Matrix:
+        if len(self.knots) == 0:
+            return X
+        if isinstance(X, SparseMatrix):
+            X = with_dense_columns(X, self.filled)
+            return SparseMatrix(X.rows, X.transposed, self(X.dense))
+        xp = namespace(self, X)
+        columns = xp.by_rows(X.T), self.knots, self.ranks
+        return xp.by_rows(xp.floats(xp.scan(lambda _, x: (_, xp.interp(*x)), None, columns)[1]).T)
+
+
+def with_dense_columns(X: SparseMatrix, columns: Int[Array, " f"]) -> Any:
+    """`X` with zeros in these columns, whose values are appended."""
+    xp = namespace(X, columns)
+    picked = xp.floats(xp.arange(X.shape[1])[:, None] == columns[None])
+    return append_columns(scale_columns(X, 1 - picked.sum(1)), X @ picked) if len(columns) else X
 
 
 class Nystrom(eqx.Module):
@@ -107,11 +136,13 @@ def _city_block(X: Float[Array, "n m"], landmarks: Float[Array, "m L"]) -> Float
 
 
 def scale_first(features: tuple[FeatureMap, ...], X: Any) -> tuple[tuple[FeatureMap, ...], Any]:
-    """Apply an estimator's scaling to the user's own data, and give the maps that remain.
+    """Apply an encoder or an estimator's scaling to the user's data, and give the maps left.
 
     Float32 cannot hold a column such as 1.7e9 ± 100, so this comes before any conversion.
     """
     first = features[0] if features else None
+    if isinstance(first, Encoded):
+        return scale_first(features[1:], first(X))
     if not isinstance(first, Standardize) or isinstance(X, SparseMatrix) or is_traced(first, X):
         return features, X
     if not first.is_precise or np.shape(X)[1:] != first.scale.shape:

@@ -10,11 +10,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from ..solvers import Matrix, SquaredHinge, is_processor, is_traced, namespace, staged, to_device
-from ._conditionals import Conditional
+from ._conditionals import Conditional, Linear, ListedLinear, StatefulConditional
 from ._features import FeatureMap
 from ._gates import Gate, PooledGate, SoftmaxGate, UniformGate
-from ._seen import SeenSets
+from ._seen import SeenSets, Shortlist
 from ._structure import Structure
+
+MANY = 256
+"""Past this many labels, a square of weights on parents is worth saving."""
 
 
 class Expert(eqx.Module):
@@ -28,23 +31,36 @@ class Expert(eqx.Module):
     """
 
     structure: Structure
-    conditional: Conditional
+    conditional: Conditional | StatefulConditional
     features: tuple[FeatureMap, ...] = ()
     seen: SeenSets | None = None
 
     def logit(self, code: Array, y: Float[Array, " d"], label: Int[Array, ""]) -> Float[Array, ""]:
         """The log-odds of one label in one row, given its parents' values in `y`."""
+        if isinstance(self.conditional, StatefulConditional):
+            return self.logits(code, y)[label]
         listed = jnp.asarray(self.structure.lists)[label]
         parents = namespace(listed).mark(listed, len(y) + 1)[:-1]
         return self.conditional.logit(code, label, jnp.where(parents, y, 0), parents)
 
     def logits(self, code: Array, y: Float[Array, " d"]) -> Float[Array, " d"]:
         """The log-odds of every label in one row, given its parents' values in `y`."""
-        return jax.vmap(lambda label: self.logit(code, y, label))(jnp.arange(len(y)))
+        own = self.conditional
+        if not isinstance(own, StatefulConditional):
+            return jax.vmap(lambda label: self.logit(code, y, label))(jnp.arange(len(y)))
+        order = getattr(own, "order", lambda _: jnp.asarray(self.structure.order))(code)
+
+        def step(state: PyTree, turn: tuple[Array, Array]) -> tuple[PyTree, Array]:
+            return own.advance(code, state, *turn), own.next_logit(code, state, turn[0])
+
+        return jax.lax.scan(step, own.start(code), (order, y[order]))[1][jnp.argsort(order)]
 
     def log_factors(self, code: Array, y: Float[Array, " d"]) -> Float[Array, " d"]:
         """`ln P(y_i | x, y_parents(i))` for every label in one row."""
-        off, on = namespace(logits := self.logits(code, y)).log_chances(logits)
+        logits = self.logits(code, y)
+        if self.structure.rules is not None:
+            logits = jnp.select(self.structure.rules.forced(y), [-jnp.inf, jnp.inf], logits)
+        off, on = namespace(logits).log_chances(logits)
         return y * jnp.where(y > 0, on, 0) + (1 - y) * jnp.where(y < 1, off, 0)
 
 
@@ -58,6 +74,7 @@ class Mixture(eqx.Module):
         features: Maps that are applied to `X` first, in turn. If the experts have maps, which must
             be the same for all, those move to the end of these, so the gate sees them too.
         seen: If given, `mode` picks among these label sets.
+        shortlist: If given, it takes a share of the probability from the experts.
     """
 
     experts: Expert
@@ -65,6 +82,7 @@ class Mixture(eqx.Module):
     active: Bool[Array, " K"]
     features: tuple[FeatureMap, ...] = ()
     seen: SeenSets | None = None
+    shortlist: Shortlist | None = None
 
     def __init__(
         self,
@@ -73,6 +91,7 @@ class Mixture(eqx.Module):
         active: Bool[Array, " K"] | None = None,
         features: tuple[FeatureMap, ...] = (),
         seen: SeenSets | None = None,
+        shortlist: Shortlist | None = None,
     ):
         order = experts.structure.order
         if experts.features or experts.seen is not None:
@@ -82,6 +101,7 @@ class Mixture(eqx.Module):
         if active is None:
             everyone: Any = np.ones(len(order), bool)
             active = to_device(everyone) if isinstance(order, jax.Array) else everyone
+        self.shortlist = shortlist
         self.gate = UniformGate(len(order)) if gate is None else gate
         self.experts, self.active, self.features, self.seen = experts, active, features, seen  # pyright: ignore
 
@@ -168,7 +188,19 @@ def without_idle(mixture: Mixture) -> Mixture:
         return mixture
     kept = np.asarray(mixture.active)
     parts = map_arrays(lambda leaf: np.asarray(leaf)[kept], (mixture.experts, mixture.gate))
-    return Mixture(parts[0], parts[1], None, mixture.features, mixture.seen)
+    return Mixture(parts[0], parts[1], None, mixture.features, mixture.seen, mixture.shortlist)
+
+
+def listing_parents(expert: Expert) -> Expert:
+    """The same expert. With many labels and few parents each, it holds just their weights."""
+    linear, structure = expert.conditional, expert.structure
+    if type(linear) is not Linear or structure.max_parents is None or len(structure.order) <= MANY:
+        return expert
+    xp, lists = namespace(expert), structure.lists[:, : structure.max_parents]
+    listed = xp.maximum(lists, 0)
+    weights = xp.take_along_axis(linear.label_weights, listed, axis=1) * (lists >= 0)
+    few = ListedLinear(linear.weights, listed, weights, linear.intercept, linear.loss)
+    return Expert(structure, few, expert.features, expert.seen)
 
 
 @staged
@@ -185,3 +217,12 @@ def require_probabilities(model: Model) -> None:
     expert = model.experts if isinstance(model, Mixture) else model
     if isinstance(getattr(expert.conditional, "loss", None), SquaredHinge):
         raise ValueError("An SVM gives no probabilities. Use `greedy`, or a logistic conditional.")
+
+
+def require_refittable(model: Model) -> None:
+    """Refuse a model that EM and gradient steps cannot go on from."""
+    require_probabilities(model)
+    if getattr(model, "shortlist", None) is not None:
+        raise ValueError(
+            "An automatic model is fitted to scores out of fold, and cannot be refitted."
+        )

@@ -26,3 +26,18 @@ class SeenSets(eqx.Module):
 
     label_sets: Bool[Array, "S d"]
     powerset: Powerset | None = None
+
+
+class Shortlist(eqx.Module):
+    """A distribution over the commonest label sets, which takes a share of the probability.
+
+    A set's score is the last feature map's opinion of it, plus `on_experts` times its
+    log-probability under the experts. At each row the best `length` sets share out by softmax.
+    The log-odds of their share are linear in the softmax's log-normaliser, with the slope and the
+    intercept in `gate`, so a row that no listed set suits is left to the experts.
+    """
+
+    label_sets: Bool[Array, "S d"]
+    on_experts: Float[Array, ""]
+    gate: Float[Array, " 2"]
+    length: int = eqx.field(static=True)

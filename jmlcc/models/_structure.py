@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Int
 
 from ..solvers import QuickModule, is_traced, namespace, staged, to_device
+from ._rules import Rules
 
 
 class Structure(QuickModule):
@@ -19,11 +20,13 @@ class Structure(QuickModule):
         order: The labels, each after all its parents.
         max_parents: A static bound on the parents of any label, if one is known. Where it is 0
             or 1, inference is exact at any number of labels.
+        rules: Any constraints that the model obeys. `order` suits them.
     """
 
     lists: Int[Array, "d P"]
     order: Int[Array, " d"]
     max_parents: int | None = eqx.field(static=True)
+    rules: Rules | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -32,12 +35,13 @@ class Structure(QuickModule):
         max_parents: int | None = None,
         *,
         lists: Int[Array, "d P"] | None = None,
+        rules: Rules | None = None,
     ):
         if parents is not None:
             lists = _like(parents, _listed(parents, max_parents))
         if lists is None or order is None:
             raise TypeError("A structure needs its parents and an order.")
-        self.lists, self.order, self.max_parents = lists, order, max_parents
+        self.lists, self.order, self.max_parents, self.rules = lists, order, max_parents, rules
 
     @property
     def parents(self) -> Bool[Array, "d d"]:
@@ -140,6 +144,35 @@ def from_parents(mask: ArrayLike, *, max_parents: int | None = None) -> Structur
     if is_bounded and (most := parents.sum(1).max()) > max_parents:
         raise ValueError(f"A label has {most} parents, though max_parents is {max_parents}.")
     return _checked(_ordered(_listed(parents, max_parents), max_parents))
+
+
+def obeying(structure: Structure, rules: Rules | None) -> Structure:
+    """The nearest structure, or stack of them, in which a label follows all that can force it.
+
+    A label waits for those, and keeps its place otherwise. A chain stays a chain. Any other
+    structure loses the parents that then come too late.
+    """
+    return structure if rules is None or structure.rules == rules else _obeying(structure, rules)
+
+
+@staged
+def _obeying(structure: Structure, rules: Rules) -> Structure:
+    xp, lists, d = namespace(structure), structure.lists, rules.n_labels
+    before = np.where(rules.before < 0, np.arange(d)[:, None], rules.before)
+
+    def wait(place: Array, _: Array) -> tuple[Array, None]:
+        return xp.maximum(place, place[..., before].max(-1, initial=0)), None
+
+    place = xp.scan(wait, xp.argsort(structure.order), xp.arange(rules.depth.max() + 1))[0]
+    order = xp.lexsort((xp.broadcast_to(xp.asarray(rules.depth), place.shape), place))
+    rank = xp.argsort(order)
+    of_parents = xp.take_along_axis(rank[..., None, :], xp.maximum(lists, 0), axis=-1)
+    kept = xp.where(of_parents < rank[..., None], lists, -1)
+    kept = xp.take_along_axis(kept, xp.argsort(kept < 0, stable=True), axis=-1)
+    if structure.max_parents is None:
+        is_chain = (lists >= 0).sum((-2, -1), keepdims=True) == d * (d - 1) // 2
+        kept = xp.where(is_chain, chain_of(order).lists, kept)
+    return Structure(None, order, structure.max_parents, lists=kept, rules=rules)
 
 
 def _as_indices(values: Any) -> Any:

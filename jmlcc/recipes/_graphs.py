@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from ..collective import Aggregate
+from .._constraints import Constraints
+from ..collective import Aggregate, infer
 from ..collective._internal import (
     CROSS,
     OWN,
@@ -36,9 +38,12 @@ from ..learning import (
     FitInfo,
     Penalty,
     Rows,
+    Thresholds,
     condense,
     convex_named,
+    deal_folds,
     first_guess,
+    fit_ranks,
     impute,
     inner_folds,
     mean_of_folds,
@@ -47,19 +52,45 @@ from ..learning import (
     select_kernel,
 )
 from ..models import (
-    MLP,
-    Conditional,
     FeatureMap,
     Mixture,
     Model,
+    StatefulConditional,
     Structure,
     apply_features,
     chain_of,
     no_parents,
+    obeying,
+    refuse_impossible,
+    rules_of,
     stack,
 )
-from ..solvers import MEMORY_BUDGET, Seed, key_of, namespace, public, scramble, seed_of, staged
-from ._tuning import CONVEX, RecipeInfo, check_conditional, given_penalties, is_one_of
+from ..solvers import (
+    MEMORY_BUDGET,
+    Seed,
+    as_array,
+    is_traced,
+    key_of,
+    namespace,
+    on_host,
+    place,
+    public,
+    scramble,
+    seed_of,
+    staged,
+)
+from ._outer import THRESHOLD_FOLDS, thresholds_by_folds
+from ._tuning import (
+    RecipeInfo,
+    check_conditional,
+    check_l1_ratio,
+    fit_scorer,
+    given_penalties,
+    is_module,
+    is_one_of,
+    is_scorer,
+    module_of,
+)
 
 MANY_FEATURES = 64
 """A stack condenses its features if they are more than this, and over four for each label."""
@@ -79,6 +110,8 @@ class _Settings(NamedTuple):
     joint: bool
     penalties: dict[str, Any]
     seed: Seed
+    class_weight: Any
+    constraints: Constraints | None
 
 
 @public
@@ -100,7 +133,11 @@ def fit_collective(
     penalty: ArrayLike | Literal["auto"] = "auto",
     label_penalty: ArrayLike | Literal["auto"] | None = None,
     neighbour_penalty: ArrayLike | Literal["auto"] | None = None,
-    conditional: str | Conditional = "linear",
+    conditional: Any = "linear",
+    l1_ratio: ArrayLike = 0.0,
+    class_weight: Any = None,
+    constraints: Constraints | None = None,
+    ranks: bool = False,
     n_landmarks: int = LANDMARKS,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
@@ -113,9 +150,27 @@ def fit_collective(
     dependencies = checked_dependencies(dependencies)
     _check(dependencies, update, bootstrap, local, conditional)
     where: Any = {"directed": directed, "mesh": mesh, "memory_budget": memory_budget}
+    check_l1_ratio(l1_ratio, is_module(conditional))
+    if callable(local) and (l1_ratio or class_weight is not None):
+        raise ValueError("Give l1_ratio and class_weight to the model that is given as local.")
+    if is_scorer(conditional) and mesh is not None:
+        raise ValueError("A forest or another library's classifier cannot be split over a mesh.")
+    if (rules := rules_of(constraints, np.shape(Y)[-1])) is not None:
+        Y = rules.completed(as_array(Y))
+        if not is_traced(Y):
+            refuse_impossible(rules, np.asarray(Y), "Y")
     nodes, seed = nodes_of(X, Y, graph, sample_weight, **where), seed_of(key)
+    first = (fit_ranks(nodes.X, nodes.weight),) if ranks else ()
+    nodes = nodes._replace(
+        X=apply_features(first, nodes.X) if first else nodes.X, l1_ratio=l1_ratio
+    )
     stacked, d = update == "stacked", nodes.Y.shape[1]
     joint = stacked or local not in ("auto", "separate")
+    if rules is not None and (not joint or is_one_of(conditional, "svm")):
+        raise ValueError("Constraints need a joint local model with probabilities.")
+    structure = (
+        _rarest_first(nodes.Y) if joint and OWN in dependencies else separate(d, dependencies)
+    )
     settings = _Settings(
         dependencies,
         aggregate_named(aggregate, nodes.Y),
@@ -124,10 +179,12 @@ def fit_collective(
         local,
         conditional,
         convex_named("svm" if is_one_of(conditional, "svm") else "linear"),
-        _rarest_first(nodes.Y) if joint and OWN in dependencies else separate(d, dependencies),
+        obeying(structure, rules),
         joint,
         {"features": penalty, "labels": label_penalty, "neighbours": neighbour_penalty},
         seed,
+        class_weight,
+        constraints,
     )
     is_searched = any(isinstance(value, str) for value in settings.penalties.values())
     if stacked or is_searched or callable(local) or not is_one_of(conditional, "linear", "svm"):
@@ -145,7 +202,7 @@ def fit_collective(
     described = joint, nodes.graph.directed, len(nodes.graph.edge_types), attributes, found.stack
     share = _known_share(nodes.Y, nodes.graph.n_nodes)
     model = CollectiveModel(
-        found.local, settings.aggregate, *described, features, without_known, share
+        found.local, settings.aggregate, *described, (*first, *features), without_known, share
     )
     on_features, on_labels, _, on_neighbours = found.penalty
     on_features = on_features if condensing_penalty is None else condensing_penalty
@@ -153,10 +210,33 @@ def fit_collective(
     return model, RecipeInfo(found.info.converged, on_features, on_labels, on_neighbours, details)
 
 
+def thresholds_on_graph(
+    recipe: Any, X: Any, Y: Any, graph: Any, rounds: dict[str, Any], **options: Any
+) -> Thresholds:
+    """Thresholds from the whole recipe, run again with each fold's labels hidden."""
+    weight, groups, key = options["sample_weight"], options["groups"], options["key"]
+    rounds = rounds | ({"update": "synchronous"} if rounds["update"] == "stacked" else {})
+
+    def chances_in(fold: Any) -> Any:
+        known = np.where(fold[:, None], np.nan, Y)
+        model, _ = recipe(X, known, graph, **options)
+        return np.asarray(infer(model, X, graph, known=known, key=key, **rounds).scores)[fold]
+
+    unit: Any = np.arange(len(Y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    with on_host():
+        held_out: Any = deal_folds(unit, weight, THRESHOLD_FOLDS, seed_of(key))
+    return thresholds_by_folds(chances_in, held_out, Y, weight)
+
+
 def _check(
     dependencies: frozenset[int], update: str, bootstrap: str, local: Any, conditional: Any
 ) -> None:
     check_conditional(conditional)
+    if is_one_of(conditional, "recurrent") or isinstance(conditional, StatefulConditional):
+        raise ValueError(
+            "On a graph, give a conditional with a state to the local model, as in "
+            'local=ClassifierChain(conditional="recurrent").'
+        )
     if update not in (updates := ("stacked", *get_args(Update))):
         raise ValueError(f"update is one of {updates}, not {update!r}.")
     if bootstrap not in ("zeros", "attributes"):
@@ -197,6 +277,13 @@ def _map_features(
         start = given_penalties(lambda: first_guess(rows), features=given)
         features = (select_kernel(no_parents(d, 0), rows, *start, n_landmarks, settings.seed)[0],)
         nodes = nodes._replace(X=apply_features(features, nodes.X))
+    if is_scorer(settings.conditional) and nodes.X.shape[1]:
+        labelled = nodes.labelled()
+        scorer, held_out = fit_scorer(settings.conditional, labelled.rows, settings.seed)
+        scores = np.array(apply_features((scorer,), nodes.X))
+        at = slice(None) if labelled.nodes is None else labelled.nodes
+        scores[at] = np.where(np.asarray(labelled.rows.weight)[:, None] > 0, held_out, scores[at])
+        return (scorer,), nodes._replace(X=place(None, scores)[0], own_scores=True), None
     is_linear = not callable(settings.local) and is_one_of(settings.conditional, "linear", "kernel")
     is_wide = nodes.X.shape[1] > max(MANY_FEATURES, 4 * d)
     if not (is_linear and is_wide and settings.stacked and isinstance(given, str)):
@@ -253,6 +340,10 @@ def _fit(
         inputs_of = lambda some: some.take(inputs)  # noqa: E731
     rows = rows_with(labelled, inputs_of(labelled))
     sampled = rows if sample is labelled or not chosen else rows_with(sample, inputs_of(sample))
+    rows, sampled = (
+        each._replace(rules=settings.structure.rules).with_class_weight(settings.class_weight)
+        for each in (rows, sampled)
+    )
     penalty = search(settings.fitter, settings.structure, sampled, penalty, chosen)
     local, info = _fit_local(settings, rows, penalty)
     return _Fitted(local, stack, info, rows, penalty)
@@ -263,18 +354,19 @@ def _fit_local(settings: _Settings, rows: Rows, penalty: Penalty) -> tuple[Model
     if callable(settings.local):
         Y = namespace(rows.Y).where(rows.observed, rows.Y, float("nan"))
         # As groups of one, nodes that are alike are not taken for copies.
-        weights = {"sample_weight": rows.weight, "groups": rows.unit}
+        weights: Any = {"sample_weight": rows.weight, "groups": rows.unit}
+        weights |= {"constraints": settings.constraints} if settings.constraints else {}
         recipe: Any = settings.local
         return recipe(rows.inputs, Y, key=key_of(seed), **weights)
     is_chain = settings.joint and structure.max_parents != 0
     has_distribution = is_chain and not is_one_of(conditional, "svm")
     fitter = settings.fitter._replace(bonus=is_chain)
-    if has_distribution:
+    if has_distribution or rows.rules is not None:
         rows = impute(fitter, structure, rows, penalty, scramble(seed, 2), DRAWS)
     expert, info = fit_local(fitter, structure, rows, penalty, FINAL_TOLERANCE, settings.joint)
-    if not is_one_of(conditional, *CONVEX):
+    if is_module(conditional):
         given, (m, d) = settings.penalties["features"], (rows.X.shape[1], rows.Y.shape[1])
-        module = MLP(m, d, key=key_of(seed)) if isinstance(conditional, str) else conditional
+        module = module_of(conditional, m, d, seed)
         return fit_module(
             module, expert, rows, penalty, 1.0 if isinstance(given, str) else given, seed
         )
@@ -282,7 +374,12 @@ def _fit_local(settings: _Settings, rows: Rows, penalty: Penalty) -> tuple[Model
         return expert, info
     # A chain's errors fall on its last labels, so it is averaged with its reverse.
     reverse, more = fit_local(
-        fitter, chain_of(structure.order[::-1]), rows, penalty, FINAL_TOLERANCE, True
+        fitter,
+        obeying(chain_of(structure.order[::-1]), rows.rules),
+        rows,
+        penalty,
+        FINAL_TOLERANCE,
+        True,
     )
     steps = namespace(info).maximum(info.steps, more.steps)
     return Mixture(stack([expert, reverse])), FitInfo(

@@ -4,10 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypedDict
 
+import equinox as eqx
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from .._constraints import Constraints
 from ..learning import (
     LANDMARKS,
     LOGISTIC,
@@ -19,21 +22,40 @@ from ..learning import (
     Rows,
     convex_named,
     first_guess,
+    fit_foreign,
+    fit_ranks,
+    grow_forest,
     impute,
+    is_foreign,
     penalties,
     rows_of,
+    sample_of_labels,
     scale_by_relevance,
     search_penalties,
     seen_sets,
     select_kernel,
 )
-from ..models import MLP, Conditional, FeatureMap, Model, Structure, chain_of
+from ..models import (
+    MANY,
+    MLP,
+    Conditional,
+    FeatureMap,
+    Model,
+    Recurrent,
+    StatefulConditional,
+    Structure,
+    apply_features,
+    chain_of,
+    no_parents,
+    rules_of,
+)
 from ..solvers import (
     MEMORY_BUDGET,
     Seed,
     SparseMatrix,
     as_array,
     fetched,
+    is_traced,
     key_of,
     namespace,
     scramble,
@@ -41,7 +63,8 @@ from ..solvers import (
     uses_device,
 )
 
-CONVEX = ("linear", "svm", "kernel")
+CONVEX = ("linear", "svm", "kernel", "forest")
+MODULES = {"mlp": MLP, "recurrent": Recurrent}
 
 
 class Options(TypedDict, total=False):
@@ -53,7 +76,13 @@ class Options(TypedDict, total=False):
             Without groups, that holds for the copies of a row.
         penalty: λ on the features' weights, or `"auto"` to cross-validate it.
         label_penalty: λ on the parents' weights. None means whatever `penalty` is.
-        conditional: `"linear"`, `"svm"`, `"kernel"`, `"mlp"`, or a `jmlcc.Conditional`.
+        conditional: `"linear"`, `"svm"`, `"kernel"`, `"forest"`, `"mlp"`, `"recurrent"`, a module
+            of your own, or a scikit-learn classifier. scikit-learn cannot fit under `jit`.
+        l1_ratio: The share of the penalties that is on `Σ|weights|`, as in scikit-learn.
+        class_weight: `"balanced"`, or how much a 0 and a 1 count: `[2]`, or `[2, d]`.
+        constraints: Rules among the labels, by position.
+        ranks: Whether to replace each dense feature by its rank among the training rows.
+        optimizer: An optax optimiser for modules, in place of Adam.
         per_parent: For trees, fit one regression for each value of a label's parent.
         relevance: Whether to try scaling sparse features by their relevance, where `penalty` is
             `"auto"`. The default is to try.
@@ -68,7 +97,12 @@ class Options(TypedDict, total=False):
     groups: Any
     penalty: ArrayLike | Literal["auto"]
     label_penalty: ArrayLike | Literal["auto"] | None
-    conditional: str | Conditional
+    conditional: Any
+    l1_ratio: ArrayLike
+    class_weight: Any
+    constraints: Constraints | None
+    ranks: bool
+    optimizer: Any
     per_parent: bool
     relevance: bool
     n_landmarks: int
@@ -83,6 +117,11 @@ _DEFAULTS: Options = {
     "penalty": "auto",
     "label_penalty": None,
     "conditional": "linear",
+    "l1_ratio": 0.0,
+    "class_weight": None,
+    "constraints": None,
+    "ranks": False,
+    "optimizer": None,
     "per_parent": False,
     "relevance": True,
     "n_landmarks": LANDMARKS,
@@ -133,14 +172,53 @@ def given_penalties(guess: Callable[[], Penalty], **given: Any) -> tuple[Penalty
 
 
 def check_conditional(conditional: Any) -> None:
-    if not (
-        conditional in (*CONVEX, "mlp")
-        if isinstance(conditional, str)
-        else isinstance(conditional, Conditional)
+    if is_foreign(conditional):
+        if not hasattr(conditional, "predict_proba"):
+            raise ValueError(f"As a conditional, {type(conditional).__name__} needs predict_proba.")
+    elif not (
+        is_one_of(conditional, *CONVEX, *MODULES)
+        or (
+            isinstance(conditional, eqx.Module)
+            and isinstance(conditional, Conditional | StatefulConditional)
+        )
     ):
         raise ValueError(
-            f"conditional is one of {(*CONVEX, 'mlp')} or a module, not {conditional!r}."
+            f"conditional is one of {', '.join(map(repr, (*CONVEX, *MODULES)))}, a "
+            f"jmlcc.Conditional or a scikit-learn classifier, not {conditional!r}."
         )
+
+
+def check_l1_ratio(ratio: Any, is_by_gradient: bool) -> None:
+    if is_traced(ratio):
+        return
+    if isinstance(ratio, str) or ratio is None or not 0 <= ratio <= 1:
+        raise ValueError(f"l1_ratio is a number from 0 to 1, not {ratio!r}.")
+    if ratio and is_by_gradient:
+        raise ValueError("l1_ratio is for the convex solver. Gradient steps leave no weight at 0.")
+
+
+def is_scorer(conditional: Any) -> bool:
+    """Whether it gives a score for each label, which logistic conditionals then read."""
+    return is_one_of(conditional, "forest") or is_foreign(conditional)
+
+
+def is_module(conditional: Any) -> bool:
+    """Whether it is fitted by gradient steps."""
+    return not (is_one_of(conditional, *CONVEX) or is_foreign(conditional))
+
+
+def module_of(conditional: Any, m: int, d: int, seed: Seed) -> Any:
+    is_named = isinstance(conditional, str)
+    return MODULES[conditional](m, d, key=key_of(seed)) if is_named else conditional
+
+
+def fit_scorer(conditional: Any, rows: Rows, seed: Seed) -> tuple[FeatureMap, Any]:
+    """A map to each label's log-odds, and those of the rows from models that did not see them."""
+    if is_traced(rows):
+        raise ValueError("scikit-learn fits forests and classifiers, which it cannot do under jit.")
+    if is_foreign(conditional):
+        return fit_foreign(conditional, rows, seed)
+    return grow_forest(rows, seed, share_of_features=0.3 * (rows.X.shape[1] < 100))[:2]
 
 
 def is_one_of(conditional: Any, *names: str) -> bool:
@@ -167,32 +245,39 @@ def tuned_fit(
     settings: Any = _DEFAULTS | options
     conditional, inference, seed = settings["conditional"], settings["inference"], seed_of(key)
     _check(settings)
-    is_module = not is_one_of(conditional, *CONVEX)
+    rules = rules_of(settings["constraints"], np.shape(Y)[-1])
+    rules = getattr(learner, "rules", None) if rules is None else rules
     is_searched = any(isinstance(settings[name], str) for name in ("penalty", "label_penalty"))
+    passed = "groups", "mesh", "memory_budget", "l1_ratio", "class_weight"
     rows = rows_of(
         X,
         Y,
         settings["sample_weight"],
-        **{name: settings[name] for name in ("groups", "mesh", "memory_budget")},
+        **{name: settings[name] for name in passed},
+        rules=rules,
         for_folds=needs_folds or is_searched or not is_one_of(conditional, "linear", "svm"),
-        padded=needs_jax or is_module or uses_device(settings["mesh"]),
+        padded=needs_jax or is_module(conditional) or uses_device(settings["mesh"]),
     )
     d = rows.Y.shape[1]
     # A structure that is yet to be learned is tuned for by a chain, which holds any other.
     probe = learner if isinstance(learner, Structure) else chain_of(namespace().arange(d))
-    if probe.max_parents != 0:
+    first = (fit_ranks(rows.X, rows.weight),) if settings["ranks"] else ()
+    rows = rows.with_features(apply_features(first, rows.X)) if first else rows
+    if probe.max_parents != 0 or rules is not None or is_one_of(conditional, "forest"):
         rows = impute(LOGISTIC, probe, rows, None, scramble(seed, 1))
 
     given = {"features": settings["penalty"], "labels": settings["label_penalty"]}
-    if is_module:
+    if is_module(conditional):
         features, (penalty, chosen) = (), given_penalties(lambda: penalties(1.0), **given)
-        is_mlp = isinstance(conditional, str)
-        fitter = Gradient(MLP(rows.X.shape[1], d, key=key_of(seed)) if is_mlp else conditional)
+        fitter = Gradient(module_of(conditional, rows.X.shape[1], d, seed), settings["optimizer"])
     else:
+        if is_scorer(conditional):
+            scorer, scores = fit_scorer(conditional, rows, scramble(seed, 4))
+            first, rows = (*first, scorer), rows.with_features(scores)._replace(own_scores=True)
         penalty, chosen = given_penalties(lambda: first_guess(rows), **given)
-        loss = convex_named("svm" if conditional == "svm" else "linear").loss
+        loss = convex_named("svm" if is_one_of(conditional, "svm") else "linear").loss
         tuning = Tuned(rows, Convex(loss), penalty, chosen, scramble(seed, 2))
-        features, rows, penalty = _tune(probe, tuning, settings)
+        features, rows, penalty = (_tune if d <= MANY else _tune_on_some)(probe, tuning, settings)
         fitter = Convex(loss, settings["per_parent"])
 
     model, details, converged = fit(Tuned(rows, fitter, penalty, chosen, scramble(seed, 3)))
@@ -201,14 +286,19 @@ def tuned_fit(
         kernel: Any = [*features][-1] if inference == "powerset" else None
         seen = seen_sets(rows, None if kernel is None else len(kernel.landmarks))
     info = RecipeInfo(converged, penalty.features, penalty.labels, None, details)
-    return dataclasses.replace(model, features=features, seen=seen), info
+    return dataclasses.replace(model, features=(*first, *features), seen=seen), info
 
 
 def _check(settings: Any) -> None:
     conditional, inference, mesh = settings["conditional"], settings["inference"], settings["mesh"]
     check_conditional(conditional)
-    if settings["per_parent"] and not is_one_of(conditional, "linear", "kernel"):
-        raise ValueError('per_parent is for the conditionals "linear" and "kernel".')
+    if settings["per_parent"] and (is_module(conditional) or is_one_of(conditional, "svm")):
+        raise ValueError("per_parent is for logistic conditionals, and not for SVMs or modules.")
+    check_l1_ratio(settings["l1_ratio"], is_module(conditional))
+    if is_scorer(conditional) and mesh is not None:
+        raise ValueError("A forest or another library's classifier cannot be split over a mesh.")
+    if is_one_of(conditional, "svm") and settings["constraints"]:
+        raise ValueError("Constraints need probabilities, which an SVM does not give.")
     if inference not in ("exact", "seen", "powerset"):
         raise ValueError(f'inference is "exact", "seen" or "powerset", not {inference!r}.')
     if inference == "powerset" and not is_one_of(conditional, "kernel"):
@@ -217,14 +307,27 @@ def _check(settings: Any) -> None:
         raise ValueError(f'inference="{inference}" needs all the rows on one host.')
 
 
+def _tune_on_some(
+    probe: Structure, start: Tuned, settings: Any
+) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
+    """`_tune` on a sample of many labels, which can say nothing of the features' relevance."""
+    rows = start.rows
+    labels = sample_of_labels(rows.weight @ rows.Y)
+    size = len(labels)
+    probe = no_parents(size, 0) if probe.max_parents == 0 else chain_of(namespace().arange(size))
+    some = start._replace(rows=rows.some_labels(labels))
+    features, mapped, penalty = _tune(probe, some, settings | {"relevance": False})
+    return features, rows._replace(X=mapped.X, design=mapped.design), penalty
+
+
 def _tune(
     probe: Structure, start: Tuned, settings: Any
 ) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
     """Choose feature maps and penalties on inner folds, and give the rows under those maps."""
     rows, fitter, penalty, chosen, seed = start
-    features, is_kernel = (), settings["conditional"] == "kernel"
+    features, is_kernel = (), is_one_of(settings["conditional"], "kernel")
     rescales = settings["relevance"] and "features" in chosen and fitter == LOGISTIC
-    rescales = rescales and isinstance(rows.X, SparseMatrix)
+    rescales = rescales and isinstance(rows.X, SparseMatrix) and rows.l1_ratio is None
     if chosen and (rescales or not is_kernel):
         assert isinstance(fitter, Convex)
         penalty = search_penalties(fitter, probe, rows, rows.search_folds(seed), penalty, chosen)[0]

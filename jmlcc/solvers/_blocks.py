@@ -4,7 +4,7 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -75,7 +75,7 @@ def map_blocks(
     items, shared = to_host((items, shared))
     if picked is not None:
         items = jax.tree.map(lambda leaf: leaf[picked], items)
-    results = _in_threads(lambda block: function(block, *shared), items, size)
+    results = _blocks_in_threads(lambda block: function(block, *shared), items, size)
     if picked is None:
         return results
 
@@ -88,41 +88,45 @@ def map_blocks(
 
 
 def by_blocks_of_rows(
-    function: Callable[..., Array], rows: PyTree, *shared: PyTree, size: int
-) -> Array:
+    function: Callable[..., PyTree], rows: PyTree, *shared: PyTree, size: int
+) -> PyTree:
     """`function(rows, *shared)`. On the host, blocks stay in the cache and share out the cores."""
     if namespace(rows, shared).is_host:
         return map_blocks(function, rows, *shared, size=size)
     return function(rows, *shared)
 
 
-def _in_threads(function: Callable[[PyTree], PyTree], items: PyTree, size: int) -> PyTree:
-    """Equal blocks, as many for each thread."""
-    total, threads = len(jax.tree.leaves(items)[0]), n_threads()
-    count = -(-total // size)
+def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`function` of each item, on all cores. Work within it keeps to its own core."""
+    threads = n_threads()
     with on_host():
-        if count <= 1:
-            return function(items)
-        count = min(total, -(-count // threads) * threads)
         context = contextvars.copy_context()
         context.run(_is_worker.set, True)
-
-        results, lock = [], threading.Lock()
-
-        def run(block: int) -> None:
-            part = slice(block * total // count, (block + 1) * total // count)
-            found = context.copy().run(function, jax.tree.map(lambda leaf: leaf[part], items))
-            with lock:
-                if not results:
-                    room = lambda leaf: np.empty((total, *leaf.shape[1:]), leaf.dtype)  # noqa: E731
-                    results.append(jax.tree.map(room, found))
-            jax.tree.map(lambda whole, leaf: whole.__setitem__(part, leaf), results[0], found)
-
         if threads == 1:
-            list(map(run, range(count)))
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, range(count)))
+            return [context.run(function, item) for item in items]
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(lambda item: context.copy().run(function, item), items))
+
+
+def _blocks_in_threads(function: Callable[[PyTree], PyTree], items: PyTree, size: int) -> PyTree:
+    """Equal blocks, as many for each thread."""
+    total, threads = len(jax.tree.leaves(items)[0]), n_threads()
+    if total <= size:
+        with on_host():
+            return function(items)
+    count = min(total, -(-total // (size * threads)) * threads)
+    results, lock = [], threading.Lock()
+
+    def run(block: int) -> None:
+        part = slice(block * total // count, (block + 1) * total // count)
+        found = function(jax.tree.map(lambda leaf: leaf[part], items))
+        with lock:
+            if not results:
+                room = lambda leaf: np.empty((total, *leaf.shape[1:]), leaf.dtype)  # noqa: E731
+                results.append(jax.tree.map(room, found))
+        jax.tree.map(lambda whole, leaf: whole.__setitem__(part, leaf), results[0], found)
+
+    in_threads(run, range(count))
     return results[0]
 
 

@@ -64,14 +64,16 @@ def moments(X: Matrix, weight: Float[Array, " n"]) -> tuple[Float[Array, " m"], 
 
 
 @staged
-def design_of(X: Matrix, weight: Float[Array, " n"]) -> Design:
-    """Prepare `X` once, for any number of calls to the solver."""
+def design_of(X: Matrix, weight: Float[Array, " n"], turned: bool = True) -> Design:
+    """Prepare `X` once, for any number of calls to the solver. Under L1 it cannot be `turned`."""
     xp, (n, m) = namespace(weight), X.shape
     share = weight / (weight.sum() + 1e-30)
     if isinstance(X, SparseMatrix):
-        return Design(X, X**2, xp.zeros(m), None, _leading_axes(X, share))
+        return Design(X, X**2, xp.zeros(m), None, _leading_axes(X, share) if turned else None)
     mean = share @ X
     centred = X - mean[None]
+    if not turned:
+        return Design(centred, centred**2, mean, None, None)
     if not 1 < m <= min(LARGEST_ROTATION, 4 * n):
         return Design(centred, centred**2, mean, None, _leading_axes(centred, share))
     # Only speed depends on the rotation, so some of the rows will do.

@@ -43,6 +43,7 @@ class Problems(NamedTuple):
     """`Σ_n weights · loss(θ · x_n, targets) + ½ Σ_j penalty_j · (θ_j − prior_j)²` for each of `B`.
 
     Only the `free` coefficients move. The others stay where they start, and so give an offset.
+    With `l1`, the objective also has `Σ_j l1_j · |θ_j − prior_j|`.
     """
 
     targets: Scores
@@ -50,3 +51,4 @@ class Problems(NamedTuple):
     free: Bool[Array, "B p"]
     penalty: Coefficients
     prior: Coefficients | None = None
+    l1: Coefficients | None = None

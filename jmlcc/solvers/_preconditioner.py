@@ -13,6 +13,8 @@ from ._sparse import SparseMatrix
 
 ROWS_PER_COLUMN = 32
 """So many rows give the correlations of the columns well enough."""
+TALL = 1000
+"""With fewer rows, a step is too quick for the whole Hessian to save any time."""
 
 
 class Preconditioner(NamedTuple):
@@ -45,8 +47,10 @@ class Preconditioner(NamedTuple):
         return xp.write(step, (slice(None), -1), step[:, -1] - xp.vecdot(self.centre, step))
 
 
-def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Preconditioner:
-    """Measure the Hessian, whose row weights are `curvature`."""
+def diagonal_preconditioner(
+    inputs: Inputs, problems: Problems, curvature: Scores
+) -> tuple[Preconditioner, Scores, Coefficients]:
+    """The diagonal alone, with the row weights that it used and the loss's part of it."""
     xp = namespace(curvature)
     curvature = curvature + 1e-6 * problems.weights
     first, second = inputs.sums(curvature), inputs.sums(curvature, squared=True)
@@ -55,13 +59,20 @@ def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Pre
     # The floors stand in for what rounding leaves of a column that is constant.
     spread = xp.maximum(second - centre * first, 1e-5 * second + 1e-12 * mass)
     inverse = problems.free / (spread + problems.penalty + TINY)
+    return Preconditioner(centre, inverse, mass[:, 0], None), curvature, spread
+
+
+def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Preconditioner:
+    """Measure the Hessian, whose row weights are `curvature`."""
+    xp = namespace(curvature)
+    diagonal, curvature, spread = diagonal_preconditioner(inputs, problems, curvature)
+    centre, mass = diagonal.centre, diagonal.mass[:, None]
     is_dense = not any(isinstance(block, SparseMatrix) for block in inputs.blocks)
     # Measuring the whole Hessian then takes as long as eight steps at most.
-    if xp.is_host and is_dense and 2 * centre.shape[1] ** 2 <= curvature.shape[1]:
-        whole = _whole_inverse(inputs, problems, curvature, centre, spread)
-        return Preconditioner(centre, inverse, mass[:, 0], None, whole)
+    if xp.is_host and is_dense and max(TALL, 2 * centre.shape[1] ** 2) <= curvature.shape[1]:
+        return diagonal._replace(whole=_whole_inverse(inputs, problems, curvature, centre, spread))
     if inputs.axes is None:
-        return Preconditioner(centre, inverse, mass[:, 0], None)
+        return diagonal
 
     rows = inputs.axes.rows
     k = len(rows)
@@ -70,8 +81,7 @@ def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Pre
     ridge = problems.penalty[:, 0] + 1e-5 * xp.trace(products, axis1=1, axis2=2) + 1e-20
     block = products - sums[:, None] * (sums / mass)[:, :, None]
     block += ridge[:, None, None] * xp.eye(k)[None]
-    inverse_block = xp.linalg.inv(block) * problems.free[:, :1, None]
-    return Preconditioner(centre, inverse, mass[:, 0], inverse_block)
+    return diagonal._replace(inverse_block=xp.linalg.inv(block) * problems.free[:, :1, None])
 
 
 def _whole_inverse(

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from ._arrays import QuickModule, namespace, real
 from ._blocks import map_blocks
 from ._entries import CACHED_COLUMNS, Compressed, Entries, cut_into_chunks
-from ._staging import to_device
+from ._staging import to_device, to_host
 
 
 class SparseMatrix(QuickModule):
@@ -124,6 +124,15 @@ def densify(X: Matrix) -> Float[Array, "n m"]:
     xp, (values, rows, columns) = namespace(X), X.rows.coordinates()
     filled = xp.zeros((X.shape[0], X.transposed.n_rows)).at[rows, columns].add(values)
     return xp.concatenate([filled, X.dense], axis=1)
+
+
+def as_scipy(X: Matrix) -> Any:
+    """Known values as a NumPy array or a SciPy matrix, for another library."""
+    X = to_host(X)
+    if not isinstance(X, SparseMatrix):
+        return np.asarray(X)
+    entries: Any = X.rows
+    return scipy.sparse.hstack([entries.matrix, scipy.sparse.csr_array(X.dense)], format="csr")
 
 
 def take_rows(X: Matrix, picked: Int[Array | np.ndarray, " b"]) -> Matrix:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..learning import Learner
-from ..models import Conditional, Expert, Gate, Structure, chain
+from ..models import Conditional, Expert, Gate, StatefulConditional, Structure, chain
 
 ROWS = 64
 
@@ -55,12 +55,38 @@ def check_conditional(conditional: Conditional, *, m: int, d: int) -> None:
     """A conditional for `m` features and `d` labels has finite logits and gradients, row by row."""
     _require_module(conditional, Conditional, "encode(X) and logit(code, label, y, parents)")
     X, Y = _example(m, d)
+    _check_rowwise(_logits, conditional, X, Y, width=d)
 
-    def logits(conditional: Conditional, X: Array, Y: Array) -> Array:
-        expert = Expert(chain(jnp.arange(d)), conditional)
-        return jax.vmap(expert.logits)(conditional.encode(X), Y)
 
-    _check_rowwise(logits, conditional, X, Y, width=d)
+def check_stateful_conditional(conditional: StatefulConditional, *, m: int, d: int) -> None:
+    """As `check_conditional`. Its state must keep its shapes, and any order list each label."""
+    _require_module(conditional, StatefulConditional, "encode, start, next_logit and advance")
+    X, Y = _example(m, d)
+    codes = conditional.encode(X)
+    start = jax.eval_shape(lambda: conditional.start(codes[0]))
+    later = _traced(
+        lambda: jax.eval_shape(
+            lambda label: conditional.advance(
+                codes[0], conditional.start(codes[0]), label, Y[0, 0]
+            ),
+            jnp.zeros((), int),
+        )
+    )
+    _require(jax.tree.leaves(start), "start must give at least one array.")
+    _require(
+        jax.tree.map(jnp.shape, start) == jax.tree.map(jnp.shape, later),
+        "advance must give a state with the shapes that start gives.",
+    )
+    if (order := getattr(conditional, "order", None)) is not None:
+        orders = np.sort(_traced(lambda: jax.vmap(order)(codes)))
+        is_whole = orders.shape == (ROWS, d) and (orders == np.arange(d)).all()
+        _require(is_whole and orders.dtype.kind == "i", "order must list each label once.")
+    _check_rowwise(_logits, conditional, X, Y, width=d)
+
+
+def _logits(conditional: Any, X: Array, Y: Array) -> Array:
+    expert = Expert(chain(jnp.arange(Y.shape[1])), conditional)
+    return jax.vmap(expert.logits)(conditional.encode(X), Y)
 
 
 def check_gate(gate: Gate, *, m: int, n_experts: int) -> None:
@@ -98,9 +124,10 @@ def _traced(call: Callable[[], Any]) -> Any:
 
 
 def _require_module(part: Any, protocol: type, methods: str) -> None:
+    kind = protocol.__name__.lower().replace("ful", "ful ")
     _require(
         isinstance(part, eqx.Module) and isinstance(part, protocol),
-        f"A {protocol.__name__.lower()} is an equinox.Module with {methods}.",
+        f"A {kind} is an equinox.Module with {methods}.",
     )
 
 

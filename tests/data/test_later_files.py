@@ -141,7 +141,7 @@ def test_the_flags_of_predict_overrule_what_the_model_remembers(write):
         n_features_in_=1,
         label_names_=layout.labels,
         _encoder=Encoder.fit([[0]]),
-        _targets=SimpleNamespace(format=SimpleNamespace(n_labels=2)),
+        _targets=SimpleNamespace(format=SimpleNamespace(n_labels=2, targets=None)),
     )
     remember(model, layout, Reading())
     flags = Reading(

@@ -62,7 +62,7 @@ def test_a_bad_sample_is_refused(inputs, name, options, cause):
         ("a.arff", ARFF.replace("numeric", "relational"), {}, 'the type "relational"'),
         ("a.arff", ARFF.replace("-1", "9") + "1,0\n", {}, "-C 9, but has 2 attributes"),
         ("a.txt", "1 1000000000 3\n0 0:1\n", {}, "claims 1,000,000,003 columns"),
-        ("a.txt", "1000000000 3 3\n0 0:1\n", {}, "limit on rows × labels"),
+        ("a.txt", "1000000000 3 3\n0 0:1\n", {}, "claims 1,000,000,000 rows"),
         ("a.txt", "3 2 2\n0 0:1\n", {}, "claims 3 rows, but has 1"),
         ("a.txt", "1 2 2\n0 2:1\n", {}, "line 2: feature 2 is not between 0 and 1"),
         ("a.svm", "0 1000000000:1\n", {}, "feature 1000000000 is not between"),

@@ -7,16 +7,19 @@ from numbers import Integral, Real
 from typing import Any, Self, get_args
 
 import numpy as np
-import scipy.sparse
 from jax.sharding import Mesh
 from sklearn.base import clone
 
+from ..._constraints import Constraints
 from ...collective._internal import CROSS, OWN, SAME, Inference, Update
 from ...data._encoding import Encoder
 from ...learning import LANDMARKS
+from ...models import refuse_impossible
 from ...recipes import RecipeInfo, fit_collective
-from ...solvers import MEMORY_BUDGET, SparseMatrix, on_host, to_host
-from .._base import MultiLabelEstimator, check_choice, check_count
+from ...recipes._graphs import thresholds_on_graph
+from ...solvers import MEMORY_BUDGET, as_scipy, on_host, to_host
+from .._base import MultiLabelEstimator
+from .._parameters import check_choice, check_count
 from .._predictions import AMONG_SEEN, key_from
 from .._questions import row_weights, spread
 from .._scaling import fit_scaling
@@ -90,29 +93,23 @@ class CollectiveClassifier(MultiLabelEstimator):
         random_state: Any = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        missing_indicators: bool = False,
+        constraints: Constraints | None = None,
+        tune_thresholds: bool = False,
     ):
-        super().__init__(
-            penalty=penalty,
-            label_penalty=label_penalty,
-            standardize=standardize,
-            conditional=conditional,
-            n_landmarks=n_landmarks,
-            random_state=random_state,
-            mesh=mesh,
-            memory_budget=memory_budget,
-        )
-        self.dependencies = dependencies
-        self.aggregate = aggregate
-        self.update = update
-        self.bootstrap = bootstrap
-        self.max_rounds = max_rounds
-        self.n_sweeps = n_sweeps
-        self.local = local
-        self.directed = directed
-        self.neighbour_penalty = neighbour_penalty
-        self.nodes = nodes
-        self.edge_type = edge_type
+        self._keep_parameters(locals())
 
+    update: str
+    bootstrap: str
+    max_rounds: int
+    n_sweeps: int
+    local: Any
+    directed: Any
+    neighbour_penalty: Any
+    nodes: str
+    edge_type: str | None
     _core: Any
     _training_graph: str | None = None
     edge_types_: list[str] | None = None
@@ -155,13 +152,21 @@ class CollectiveClassifier(MultiLabelEstimator):
         if not weight.any():
             raise ValueError("There is nothing to learn from: no node that counts has a label.")
         with on_host():
-            encoder = Encoder.fit(X, weight)
+            encoder = Encoder.fit(X, weight, self.missing_indicators)
             X = encoder.transform(X)
-            scaling = fit_scaling(X, weight, self.standardize, None)
+            scaling = fit_scaling(X, weight, self._scaled_by(), None)
             X = scaling.transform(X)
-        options = {"key": key_from(seed), "sample_weight": weight, **self._shared_options()}
-        core, info = recipe(X, Y, edges, groups=_by_node(network, groups, len(Y)), **options)
-        self._keep(core, info, encoder, scaling, targets, seed)
+        options, rules = self._options(targets)
+        self._within_memory(X, Y, options)
+        if rules is not None:
+            refuse_impossible(rules, Y, "y", targets.format.names)
+        options |= {"key": key_from(seed), "sample_weight": weight}
+        options |= {"groups": _by_node(network, groups, len(Y))}
+        (core, info), thresholds = recipe(X, Y, edges, **options), None
+        if self.tune_thresholds:
+            rounds = {name: getattr(self, name) for name in ("update", "max_rounds", "n_sweeps")}
+            thresholds = thresholds_on_graph(recipe, X, Y, edges, rounds, **options)
+        self._keep(core, info, encoder, scaling, targets, seed, rules, thresholds)
         self.neighbour_penalty_, self.edge_types_ = (
             float(info.neighbour_penalty),
             network.edge_types,
@@ -174,7 +179,8 @@ class CollectiveClassifier(MultiLabelEstimator):
         """The labels and scores, each round's labels, and whether they converged or cycled."""
         question = self._question(X, known, graph)
         run = question.rounds(history=self.update != "gibbs")
-        if not self._answers_jointly() or self._inference() == "exact":
+        is_final = self._inference() == "exact" if self._answers_jointly() else self._rules is None
+        if is_final:
             return run
         labels = self._best_labels(question)
         is_last = (np.arange(len(run.history)) >= run.rounds)[:, None, None]
@@ -201,6 +207,9 @@ class CollectiveClassifier(MultiLabelEstimator):
             raise ValueError(f'update="{self.update}" needs probabilities, and an SVM has none.')
         if not isinstance(self.local, MultiLabelEstimator) or hasattr(self.local, "update"):
             check_choice("local", self.local, ("auto", "chain", "separate"), "a jmlcc estimator")
+        for name in ("constraints", "tune_thresholds", "encoder"):
+            if getattr(self.local, name, None):
+                raise ValueError(f"{name} has no effect on local. It is for the whole model.")
         inference = getattr(self.local, "inference", "exact")
         if inference != "exact" and self.update == "gibbs":
             unused = f'update="gibbs" samples the labels, so inference="{inference}" has no effect.'
@@ -210,14 +219,18 @@ class CollectiveClassifier(MultiLabelEstimator):
         local = self.local if isinstance(self.local, str) else self._fit_local
         return partial(fit_collective, local=local, **options)
 
-    def _fit_local(self, X: Any, Y: Any, *, key: Any, **weights: Any) -> tuple[Any, RecipeInfo]:
+    def _table_options(self) -> dict[str, Any]:
+        return {}
+
+    def _fit_local(
+        self, X: Any, Y: Any, *, key: Any, constraints: Any = None, **weights: Any
+    ) -> tuple[Any, RecipeInfo]:
         """The `local` estimator as a recipe. It has its own seed, and gives its own warnings."""
         X, Y, weights = to_host((X, Y, weights))
-        if isinstance(X, SparseMatrix):
-            X = scipy.sparse.hstack([X.rows.matrix, X.dense], format="csr")  # pyright: ignore
         local: Any = clone(self.local)
-        local.set_params(mesh=self.mesh, memory_budget=min(self.memory_budget, local.memory_budget))
-        local.fit(X, Y, **weights)
+        local.mesh, local.constraints = self.mesh, constraints
+        local.memory_budget = min(self.memory_budget, local.memory_budget)
+        local.fit(as_scipy(X), Y, **weights)
         used: Any = True, local.penalty_, local.label_penalty_, None
         return local.model_, RecipeInfo(*used, details=local.info_)
 

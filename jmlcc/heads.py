@@ -1,0 +1,72 @@
+"""Untrained chains and mixtures, as the output layer of any network.
+
+A head is an ordinary model of `m` features and `d` labels, so `jmlcc.mode` and the other functions
+take it, with the network's output for `X`.
+"""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from . import models
+from ._constraints import Constraints
+from .inference import log_prob
+
+__all__ = ["chain", "loss", "mixture"]
+
+Kind = Literal["linear", "recurrent"]
+
+
+def chain(
+    m: int,
+    d: int,
+    *,
+    key: PRNGKeyArray,
+    order: ArrayLike | None = None,
+    conditional: Kind = "linear",
+    constraints: Constraints | None = None,
+) -> models.Expert:
+    """One chain, by default in the order of the labels. `constraints` go by position."""
+    structure = models.chain(jnp.arange(d) if order is None else order)
+    if len(structure.order) != d:
+        raise ValueError(f"order must list each of the {d} labels once, unlike {order}.")
+    structure = models.obeying(structure, models.rules_of(constraints, d))
+    if conditional == "recurrent":
+        return models.Expert(structure, models.Recurrent(m, d, key=key))
+    if conditional != "linear":
+        raise ValueError(f'conditional is "linear" or "recurrent", not {conditional!r}.')
+    weights = jax.random.normal(key, (d, m)) / max(m, 1) ** 0.5
+    return models.Expert(structure, models.Linear(weights, jnp.zeros((d, d)), jnp.zeros(d)))
+
+
+def mixture(
+    m: int,
+    d: int,
+    K: int,
+    *,
+    key: PRNGKeyArray,
+    conditional: Kind = "linear",
+    constraints: Constraints | None = None,
+) -> models.Mixture:
+    """`K` chains in random orders, under a softmax gate that starts out even."""
+    shared: Any = {"conditional": conditional, "constraints": constraints}
+    experts = [
+        chain(m, d, key=own, order=jax.random.permutation(for_order, d), **shared)
+        for own, for_order in jax.random.split(key, (K, 2))
+    ]
+    return models.Mixture(
+        models.stack(experts), models.SoftmaxGate(jnp.zeros((K, m)), jnp.zeros(K))
+    )
+
+
+def loss(
+    head: models.Model, features: Float[Array, "n m"], Y: Any, *, key: PRNGKeyArray | None = None
+) -> Float[Array, ""]:
+    """The mean of `−ln P(y | features)`. Labels that are NaN are summed out, as in `log_prob`.
+
+    Where no label is unknown, give `Y` as whole numbers, and that sum is not even compiled.
+    """
+    return -log_prob(head, features, Y, key=key).mean()

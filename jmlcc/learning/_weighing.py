@@ -1,0 +1,91 @@
+"""Weighing members by their log-odds out of fold: stacking."""
+
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+from jaxtyping import Float
+from scipy.special import logit
+
+from ..models import SUREST
+from ..solvers import in_threads, namespace, real
+from ._rows import Rows
+
+SHARED_PENALTY, OWN_PENALTY = 4.0, 100.0
+NEWTON_STEPS = 8
+
+
+def weigh(
+    logits: list[Float[np.ndarray, "n d"]], rows: Rows
+) -> tuple[Float[np.ndarray, "M d"], Float[np.ndarray, " d"], Float[np.ndarray, "n d"]]:
+    """The members' weights on each label, the intercepts, and the log-odds that they give.
+
+    A member counts by how far it departs from a label's rate. All labels first share weights,
+    which are never negative. A label then moves from those as far as its own rows warrant.
+    """
+    xp, Y, count = namespace(), np.asarray(rows.Y).T, len(logits)
+    weight = np.asarray(rows.weight)
+    counts = (np.asarray(rows.observed) * (weight / weight[weight > 0].mean())[:, None]).T
+    base = logit((np.vecdot(counts, Y) + 0.5) / (counts.sum(1) + 1)).astype(real())
+    blocks = np.array_split(np.arange(len(Y)), min(len(Y), 1 + Y.size * count // 2**20))
+
+    def inputs(labels: np.ndarray) -> Float[np.ndarray, "b M+1 n"]:
+        own = [each.T[labels].clip(-SUREST, SUREST) - base[labels, None] for each in logits]
+        return np.stack([*own, np.ones_like(own[0])], axis=1)
+
+    def measure(weights: Float[np.ndarray, "d M+1"]) -> list[np.ndarray]:
+        """Each label's loss, gradient and Hessian, and its log-odds."""
+
+        def on_block(labels: np.ndarray) -> tuple:
+            X, y, stake = inputs(labels), Y[labels], counts[labels]
+            scores = (weights[labels, None].astype(real()) @ X)[:, 0] + base[labels, None]
+            chance, loss = xp.sigmoid(scores), np.vecdot(stake, xp.softplus((1 - 2 * y) * scores))
+            hessian = (X * (stake * chance * (1 - chance))[:, None]) @ X.mT
+            return loss, np.vecdot(X, (stake * (chance - y))[:, None]), hessian, scores
+
+        return [np.concatenate(part) for part in zip(*in_threads(on_block, blocks), strict=True)]
+
+    def shared(weights: Float[np.ndarray, " M+1"]) -> tuple[Any, Any, Any]:
+        found = measure(np.tile(weights, (len(Y), 1)))[:3]
+        return _penalised(*(x.sum(0, float)[None] for x in found), weights - even, SHARED_PENALTY)
+
+    def non_negative_step(weights: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> Any:
+        root = np.linalg.cholesky(hessian[0] + 1e-5 * np.diag(hessian[0].diagonal()))
+        target = root.T @ weights[0] - np.linalg.solve(root, gradient[0])
+        lowest = np.r_[np.zeros(count), -np.inf]
+        return scipy.optimize.lsq_linear(root.T, target, (lowest, np.inf), "bvls").x - weights
+
+    def free_step(_: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> Any:
+        return -np.linalg.solve(hessian, gradient[..., None])[..., 0]
+
+    even = np.r_[np.full(count, 1 / count), 0]
+    common = _descend(lambda weights: shared(weights[0]), non_negative_step, even[None])
+    # A member that no label needs is left out, and need not be kept.
+    penalty = np.where(np.r_[common[0, :-1] > 0, True], OWN_PENALTY, 1e12)
+
+    def own(weights: Float[np.ndarray, "d M+1"]) -> tuple[Any, Any, Any]:
+        loss, gradient, hessian, _ = measure(weights)
+        return _penalised(loss, gradient, hessian, weights - common, penalty)
+
+    weights = _descend(own, free_step, np.tile(common, (len(Y), 1))) * (penalty == OWN_PENALTY)
+    intercept = weights[:, -1] + base * (1 - weights[:, :-1].sum(1))
+    return weights[:, :-1].T.astype(real()), intercept.astype(real()), measure(weights)[3].T
+
+
+def _penalised(loss: Any, gradient: Any, hessian: Any, away: Any, penalty: Any) -> tuple:
+    extra = penalty * np.eye(away.shape[-1])
+    return loss + (penalty * away**2).sum(-1) / 2, gradient + penalty * away, hessian + extra
+
+
+def _descend(measure: Any, step: Any, weights: Float[np.ndarray, "B p"]) -> Any:
+    """Newton's method on `B` problems. A step that does not lower a loss is halved next time."""
+    found, length = measure(weights), np.ones((len(weights), 1))
+    for _ in range(NEWTON_STEPS):
+        tried = weights + length * step(weights, *found[1:])
+        fresh = measure(tried)
+        better = fresh[0] <= found[0]
+        if (abs(fresh[0] - found[0]) < 1e-4 * found[0]).all():
+            return tried
+        weights, length = np.where(better[:, None], tried, weights), length / (2 - better[:, None])
+        found = [np.where(better, new.T, old.T).T for new, old in zip(fresh, found, strict=True)]
+    return weights
