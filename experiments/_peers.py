@@ -54,7 +54,7 @@ def boomer(X: Any, Y: np.ndarray, test: Any, loss: str, is_final: bool) -> Answe
     binning = "none" if is_sparse else "equal-frequency{max_bins=64}"
     rules = BoomerClassifier(loss=f"logistic-{loss}", feature_binning=binning, random_state=1)
     rules.fit(scipy.sparse.csc_array(X) if is_sparse else X, Y)
-    return rules.predict(test), rules.decision_function(test)
+    return rules.predict(test), rules.predict(test, predict_scores=True)
 
 
 def chain(X: Any, Y: np.ndarray, test: Any, setting: tuple[int, float], is_final: bool) -> Answer:
