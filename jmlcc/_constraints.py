@@ -50,6 +50,8 @@ class Constraints:
 
         Where the labels' names are whole numbers, a number in a rule is a name.
         """
+        if not self:
+            return self
         places = {name: place for place, name in enumerate(names or ())}
         if not any(isinstance(name, Integral) for name in places):
             places |= {place: place for place in range(n_labels)}

@@ -115,3 +115,71 @@ def two_regimes(n, seed=0):
 
 def hide(Y, share, seed=0):
     return np.where(np.random.default_rng(seed).random(np.shape(Y)) < share, np.nan, Y)
+
+
+def obeys(constraints, sets):
+    """Which label sets keep the rules. A group under a parent has one only where that is on."""
+    sets = np.asarray(sets).astype(int)
+    fine = np.ones(sets.shape[:-1], bool)
+    for child, parent in constraints.implies:
+        fine &= sets[..., child] <= sets[..., parent]
+    for group in constraints.at_most_one:
+        fine &= sets[..., list(group)].sum(-1) <= 1
+    for group in constraints.exactly_one:
+        above = [parent for child, parent in constraints.implies if child == group[0]]
+        fine &= sets[..., list(group)].sum(-1) == (sets[..., above[0]] if above else 1)
+    return fine
+
+
+def expected_f1(table, answers):
+    """At each row of a joint table, the expected F1 of each of `answers`. Empty sets score 1."""
+    sets = label_sets(np.shape(answers)[1])
+    sizes = sets.sum(1)[:, None] + np.sum(answers, 1)[None]
+    return table @ np.where(sizes > 0, 2 * sets @ np.transpose(answers) / np.maximum(sizes, 1), 1)
+
+
+def check_every_query(model, X, table, known=None, allowed=None):
+    """Each pure query against a joint table, among the `allowed` label sets."""
+    d, key = table.shape[1].bit_length() - 1, jax.random.key(0)
+    sets, rows, is_small = label_sets(d), np.arange(len(X)), d <= 16
+    allowed = np.ones(len(sets), bool) if allowed is None else allowed
+    agrees = np.tile(allowed, (len(X), 1))
+    for label in range(d) if known is not None else ():
+        agrees &= known[:, label, None] != 1 - sets[:, label]
+    table = table * agrees
+    posterior = table / table.sum(1, keepdims=True)
+    chances, options = posterior @ sets, {"known": known, "key": key}
+
+    def at(labels):
+        assert agrees[rows, numbers(labels)].all()
+        return rows, numbers(labels)
+
+    if known is not None:
+        found = np.exp(jmlcc.log_prob(model, X, known))
+        np.testing.assert_allclose(found, table.sum(1), rtol=1e-3 if is_small else 0.35)
+    mode = jmlcc.mode(model, X, known=known)
+    np.testing.assert_allclose(table[at(mode.labels)], table.max(1), rtol=1e-4)
+    np.testing.assert_allclose(np.exp(mode.log_prob), table.max(1), rtol=1e-3)
+    top = jmlcc.top_label_sets(model, X, 3, known=known)
+    np.testing.assert_allclose(np.exp(top.log_prob), -np.sort(-table)[:, :3], rtol=1e-3)
+    more = options | ({} if is_small else {"n_samples": 8000})
+    found = jmlcc.marginals(model, X, **more).probabilities
+    np.testing.assert_allclose(found, chances, atol=1e-4 if is_small else 0.06)
+
+    slack = 1e-4 if is_small else 0.1
+    for costs in (1, 1), (1, 4):
+        losses = costs[0] * (1 - chances) @ sets.T + costs[1] * chances @ (1 - sets.T)
+        labels = jmlcc.decide(model, X, "hamming", costs=costs, **more).labels
+        least = np.where(agrees, losses, np.inf).min(1)
+        assert (losses[at(labels)] <= least + slack * sum(costs)).all()
+    labels = jmlcc.decide(model, X, "f1", **options).labels
+    at(labels)
+    if is_small:
+        gains = expected_f1(posterior, sets)
+        assert (gains[at(labels)] >= np.where(agrees, gains, 0).max(1) - slack).all()
+
+    drawn = np.asarray(jmlcc.sample(model, X, 600, **options))
+    at(drawn)
+    np.testing.assert_allclose(drawn.mean(0), chances, atol=0.1 if is_small else 0.15)
+    at(jmlcc.greedy(model, X, known=known))
+    at(jmlcc.anneal(model, X, steps=20, **options).labels)

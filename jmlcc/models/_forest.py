@@ -76,7 +76,8 @@ class Forest(eqx.Module):
             places = (leaves + count * xp.arange(len(leaves))[:, None]).ravel()
             votes = xp.segment_sum(heard.ravel(), places, len(leaves) * count).reshape(-1, count)
             total, ones = heard.sum(1, keepdims=True), votes @ label_sets
-            on, off = ones + PRIOR_VOTES * self.rate, total - ones + PRIOR_VOTES * (1 - self.rate)
+            prior = PRIOR_VOTES * self.rate[None]
+            on, off = ones + prior, total - ones + (PRIOR_VOTES - prior)
             return xp.log(on / off), votes[:, :n_sets] / xp.maximum(total, 1)
 
         return by_blocks_of_rows(on_block, (leaves, heard), size=1 + 2**20 // count)

@@ -90,7 +90,7 @@ class _Listed(_Stateless):
         for place in range(self.listed.shape[-1]):
             parents = xp.take_along_axis(y, self.listed[:, None, None, :, place], axis=-1)
             logits = logits + parents * self.weights[:, None, None, :, place]
-        return xp.broadcast_to(logits, (*codes.shape[:2], y.shape[2], codes.shape[3]))
+        return xp.broadcast_to(logits, (*codes.shape[:2], y.shape[2], codes.shape[2]))
 
 
 class _AnyModule(_Stateless):

@@ -6,6 +6,7 @@ from scipy.special import expit
 import jmlcc
 
 ESTIMATORS = {
+    "auto": jmlcc.AutoClassifier("low"),
     "br": jmlcc.BinaryRelevance(),
     "pcc": jmlcc.ClassifierChain(),
     "ctbn": jmlcc.ClassifierTree(),

@@ -183,6 +183,8 @@ class CollectiveClassifier(MultiLabelEstimator):
         if is_final:
             return run
         labels = self._best_labels(question)
+        if run.history is None:
+            return run._replace(labels=labels)
         is_last = (np.arange(len(run.history)) >= run.rounds)[:, None, None]
         return run._replace(labels=labels, history=np.where(is_last, labels, run.history))
 
