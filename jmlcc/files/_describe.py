@@ -46,8 +46,10 @@ def describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     if type(value) in (list, range, tuple, set, frozenset):
         items = list(parts(dict(enumerate(value))).values())
         return {"tuple": items} if isinstance(value, tuple) else items
-    if isinstance(value, dict):
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"dict": parts(value)}
+    if isinstance(value, dict):  # JSON would make text of the keys.
+        return {"pairs": describe([list(pair) for pair in value.items()], path, arrays)}
     if kind := estimator_kind(value):
         parameters = parts(_parameters(value, ESTIMATORS[kind]), f"{path}.parameters")
         fitted = parts(_fitted(value, ESTIMATORS[kind]))

@@ -14,6 +14,6 @@ def walk(description: Any) -> Iterator[Node]:
     elif isinstance(description, dict):
         for key in "parameters", "fitted", "fields", "dict", "arrays":
             yield from walk(list(description.get(key, {}).values()))
-        for key in "tuple", "objects", "key":
+        for key in "tuple", "pairs", "objects", "key":
             yield from walk(description.get(key))
         yield description

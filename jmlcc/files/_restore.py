@@ -23,6 +23,8 @@ def restore(node: Any, templates: dict[str, Any]) -> Any:
             return tuple(restore(items, templates))
         case {"dict": named}:
             return parts(named)
+        case {"pairs": pairs}:
+            return dict(restore(pairs, templates))
         case {"objects": items}:
             return np.array(restore(items, templates), object)
         case {"key": data}:
