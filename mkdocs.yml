@@ -13,6 +13,7 @@ nav:
       - choosing.md
       - data.md
       - labels.md
+      - rules.md
       - graphs.md
       - explanations.md
       - evaluation.md
@@ -23,9 +24,12 @@ nav:
   - Research:
       - mathematics.md
       - extending.md
+      - recurrent.md
+      - networks.md
       - devices.md
   - Results:
       - results.md
+      - results-structures.md
       - results-graphs.md
       - speed.md
   - api.md

@@ -26,19 +26,22 @@ def first_release() -> Path:
     return folder
 
 
-def cold(estimator: str, fit: dict, predict: dict, *, released: bool = False) -> dict[str, Any]:
+def cold(
+    estimator: str, fit: dict, predict: dict, *later: dict, released: bool = False
+) -> dict[str, Any]:
     """Seconds to fit and predict in a fresh process with nothing cached, after its imports.
 
     `estimator` is Python code for `_worker.py`. The result also has the `process` as a whole, its
-    peak `memory` in GiB, and the `answer`.
+    peak `memory` in GiB, the `answer`, and the answers to `later` calls, which are not timed.
     """
     with tempfile.TemporaryDirectory() as folder:
-        (job := Path(folder) / "job").write_bytes(pickle.dumps((estimator, fit, predict)))
+        (job := Path(folder) / "job").write_bytes(pickle.dumps((estimator, fit, predict, later)))
         command = [sys.executable, Path(__file__).with_name("_worker.py"), job]
         start = time.perf_counter()
         printed = subprocess.check_output(command, env=environment(released))
         found = json.loads(printed) | {"process": time.perf_counter() - start}
-        return found | {"answer": pickle.loads(job.read_bytes())}
+        answer, *others = pickle.loads(job.read_bytes())
+        return found | {"answer": answer, "later": others}
 
 
 def environment(released: bool = False) -> dict[str, Any]:

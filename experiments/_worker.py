@@ -21,10 +21,17 @@ def tuned_chain(solver: str, jobs: int) -> Any:
     return GridSearchCV(chain, {"estimator__C": np.logspace(-3, 3, 7)}, cv=3, n_jobs=jobs)
 
 
+def napkin(kind: str, threads: int, folder: Path) -> Any:
+    """One of napkinXC's models, with its defaults."""
+    from napkinxc import models
+
+    return getattr(models, kind)(str(folder / "napkin"), threads=threads)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     job = Path(sys.argv[1])
-    code, fit, predict = pickle.loads(job.read_bytes())
+    code, fit, predict, later = pickle.loads(job.read_bytes())
     if code.startswith("jmlcc"):
         import jmlcc  # noqa: F401
     estimator, start = eval(code), time.perf_counter()
@@ -32,7 +39,7 @@ if __name__ == "__main__":
     fitted = time.perf_counter()
     answer = estimator.predict(**predict)
     found = {"fit": fitted - start, "predict": time.perf_counter() - fitted}
-    job.write_bytes(pickle.dumps(answer))
+    job.write_bytes(pickle.dumps([answer, *(estimator.predict(**each) for each in later)]))
     print(
         json.dumps(found | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20})
     )

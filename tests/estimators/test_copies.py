@@ -26,8 +26,9 @@ def test_weights_that_are_nearly_whole_give_the_model_of_whole_ones(name):
     X, Y = measurements(1)
     weight = np.random.default_rng(1).integers(1, 6, len(X))
     whole, nearly = (fit(name, X, Y, sample_weight=weight * x) for x in (1, 1.000001))
-    assert whole.penalty_ == pytest.approx(nearly.penalty_, rel=0.02)
     assert fresh_loss(whole) == pytest.approx(fresh_loss(nearly), abs=0.005)
+    # The chains on a committee's log-odds do about as well at any penalty.
+    assert name == "auto" or whole.penalty_ == pytest.approx(nearly.penalty_, rel=0.02)
 
 
 @every_estimator

@@ -9,6 +9,7 @@ import jmlcc
 from tests.oracles import planted
 
 ESTIMATORS = [
+    jmlcc.AutoClassifier("low"),
     jmlcc.BinaryRelevance(),
     jmlcc.ClassifierChain(),
     jmlcc.ClassifierTree(),

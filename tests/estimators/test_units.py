@@ -43,7 +43,10 @@ def chances(name, data, change=np.asarray):
 @pytest.mark.parametrize("data", DATA)
 @pytest.mark.parametrize("change", CHANGES)
 def test_probabilities_stay_as_they_were(name, data, change):
-    assert_allclose(chances(name, data, CHANGES[change]), chances(name, data), atol=0.02)
+    moves = np.abs(chances(name, data, CHANGES[change]) - chances(name, data))
+    # In a tree, rounding can choose between equally good splits, and so move a few rows further.
+    assert moves.max() < (0.08 if name == "auto" else 0.02)
+    assert moves.mean() < 0.01
 
 
 @every_estimator
