@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from _graph_peers import PEERS
 from _report import evaluated, mean, publish, remembered, share, turn_to
 from sklearn.model_selection import KFold
 
@@ -26,10 +27,13 @@ PAPER = {
     "ML-ICA": CollectiveClassifier.paper("ml-ica"),
     "ICML": CollectiveClassifier.paper("icml"),
 }
-METHODS = PAPER | {
-    "ML-ICA, logistic": CollectiveClassifier.paper("ml-ica", conditional="linear"),
-    "default": CollectiveClassifier(),
-}
+METHODS = (
+    PAPER
+    | {
+        "default": CollectiveClassifier(),
+    }
+    | PEERS
+)
 METRICS = {
     "hamming_loss": "Hamming loss",
     "exact_match": "subset loss",
@@ -78,15 +82,20 @@ def run(data: str, method: str, loss: str = "subset", labelled: float | None = N
 
 
 def headline(labelled: float | None) -> Iterator[list[str]]:
-    """Subset loss, micro-F1 and macro-AP. Only a joint model changes its answer with the loss."""
+    """Subset loss, micro-F1 and macro-AP. A peer is bold where it beats the default."""
+
+    def figures(data: str, method: str) -> np.ndarray:
+        found, for_f1 = (run(data, method, loss, labelled) for loss in ("subset", "f1"))
+        subset_loss = 1 - mean(found, "exact_match")
+        return np.round([subset_loss, mean(for_f1, "micro_f1"), mean(found, "macro_ap")], 3)
+
+    def cell(own: np.ndarray, default: np.ndarray) -> str:
+        pairs = zip(map(share, own), (own - default) * [-1, 1, 1] > 0, strict=True)
+        return " / ".join(f"**{text}**" if leads else text for text, leads in pairs)
+
     for data in SETS:
-        cells = []
-        for method in ("default", "ML-ICA, logistic", "ML-ICA"):
-            found = run(data, method, labelled=labelled)
-            for_f1 = run(data, method, "f1", labelled) if method == "default" else found
-            figures = 1 - mean(found, "exact_match"), mean(for_f1, "micro_f1")
-            cells.append(" / ".join(map(share, (*figures, mean(found, "macro_ap")))))
-        yield [data, *cells]
+        each = [figures(data, method) for method in ("default", *PEERS)]
+        yield [data, *(cell(own, each[0]) for own in each)]
 
 
 def six_methods(data: str) -> Evaluation:
@@ -137,7 +146,7 @@ def curves() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    header = ["", "default", "ML-ICA, logistic", "ML-ICA"]
+    header = ["", "default", *PEERS]
     publish(PAGE, "folds", header, headline(None))
     publish(PAGE, "a tenth labelled", header, headline(0.1))
     for metric, title in METRICS.items():
