@@ -43,7 +43,7 @@ def make_estimator(name: str, training: Training, *, has_graph: bool, directed: 
     if name == "bsvm":
         changes.pop("conditional", None)
     if name == "auto":
-        changes = {"effort": training.effort.value} if training.effort else {}
+        changes = dict[str, Any]({"effort": training.effort.value} if training.effort else {})
     changes["random_state"] = training.seed
     if training.memory_budget is not None:
         changes["memory_budget"] = int(training.memory_budget * 2**30)

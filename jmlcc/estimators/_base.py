@@ -212,7 +212,7 @@ class MultiLabelEstimator(
         is_sparse = scipy.sparse.issparse(Y)
         stays = is_sparse and self._takes_sparse_labels() and stays_sparse(options)
         stays = stays and not (self.tune_thresholds or self.encoder or self.constraints)
-        sizes = *X.shape, Y.shape[1], self._copies_of_weights
+        sizes = X.shape[0], X.shape[1], Y.shape[1], self._copies_of_weights
         refuse_too_large(type(self).__name__, *sizes, is_dense=not stays)
         return Y.toarray() if is_sparse and not stays else Y
 

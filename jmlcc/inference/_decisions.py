@@ -105,7 +105,7 @@ def _best_allowed_for_f1(
     gains = (2 / (counts[:, None] + sizes) * weights[:, None]) @ every.label_sets
     of_size = answers.sum(1)[:, None] == np.arange(1, d + 1)[None]
     by_size = xp.floats(of_size[:, :, None] & answers[:, None]).reshape(-1, d * d)
-    if_empty = (weights * (counts == 0)).sum(1, keepdims=True) * ~answers.any(1)[None]
+    if_empty = (weights * (counts == 0)).sum(1, keepdims=True) * (answers.sum(1) == 0)[None]
     expected, answers = gains.reshape(-1, d * d) @ by_size.T + if_empty, xp.floats(answers)
     if known is not None:
         clashes = xp.floats(known == 0) @ answers.T + xp.floats(known == 1) @ (1 - answers.T)

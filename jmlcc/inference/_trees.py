@@ -1,6 +1,7 @@
 """Exact inference by message passing, where each label has at most one parent."""
 
 from collections.abc import Callable
+from typing import cast
 
 from jaxtyping import Array, Float
 
@@ -18,7 +19,7 @@ def _upward(
     Roots hang from an extra label, the last, whose value is 0, so that it collects the total.
     """
     xp, (slots, n, d) = joint.xp, joint.shape
-    expert, parent = xp.arange(slots), joint.tree
+    expert, parent = xp.arange(slots), cast(Array, joint.tree)
     all_off_or_on = xp.stack([xp.zeros(d), xp.ones(d)])[None, None]
     logits = xp.by_rows(joint.logits.every(joint.codes, all_off_or_on).transpose(0, 3, 2, 1))
     tables = xp.stack(xp.log_chances(logits), axis=3)
@@ -38,7 +39,7 @@ def _upward(
 def _downward(joint: Joint, on: Float[Array, "K d 2 n"]) -> Float[Array, "K n d"]:
     """`P(y_i = 1)` from `P(y_i = 1 | its parent's value)`, roots first."""
     xp, (slots, n, d) = joint.xp, joint.shape
-    expert, parent = xp.arange(slots), joint.tree
+    expert, parent = xp.arange(slots), cast(Array, joint.tree)
 
     def visit(probability: Array, label: Array) -> tuple[Array, None]:
         above, given = probability[expert, parent[expert, label]], on[expert, label]

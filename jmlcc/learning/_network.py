@@ -38,15 +38,16 @@ def train_end_to_end(
     judged, chances = np.flatnonzero(held_out), weight * (1 - held_out)
     steps = min(max(STEPS_PER_ROUND, len(Y) // BATCH_SIZE), 20 * STEPS_PER_ROUND)
     # Sums over unknown labels are costly, so they are compiled only if there are any.
-    labels = Y if np.isnan(Y).any() else Y.astype(np.int8)
+    labels: Any = Y if np.isnan(Y).any() else Y.astype(np.int8)
+    truth: Any = Y[judged]
 
     def score(encoder: Encoder, head: Model) -> float:
-        log_probs = log_prob(head, Encoded(encoder)(rows_at(X, judged)), Y[judged])
+        log_probs = log_prob(head, Encoded(encoder)(rows_at(X, judged)), truth)
         return float(weight[judged] @ np.asarray(log_probs))
 
-    parts = best = encoder, to_device(dataclasses.replace(head, seen=None))
+    parts: Any = encoder, to_device(dataclasses.replace(head, seen=None))
     state = optimizer.init(eqx.filter(parts, eqx.is_inexact_array))
-    most, idle = score(*parts), 0
+    best, most, idle = parts, score(*parts), 0
     for number in range(MAX_ROUNDS):
         batches = random.choice(len(Y), (steps, BATCH_SIZE), p=chances / chances.sum())
         for step, rows in enumerate(batches):

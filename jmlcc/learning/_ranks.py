@@ -44,4 +44,5 @@ def _fit_ranks(X: Matrix, weight: Float[Array, " n"], filled: Int[Array, " f"]) 
 
     if len(columns) == 0:
         return Ranks(xp.zeros((0, KNOTS)), xp.zeros((0, KNOTS)), filled)
-    return Ranks(*xp.scan(of_column, None, xp.by_rows(columns))[1], filled)
+    _, (knots, ranks) = xp.scan(of_column, None, xp.by_rows(columns))
+    return Ranks(knots, ranks, filled)

@@ -47,7 +47,8 @@ def weigh(
 
     def shared(weights: Float[np.ndarray, " M+1"]) -> tuple[Any, Any, Any]:
         found = measure(np.tile(weights, (len(Y), 1)))[:3]
-        return _penalised(*(x.sum(0, float)[None] for x in found), weights - even, SHARED_PENALTY)
+        loss, gradient, hessian = (x.sum(0, float)[None] for x in found)
+        return _penalised(loss, gradient, hessian, weights - even, SHARED_PENALTY)
 
     def non_negative_step(weights: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> Any:
         root = np.linalg.cholesky(hessian[0] + 1e-5 * np.diag(hessian[0].diagonal()))

@@ -1,7 +1,7 @@
 """Maps that a model applies to the features before its conditionals see them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import numpy as np
@@ -71,8 +71,8 @@ class Ranks(eqx.Module):
         if len(self.knots) == 0:
             return X
         if isinstance(X, SparseMatrix):
-            X = with_dense_columns(X, self.filled)
-            return SparseMatrix(X.rows, X.transposed, self(X.dense))
+            moved = with_dense_columns(X, self.filled)
+            return SparseMatrix(moved.rows, moved.transposed, cast(Array, self(moved.dense)))
         xp = namespace(self, X)
         columns = xp.by_rows(X.T), self.knots, self.ranks
         return xp.by_rows(xp.floats(xp.scan(lambda _, x: (_, xp.interp(*x)), None, columns)[1]).T)

@@ -36,7 +36,7 @@ class _Stateless(QuickModule):
     def advance(self, codes: Codes, state: None, label: Array, value: Array) -> None:
         return None
 
-    def orders(self, codes: Codes) -> None:
+    def orders(self, codes: Codes) -> Int[Array, "K n d"] | None:
         return None
 
 

@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
@@ -208,7 +208,7 @@ def refuse_impossible(
     rules: Rules, Y: Float[np.ndarray, "n d"], what: str, names: Sequence[Any] | None = None
 ) -> None:
     """Refuse rows of labels, with NaN for unknown, that no allowed label set agrees with."""
-    completed = rules.completed(Y)
+    completed = rules.completed(cast(Array, Y))
     broken = np.asarray(rules.contradicts(completed))
     if not broken.any():
         return

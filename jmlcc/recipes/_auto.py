@@ -76,9 +76,9 @@ class AutoInfo(NamedTuple):
     """
 
     names: tuple[str, ...]
-    losses: Float[Array, " M+1"]
-    weights: Float[Array, " M+1"]
-    set_losses: Float[Array, " _"]
+    losses: Float[Array | np.ndarray, " M+1"]
+    weights: Float[Array | np.ndarray, " M+1"]
+    set_losses: Float[Array | np.ndarray, " _"]
     thresholds: Thresholds
 
 
@@ -146,13 +146,13 @@ def _fit(rows: Any, effort: Effort, seed: Seed, progress: Any) -> tuple[Mixture,
     model = Mixture(experts, features=(committee,), shortlist=listing and listing.shortlist)
     truth = np.where(rows.observed, rows.Y, np.nan)
     thresholds = tune_thresholds(namespace().sigmoid(logits), truth, rows.weight)
-    details: Any = (
+    info = AutoInfo(
         (*(each.name for each in heard), "committee"),
         np.array([_log_loss(each, rows) for each in (*(x.logits for x in heard), logits)]),
         np.r_[weights.mean(1), weights.mean(1).sum()],
         np.array(set_losses, real()),
+        thresholds,
     )
-    info = AutoInfo(*details, thresholds)
     return model, RecipeInfo(converged, penalty.features, penalty.labels, None, info)  # pyright: ignore
 
 

@@ -37,7 +37,7 @@ def fit_sparse_labels(
         weights, intercept = np.empty((d, m), real()), np.empty(d, real())
         size = max(1, min(CELLS, rows.memory_budget // 32) // max(n, m))
         for labels in np.array_split(np.arange(d), -(-d // size)):
-            block = np.zeros((len(labels), n), real()).T  # Rows may have been padded.
+            block: Any = np.zeros((len(labels), n), real()).T  # Rows may have been padded.
             block[: Y.shape[0]] = Y[:, labels].toarray()
             some = rows.with_labels(block, options.get("class_weight"))
             alone = no_parents(len(labels), 0)

@@ -61,6 +61,7 @@ def solve_with_l1(
 
         reach = state.length[:, None] * metric.inverse_diagonal
         plain = ahead.distance - reach * gradient
+        assert problems.l1 is not None
         bar = reach * problems.l1
         distance = plain - xp.clip(plain, -bar, bar)
         move = distance - ahead.distance
