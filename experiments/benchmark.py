@@ -65,6 +65,28 @@ def first_fit(estimator: str, load: Any) -> dict[str, list[float]]:
     }
 
 
+AUTOMATIC = ["emotions", "birds", "medical", "enron", "image", "scene", "yeast", "goemotions"]
+
+
+def automatic(name: str, effort: str) -> list[float]:
+    """Seconds and GiB to fit the given training rows, or nine tenths, and predict the rest."""
+    data = jmlcc.data.load(name)
+    n = data.n_train if name == "goemotions" else len(data.Y) * 9 // 10
+    fit, predict = {"X": data.X[:n], "y": data.Y[:n]}, {"X": data.X[n:]}
+    found = cold(f"jmlcc.AutoClassifier({effort!r}, verbose=False)", fit, predict)
+    return [found["fit"] + found["predict"], found["memory"]]
+
+
+def publish_automatic() -> None:
+    def cell(name: str, effort: str) -> str:
+        found = remembered(f"speed/auto/{name} {effort}", partial(automatic, name, effort))
+        return "{:.1f} ({:.1f})".format(*found)
+
+    rows = [[f'`"{x}"`', *(cell(name, x) for name in AUTOMATIC)] for x in ("normal", "low")]
+    titles = [name.title().replace("Goe", "GoE") for name in AUTOMATIC]
+    publish("speed", "auto", ["`effort=`", *titles], rows)
+
+
 def ten_chains(name: str) -> list[Any]:
     chains = Chains(name)
     return [*chains.time_ours(), *chains.time_theirs()]
@@ -136,6 +158,7 @@ def main() -> None:
     sizes = remembered("speed/long life", partial(in_a_fresh_process, long_life))["sizes"]
     rows = [[when, f"{memory:.0f}", f"{mappings:,}"] for when, (memory, mappings) in sizes.items()]
     publish("speed", "long life", ["after", "MiB", "memory mappings"], rows)
+    publish_automatic()
 
 
 if __name__ == "__main__":

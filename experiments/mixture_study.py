@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from _report import evaluated, mean, publish, share
 from jaxtyping import Array, Float, PRNGKeyArray
+from sklearn.base import clone
 
 import jmlcc
 from jmlcc.evaluation import Evaluation
@@ -57,10 +58,16 @@ ABLATIONS = {
     "random orders": jmlcc.ChainMixture(random_order),
     "annealed MAP": jmlcc.ChainMixture(inference="anneal"),
 }
+FORCED = {
+    "four experts": {"n_experts": 4},
+    "four experts, `penalty=1`": {"n_experts": 4, "penalty": 1.0},
+}
+SELDOM_GROWN = {"M-CTBN": "enron", "M-CC": "scene"}
 
 
-def run(method: str, data: str) -> Evaluation:
-    return evaluated("mixtures", data, method, (METHODS | ABLATIONS)[method])
+def run(method: str, data: str, forced: str = "") -> Evaluation:
+    estimator = clone((METHODS | ABLATIONS)[method]).set_params(**FORCED.get(forced, {}))
+    return evaluated(f"mixtures/{forced}", data, method, estimator)
 
 
 def exact_match_cell(method: str, data: str) -> str:
@@ -75,8 +82,8 @@ def cll_cell(method: str, data: str) -> str:
     return f"{folds.mean():.1f} ± {folds.std():.1f}"
 
 
-def both_cell(method: str, data: str) -> str:
-    evaluation = run(method, data)
+def both_cell(method: str, data: str, forced: str = "") -> str:
+    evaluation = run(method, data, forced)
     return f"{share(mean(evaluation, 'exact_match'))} / {mean(evaluation, 'cll_loss'):.1f}"
 
 
@@ -100,6 +107,9 @@ def main(sets: list[str]) -> None:
     publish("results", "CLL-loss", ["", *titles], rows)
     columns = [[both_cell(name, data) for name in ABLATIONS] for data in sets[:2]]
     publish("results", "ablations", ["", *titles[:2]], zip(ABLATIONS, *columns, strict=True))
+    cases = [(method, data) for method, data in SELDOM_GROWN.items() if data in sets]
+    rows = [[x or "grown", *(both_cell(*case, x) for case in cases)] for x in ("", *FORCED)]
+    publish("results", "forced", ["", *(f"{x}, {data.title()}" for x, data in cases)], rows)
 
 
 if __name__ == "__main__":
