@@ -1,6 +1,6 @@
 """Gradient-boosted trees, grown for all labels and folds at once.
 
-Each round draws a few hundred splits at random, and tabulates the rows against them. One matrix
+Each round draws some hundreds of splits at random, and tabulates the rows against them. One matrix
 product then gives the gain of every split, at every node of a level, in every tree of the round.
 """
 
@@ -16,7 +16,8 @@ from ..solvers import Seed, as_scipy, in_threads, n_threads, namespace, real, sc
 from ._forest import joined, varying_columns
 from ._rows import Rows
 
-DEPTH, SPLITS = 4, 256
+SPLITS, MOST_SPLITS, SPLITS_PER_COLUMN = 256, 1024, 4
+"""A round draws more splits from a wide table, where most columns may be useless."""
 PENALTY, LEAST_CURVATURE = 1.0, 0.1
 PATIENCE = 2.0
 """A label stops once steps that add up to this much have brought it no gain out of fold."""
@@ -33,7 +34,7 @@ class _Splits(NamedTuple):
 
 
 def boost(
-    rows: Rows, held_out: Float[np.ndarray, "F n"], step: float, seed: Seed
+    rows: Rows, held_out: Float[np.ndarray, "F n"], step: float, depth: int, seed: Seed
 ) -> tuple[Boosted, Float[np.ndarray, "n d"]]:
     """Trees on all the rows, and each row's log-odds from those that grew without its fold.
 
@@ -45,27 +46,29 @@ def boost(
     columns = varying_columns(X, weight)
     # A word in few rows seldom gives the best split.
     odds = np.sqrt((weight > 0) @ (X != 0).astype(real()))[columns].astype(float)
+    count = min(max(SPLITS, SPLITS_PER_COLUMN * len(columns)), MOST_SPLITS)
+    count = min(count, max(SPLITS, rows.memory_budget // (16 * n * n_threads())))
     shares = np.vstack([np.ones((1, n), real()), 1 - held_out])
 
     def draw(number: int) -> _Splits:
         random = np.random.default_rng(scramble(seed, number))
-        feature = random.choice(columns, SPLITS, p=odds / odds.sum())
+        feature = random.choice(columns, count, p=odds / odds.sum())
         values = X[:, feature].toarray() if scipy.sparse.issparse(X) else X[:, feature]
         # Units are numbered by what they hold, so the draw ignores the order of the rows.
-        threshold = values[random.choice(by_unit, SPLITS), np.arange(SPLITS)]
+        threshold = values[random.choice(by_unit, count), np.arange(count)]
         threshold = np.where(threshold < values.max(0), threshold, values.min(0))
         threshold[0] = np.inf
         return _Splits(feature, threshold, (values > threshold[None]).astype(real()))
 
     by_unit = np.lexsort((np.asarray(rows.unit), weight == 0))[: (weight > 0).sum()]
     Y, counts = np.asarray(rows.Y).T, (np.asarray(rows.observed) * weight[:, None]).T
-    each = 4 * n * len(shares) * (2**DEPTH + 12)
+    each = 4 * n * len(shares) * (2**depth + 12)
     size = max(1, min(-(-d // n_threads()), rows.memory_budget // n_threads() // each))
     blocks = np.array_split(np.arange(d), -(-d // size))
-    found = in_threads(lambda at: _grow(Y[at], counts[at], shares, step, draw), blocks)
+    found = in_threads(lambda at: _grow(Y[at], counts[at], shares, step, depth, draw), blocks)
     intercept, logits = (np.concatenate([block[part] for block in found]) for part in (0, 1))
     grown = [label for block in found for label in block[2]]
-    return _assembled(grown, intercept), logits.T
+    return _assembled(grown, intercept, depth), logits.T
 
 
 def _grow(
@@ -73,6 +76,7 @@ def _grow(
     counts: Float[np.ndarray, "b n"],
     shares: Float[np.ndarray, "1+F n"],
     step: float,
+    depth: int,
     draw: Any,
 ) -> tuple[np.ndarray, np.ndarray, list[list[tuple]]]:
     """Some labels' intercepts, their log-odds out of fold, and their trees on all the rows."""
@@ -93,7 +97,7 @@ def _grow(
         splits, chance = draw(number), xp.sigmoid(logits[going])
         parts = Y[going, None] - chance, chance * (1 - chance)
         slopes, curvatures = ((weights[going] * part).reshape(-1, Y.shape[1]) for part in parts)
-        chosen, values, leaf = _trees(slopes, curvatures, splits.passed)
+        chosen, values, leaf = _trees(slopes, curvatures, splits.passed, depth)
         values = step * values.clip(-4, 4)
         logits[going] += np.take_along_axis(values, leaf, axis=1).reshape(chance.shape)
         for label, own, leaves in zip(
@@ -104,7 +108,10 @@ def _grow(
 
 
 def _trees(
-    slopes: Float[np.ndarray, "P n"], curvatures: Float[np.ndarray, "P n"], passed: np.ndarray
+    slopes: Float[np.ndarray, "P n"],
+    curvatures: Float[np.ndarray, "P n"],
+    passed: np.ndarray,
+    depth: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`P` full trees: their splits level by level, their Newton steps, and each row's leaf."""
     count, n = slopes.shape
@@ -118,7 +125,7 @@ def _trees(
     def siblings(whole: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.stack([whole - second, second], axis=3).reshape(2, count, -1, whole.shape[3])
 
-    for level in range(DEPTH):
+    for level in range(depth):
         gains = gain(right) + gain(totals - right)
         gains[..., 0] = totals[0, ..., 0] ** 2 / (abs(totals[1, ..., 0]) + PENALTY) + 1e-6
         chosen.append(split := gains.argmax(2))
@@ -126,15 +133,15 @@ def _trees(
         goes_right = is_in & by_split[split]
         node = 2 * node + goes_right.any(1)
         totals = siblings(totals, np.take_along_axis(right, split[None, :, :, None], axis=3))
-        if level < DEPTH - 1:
+        if level < depth - 1:
             masked = (both[:, :, None] * goes_right[None]).reshape(-1, n)
             right = siblings(right, (masked @ passed).reshape(right.shape))
     return np.hstack(chosen), totals[0, ..., 0] / (abs(totals[1, ..., 0]) + PENALTY), node
 
 
-def _assembled(grown: list[list[tuple]], intercept: Float[np.ndarray, " d"]) -> Boosted:
+def _assembled(grown: list[list[tuple]], intercept: Float[np.ndarray, " d"], depth: int) -> Boosted:
     """Each label's trees as one model. A first tree of zeros keeps it from being empty."""
-    leaves = 2**DEPTH
+    leaves = 2**depth
     blank = np.zeros(leaves - 1, int), np.zeros(leaves - 1, real()), np.zeros(leaves, real())
     trees = [blank, *(tree for own in grown for tree in own)]
     nodes = [

@@ -95,7 +95,9 @@ def fit_panels(brief: Brief) -> Iterator[Found]:
             seed = scramble(brief.seed, randomised)
             yield maps, [Heard(name, *grow_forest(ranked, seed, **options))]
     if not is_sparse and n * d <= 1e6 * effort.work and d <= MANY:
-        yield (), [Heard("boosted trees", *boost(rows, held_out, effort.step, brief.seed))]
+        depths = {"boosted trees": 4} | ({"shallow boosted trees": 2} if effort.work >= 1 else {})
+        for name, depth in depths.items():
+            yield (), [Heard(name, *boost(rows, held_out, effort.step, depth, brief.seed))]
 
 
 def _is_thin(rows: Rows) -> bool:

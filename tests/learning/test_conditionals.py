@@ -82,7 +82,7 @@ def test_boosting_is_as_good_as_scikit_learns_and_knows_its_own_loss():
     (X, Y), (fresh, truth) = rings(1500), rings(4000, 1)
     with on_host():
         rows = rows_of(X, Y)
-        model, out_of_fold = boost(rows, rows.folds(scramble(0)), 0.15, scramble(1))
+        model, out_of_fold = boost(rows, rows.folds(scramble(0)), 0.15, 4, scramble(1))
     for label, logits in enumerate(model(fresh.astype(np.float32)).T):
         peer = HistGradientBoostingClassifier(early_stopping=True, random_state=0)
         chances = peer.fit(X, Y[:, label]).predict_proba(fresh)
