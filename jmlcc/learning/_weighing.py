@@ -7,11 +7,13 @@ import scipy.optimize
 from jaxtyping import Float
 from scipy.special import logit
 
-from ..models import SUREST
+from ..models import MANY, SUREST
 from ..solvers import in_threads, namespace, real
 from ._rows import Rows
 
 SHARED_PENALTY, OWN_PENALTY = 4.0, 100.0
+OWN_PENALTY_AMONG_MANY = 30.0
+"""Hundreds of labels differ more in how far the features foretell them, so they share less."""
 NEWTON_STEPS = 8
 
 
@@ -62,13 +64,14 @@ def weigh(
     even = np.r_[np.full(count, 1 / count), 0]
     common = _descend(lambda weights: shared(weights[0]), non_negative_step, even[None])
     # A member that no label needs is left out, and need not be kept.
-    penalty = np.where(np.r_[common[0, :-1] > 0, True], OWN_PENALTY, 1e12)
+    is_kept = np.r_[common[0, :-1] > 0, True]
+    penalty = np.where(is_kept, OWN_PENALTY_AMONG_MANY if len(Y) > MANY else OWN_PENALTY, 1e12)
 
     def own(weights: Float[np.ndarray, "d M+1"]) -> tuple[Any, Any, Any]:
         loss, gradient, hessian, _ = measure(weights)
         return _penalised(loss, gradient, hessian, weights - common, penalty)
 
-    weights = _descend(own, free_step, np.tile(common, (len(Y), 1))) * (penalty == OWN_PENALTY)
+    weights = _descend(own, free_step, np.tile(common, (len(Y), 1))) * is_kept
     intercept = weights[:, -1] + base * (1 - weights[:, :-1].sum(1))
     return weights[:, :-1].T.astype(real()), intercept.astype(real()), measure(weights)[3].T
 

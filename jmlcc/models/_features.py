@@ -78,6 +78,14 @@ class Ranks(eqx.Module):
         return xp.by_rows(xp.floats(xp.scan(lambda _, x: (_, xp.interp(*x)), None, columns)[1]).T)
 
 
+class Directions(eqx.Module):
+    """Each dense row at unit length, so that the shape of a profile counts and not its size."""
+
+    def __call__(self, X: Matrix) -> Matrix:
+        X = densify(X)
+        return X / ((X**2).sum(1, keepdims=True) + 1e-12) ** 0.5
+
+
 def with_dense_columns(X: SparseMatrix, columns: Int[Array, " f"]) -> Any:
     """`X` with zeros in these columns, whose values are appended."""
     xp = namespace(X, columns)

@@ -25,7 +25,7 @@ from ..learning import (
     varying_columns,
     with_kernel_like,
 )
-from ..models import MANY, FeatureMap, no_parents
+from ..models import MANY, Directions, FeatureMap, no_parents
 from ..solvers import Seed, SparseMatrix, as_array, as_scipy, last_columns, scramble
 
 
@@ -84,6 +84,11 @@ def fit_panels(brief: Brief) -> Iterator[Found]:
         yield (*maps, *features), heard
         if is_sparse and d <= MANY and effort.work >= 1:
             yield _relevant_kernel(brief._replace(rows=rows), count, by_fold, linear)
+        # With many labels there is no lasso or boosting, which leaves time for a second kernel.
+        if not is_sparse and d > MANY and effort.work >= 1:
+            turned = brief._replace(rows=rows.with_features(Directions()(rows.X)))
+            features, heard = _kernel(turned, count, brief.rows.rules, " on directions")
+            yield (Directions(), *features), heard
 
     # A tree takes longer than in proportion to its rows, and on words much longer.
     cost = (n / 10_000) ** (1.5 if is_sparse else 1.1) * (4 if is_sparse else 1)
@@ -120,21 +125,23 @@ def _selected(rows: Rows, count: int, seed: Seed, held_out: Any = None) -> tuple
     return found[0], found[2]
 
 
-def _kernel(brief: Brief, count: int, rules: Any) -> Found:
+def _kernel(brief: Brief, count: int, rules: Any, suffix: str = "") -> Found:
     rows, held_out, judges, _, seed = brief
     small, penalty = _selected(rows, count, seed)
     kernel, mapped = with_kernel_like(small, rows, count, seed)
-    heard = [fit_logistic("kernel", mapped, held_out, penalty)[0]]
+    heard = [fit_logistic(f"kernel{suffix}", mapped, held_out, penalty)[0]]
     if rules is not None and rules.implies:
         ruled = mapped._replace(rules=rules)
         penalty = best_penalty(ruled, held_out)
-        heard.append(fit_logistic("kernel down the hierarchy", ruled, held_out, penalty)[0])
+        heard.append(
+            fit_logistic(f"kernel{suffix} down the hierarchy", ruled, held_out, penalty)[0]
+        )
     squares = LeastSquares(last_columns(mapped.X, count), rows, judges)
     strength = squares.best_penalty(held_out[:2])
     ridge = squares.on_all_rows(strength)
     return (kernel,), [
         *heard,
-        Heard("kernel powerset", ridge, *squares.in_folds(held_out, strength)),
+        Heard(f"kernel powerset{suffix}", ridge, *squares.in_folds(held_out, strength)),
     ]
 
 
