@@ -58,14 +58,6 @@ def on_delicious(estimator: str) -> dict[str, Any]:
     return timed(estimator, data.X, data.Y, data.n_train)
 
 
-def tree(released: bool) -> float:
-    data: Any = turn_to("delicious")
-    n = data.n_train
-    fit, predict = {"X": data.X[:n], "y": data.Y[:n]}, {"X": data.X[n:]}
-    found = cold("jmlcc.ClassifierTree()", fit, predict, released=released)
-    return found["fit"] + found["predict"]
-
-
 def on_planted(estimator: str, d: int) -> dict[str, Any]:
     return timed(estimator, *planted(52_000, d), 50_000)
 
@@ -97,6 +89,3 @@ def rows() -> Iterator[list[str]]:
 if __name__ == "__main__":
     header = ["", "", "fit and predict, s", "peak GiB", "precision at 1 / 3 / 5"]
     publish(PAGE, "many labels", header, rows())
-    now, then = (remembered(f"many labels/tree {x}", partial(tree, x)) for x in (False, True))
-    row = [f"{now:.0f}", f"{then:.0f}", f"{then / now:.1f}×"]
-    publish(PAGE, "tree", ["`ClassifierTree` on Delicious, s", "first release, s", "ratio"], [row])
