@@ -105,6 +105,21 @@ class _Jax(_Namespace):
         factor = jnp.linalg.cholesky(matrix)
         return jax.scipy.linalg.solve_triangular(factor, self.eye(len(matrix)), lower=True)
 
+    def inverses(self, matrices: Array) -> Array:
+        """Of small positive definite matrices, `[B, k, k]`, by Gauss-Jordan elimination.
+
+        On a CPU, `jnp.linalg.inv` of a batch waits for threads of the pool that it runs in. Two at
+        once, as on a mesh, can take all of those and never end.
+        """
+        k = matrices.shape[-1]
+
+        def eliminate(pivot: Array, pair: Array) -> Array:
+            row = pair[:, pivot] / pair[:, pivot, pivot][:, None]
+            return (pair - pair[:, :, pivot][:, :, None] * row[:, None]).at[:, pivot].set(row)
+
+        pair = jnp.concatenate([matrices, jnp.broadcast_to(self.eye(k), matrices.shape)], axis=2)
+        return jax.lax.fori_loop(0, k, eliminate, pair)[:, :, k:]
+
     def until_done(
         self, step: Callable[[PyTree], PyTree], state: PyTree, done: Callable[[PyTree], Array]
     ) -> PyTree:
@@ -116,6 +131,7 @@ class _NumPy(_Namespace):
     library = np
     is_host = True
     by_rows = staticmethod(np.ascontiguousarray)
+    inverses = staticmethod(np.linalg.inv)
 
     def sigmoid(self, logits: Any) -> Any:
         odds = np.negative(logits, out=np.empty_like(logits))

@@ -81,7 +81,7 @@ def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Pre
     ridge = problems.penalty[:, 0] + 1e-5 * xp.trace(products, axis1=1, axis2=2) + 1e-20
     block = products - sums[:, None] * (sums / mass)[:, :, None]
     block += ridge[:, None, None] * xp.eye(k)[None]
-    return diagonal._replace(inverse_block=xp.linalg.inv(block) * problems.free[:, :1, None])
+    return diagonal._replace(inverse_block=xp.inverses(block) * problems.free[:, :1, None])
 
 
 def _whole_inverse(

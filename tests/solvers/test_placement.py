@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 
 import jmlcc
+from jmlcc.solvers._arrays import JAX
 from tests.oracles import hide, planted
 
 CHAIN = jmlcc.structures.chain([2, 0, 3, 1])
@@ -46,6 +47,22 @@ def test_an_estimator_on_four_devices_matches_one(mesh):
     X, Y = planted(n=203)
     alone, spread = (jmlcc.ClassifierChain(mesh=each).fit(X, Y) for each in (None, mesh))
     np.testing.assert_allclose(spread.predict_proba(X), alone.predict_proba(X), atol=5e-3)
+
+
+def test_many_sparse_regressions_on_a_mesh_end_and_match_one_device(mesh):
+    random = np.random.default_rng(0)
+    X = scipy.sparse.csr_array(random.random((700, 200)) < 0.08, dtype=float)
+    Y = (random.random((700, 256)) < 0.2).astype(int)
+    alone, spread = (jmlcc.BinaryRelevance(penalty=3.0, mesh=m).fit(X, Y) for m in (None, mesh))
+    np.testing.assert_allclose(spread.predict_proba(X), alone.predict_proba(X), atol=5e-3)
+
+
+def test_small_inverses_are_numpys_without_a_call_to_lapack():
+    roots = np.random.default_rng(0).normal(size=(5, 12, 20))
+    matrices = roots @ roots.mT
+    inverses = jax.jit(JAX.inverses)
+    np.testing.assert_allclose(inverses(matrices), np.linalg.inv(matrices), atol=1e-5)
+    assert "custom_call" not in inverses.lower(matrices).as_text()
 
 
 def test_a_powerset_on_four_devices_matches_one(mesh):
