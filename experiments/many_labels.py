@@ -71,6 +71,7 @@ WORK = {
     "1,000 planted": {"`BinaryRelevance`": partial(on_planted, OURS, 1000)},
     "10,000 planted": {
         "`BinaryRelevance`": partial(on_planted, OURS, 10_000),
+        "napkinXC's BR": partial(on_planted, NAPKIN, 10_000),
         "napkinXC's label tree": partial(on_planted, LABEL_TREE, 10_000),
     },
 }

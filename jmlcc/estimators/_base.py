@@ -51,6 +51,7 @@ class MultiLabelEstimator(
         standardize: Whether to scale the features to unit variance. `"auto"` scales measurements,
             and leaves indicators and sparse counts alone. Where `penalty` is `"auto"` too, it
             scales sparse features by their relevance to the labels, if that validates better.
+            Past 256 labels it tries giving the sparse rows one length instead.
             `"ranks"` replaces each measurement by its rank among the training rows.
         missing_indicators: Whether a column with missing values gets another that marks them.
         conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"forest"`, `"mlp"`,

@@ -27,7 +27,8 @@ class Explanations:
         """A linear model's weights on the log-odds: a row for each term, a column for each label.
 
         A column's weight is per unit of that column, and a word's per unit of its TF-IDF weight.
-        With several experts, the columns are pairs of an expert and a label.
+        With several experts, the columns are pairs of an expert and a label. If the model gives
+        all rows one length, the weights are for a row of that `attrs["row_length"]`.
         """
         model = self.model_
         if (experts := explanation.linear_models(model)) is None:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from ..data._encoding import Encoder
-from ..models import Expert, Linear, ListedLinear, Standardize
+from ..models import Directions, Expert, Linear, ListedLinear, Standardize
 from ._terms import (
     Features,
     Terms,
@@ -26,7 +26,8 @@ class LinearModel(NamedTuple):
     """`logit_i = weights_i · (x − centre) + on_parents_i · y + intercept_i`, for encoded `x`.
 
     On a graph `x` goes on with the relational inputs, and `if_no_parent` is added where none of a
-    label's parents is present.
+    label's parents is present. With `directions`, the features' part is multiplied by the factor
+    that brings the row to one length, which is measured in the columns' `units`.
     """
 
     weights: Float[np.ndarray, "d m"]
@@ -34,6 +35,8 @@ class LinearModel(NamedTuple):
     on_parents: Float[np.ndarray, "d d"]
     intercept: Float[np.ndarray, " d"]
     if_no_parent: Float[np.ndarray, " d"]
+    directions: Directions | None = None
+    units: Float[np.ndarray, " m"] | float = 1.0
 
     def before(self, feature_map: Any) -> "LinearModel | None":
         """The same model on the inputs of a map that feeds its first columns, if that is linear."""
@@ -42,7 +45,10 @@ class LinearModel(NamedTuple):
             m, weights, centre = len(scale), self.weights.copy(), self.centre.copy()
             weights[:, :m] /= scale
             centre[:m] = centre[:m] * scale + (0 if shift is None else np.asarray(shift, float))
-            return self._replace(weights=weights, centre=centre)
+            units = self.units if self.directions is None else self.units * scale
+            return self._replace(weights=weights, centre=centre, units=units)
+        if type(feature_map) is Directions and self.directions is None and not self.centre.any():
+            return self._replace(directions=feature_map)
         if type(scorer := getattr(feature_map, "scorer", None)) is Linear:
             # A graph model condenses many features to one linear score for each label.
             inner, offset = np.asarray(scorer.weights, float), np.asarray(scorer.intercept, float)
@@ -53,6 +59,14 @@ class LinearModel(NamedTuple):
                 intercept=self.intercept + self.weights[:, :d] @ (offset - self.centre[:d]),
             )
         return None
+
+    def row_factors(self, encoded: Any) -> Float[np.ndarray, " n"]:
+        """What each row's features are multiplied by."""
+        if self.directions is None:
+            return np.ones(encoded.shape[0])
+        parts: Any = self.centre, self.units * np.ones_like(self.centre)
+        scaled = Standardize(*parts, sparse=True).transform(encoded).astype(float)
+        return np.asarray(self.directions.factors((scaled**2).sum(1) ** 0.5), float)
 
 
 def linear_models(model: Any) -> list[LinearModel] | None:
@@ -105,21 +119,22 @@ def exact_terms(
     absent[: len(features.absent)] = features.absent
     # A model may hold a mean in float32, whose rounding is no real distance from that mean.
     gap = np.where(np.float32(absent) == np.float32(model.centre), 0, absent - model.centre)
-    baseline = np.tile(model.intercept + model.weights @ gap, (len(rows), 1))
+    encoded: Any = sparse.csr_array(features.encoder.transform(features.take(rows)))
+    factors = model.row_factors(encoded)[:, None]
+    baseline = model.intercept + factors * (model.weights @ gap)
 
     # In a script without spaces, an n-gram can span several words and belong to none.
     first, owner = len(features.absent), pd.Index(rows).get_indexer(listed["row"].to_numpy())
     owners = sparse.csr_array(
         (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(rows), len(owner))
     )
-    encoded: Any = sparse.csr_array(features.encoder.transform(features.take(rows)))
     unowned: Any = encoded - owners @ parts
-    rest = unowned[:, first:] @ model.weights[:, first:].T
+    rest = factors * (unowned[:, first:] @ model.weights[:, first:].T)
 
     row, parent = np.nonzero(predicted[rows])
     names = [label_term(label_names[label]) for label in parent.tolist()]
     return Terms.join(
-        Terms(listed, parts @ model.weights.T),
+        Terms(listed, factors[owner] * (parts @ model.weights.T)),
         Terms(listing(rows[row], "label", names, 1, parent), model.on_parents.T[parent]),
         Terms(listing(rows, "rest", "other terms"), np.where(abs(rest) > 1e-9, rest, 0)),
         Terms(listing(rows, "baseline", "baseline"), baseline),
@@ -154,7 +169,10 @@ def coefficient_table(
         pairs = [range(len(experts)), label_names]
         columns = pd.MultiIndex.from_product(pairs, names=["expert", "label"])
     index = pd.Index([*terms, *alone, "intercept"], name="term")
-    return pd.DataFrame(np.hstack(list(map(column_block, experts))), index, columns)
+    table = pd.DataFrame(np.hstack(list(map(column_block, experts))), index, columns)
+    if (directions := experts[0].directions) is not None:
+        table.attrs["row_length"] = float(directions.length)
+    return table
 
 
 def _relational_terms(model: Any, count: int, label_names: Sequence[Any]) -> list[str]:

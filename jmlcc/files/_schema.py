@@ -86,7 +86,7 @@ PARTS = MODELS | {
     "recurrent": Kind(
         "models._recurrent:Recurrent", "inputs", "offset", "tokens", "transition", "output", "width"
     ),
-    "directions": Kind("models._features:Directions"),
+    "directions": Kind("models._features:Directions", "length"),
     "ranks": Kind("models._features:Ranks", "knots", "ranks", "filled"),
     "trees": Kind("models._forest:Trees", "feature", "threshold", "right", "roots"),
     "forest": Kind("models._forest:Forest", "trees", "label_sets", "rate"),

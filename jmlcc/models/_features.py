@@ -17,7 +17,9 @@ from ..solvers import (
     is_traced,
     namespace,
     real,
+    row_lengths,
     scale_columns,
+    scale_rows,
     staged,
 )
 from ._outside import Encoded
@@ -79,11 +81,17 @@ class Ranks(eqx.Module):
 
 
 class Directions(eqx.Module):
-    """Each dense row at unit length, so that the shape of a profile counts and not its size."""
+    """Each row at one `length`, so that its shape counts and not its size. 0 changes nothing."""
+
+    length: Float[Array, ""]
 
     def __call__(self, X: Matrix) -> Matrix:
-        X = densify(X)
-        return X / ((X**2).sum(1, keepdims=True) + 1e-12) ** 0.5
+        return scale_rows(X, self.factors(row_lengths(X)))
+
+    def factors(self, lengths: Float[Array, " n"]) -> Float[Array, " n"]:
+        """What rows of these lengths are multiplied by. An empty row stays empty."""
+        xp = namespace(self, lengths)
+        return xp.where(self.length > 0, self.length / xp.where(lengths > 0, lengths, 1), 1)
 
 
 def with_dense_columns(X: SparseMatrix, columns: Int[Array, " f"]) -> Any:

@@ -52,8 +52,5 @@ def fit_sparse_labels(
         expert = Expert(no_parents(d, 0), ListedLinear(*parts, fitter.loss))  # pyright: ignore
         return expert, FitInfo(*report), converged
 
-    # What is relevant to the sample may be nothing to the other labels.
-    options = {**options, "relevance": False}
-    return tuned_fit(
-        fit, no_parents(sample.shape[1], 0), X, sample, key, options, needs_folds=False
-    )
+    alone = no_parents(sample.shape[1], 0)
+    return tuned_fit(fit, alone, X, sample, key, options, needs_folds=False, is_sample=True)

@@ -86,9 +86,10 @@ def fit_panels(brief: Brief) -> Iterator[Found]:
             yield _relevant_kernel(brief._replace(rows=rows), count, by_fold, linear)
         # With many labels there is no lasso or boosting, which leaves time for a second kernel.
         if not is_sparse and d > MANY and effort.work >= 1:
-            turned = brief._replace(rows=rows.with_features(Directions()(rows.X)))
+            directions = Directions(as_array(1.0))
+            turned = brief._replace(rows=rows.with_features(directions(rows.X)))
             features, heard = _kernel(turned, count, brief.rows.rules, " on directions")
-            yield (Directions(), *features), heard
+            yield (directions, *features), heard
 
     # A tree takes longer than in proportion to its rows, and on words much longer.
     cost = (n / 10_000) ** (1.5 if is_sparse else 1.1) * (4 if is_sparse else 1)

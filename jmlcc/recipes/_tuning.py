@@ -27,6 +27,7 @@ from ..learning import (
     grow_forest,
     impute,
     is_foreign,
+    level_lengths,
     penalties,
     rows_of,
     sample_of_labels,
@@ -85,7 +86,7 @@ class Options(TypedDict, total=False):
         optimizer: An optax optimiser for modules, in place of Adam.
         per_parent: For trees, fit one regression for each value of a label's parent.
         relevance: Whether to try scaling sparse features by their relevance, where `penalty` is
-            `"auto"`. The default is to try.
+            `"auto"`, or past 256 labels, giving sparse rows one length. The default is to try.
         n_landmarks: The size of the kernel's approximation.
         inference: With `"seen"`, the model's mode is the best of the training rows' label sets.
             `"powerset"` adds a label powerset's opinion, and needs the kernel.
@@ -235,10 +236,12 @@ def tuned_fit(
     *,
     needs_folds: bool,
     needs_jax: bool = False,
+    is_sample: bool = False,
 ) -> tuple[Any, RecipeInfo]:
     """Tune for a structure or a learner of one, `fit`, and make the result a whole predictor.
 
-    `fit` gives a model, its details and whether it converged.
+    `fit` gives a model, its details and whether it converged. If `Y` `is_sample`, its labels stand
+    for many more.
     """
     if unknown := options.keys() - _DEFAULTS.keys():
         raise TypeError(f"A recipe has no argument {min(unknown)!r}. It takes {list(_DEFAULTS)}.")
@@ -277,7 +280,8 @@ def tuned_fit(
         penalty, chosen = given_penalties(lambda: first_guess(rows), **given)
         loss = convex_named("svm" if is_one_of(conditional, "svm") else "linear").loss
         tuning = Tuned(rows, Convex(loss), penalty, chosen, scramble(seed, 2))
-        features, rows, penalty = (_tune if d <= MANY else _tune_on_some)(probe, tuning, settings)
+        tune = _tune_on_some if is_sample or d > MANY else _tune
+        features, rows, penalty = tune(probe, tuning, settings)
         fitter = Convex(loss, settings["per_parent"])
 
     model, details, converged = fit(Tuned(rows, fitter, penalty, chosen, scramble(seed, 3)))
@@ -317,6 +321,11 @@ def _tune_on_some(
     probe = no_parents(size, 0) if probe.max_parents == 0 else chain_of(namespace().arange(size))
     some = start._replace(rows=rows.some_labels(labels))
     features, mapped, penalty = _tune(probe, some, settings | {"relevance": False})
+    is_linear = is_one_of(settings["conditional"], "linear", "svm")
+    rescales = settings["relevance"] and "features" in start.chosen
+    if is_linear and rescales and isinstance(rows.X, SparseMatrix):
+        assert isinstance(start.fitter, Convex)
+        features, mapped, penalty = level_lengths(start.fitter, probe, mapped, penalty, start.seed)
     return features, rows._replace(X=mapped.X, design=mapped.design), penalty
 
 

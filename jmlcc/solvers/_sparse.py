@@ -46,6 +46,10 @@ class SparseMatrix(QuickModule):
             return product
         return namespace(product).concatenate([product, residuals @ self.dense], axis=1)
 
+    def __abs__(self) -> "SparseMatrix":
+        parts = (each.changed(lambda x, *_: abs(x)) for each in (self.rows, self.transposed))
+        return SparseMatrix(*parts, dense=abs(self.dense))
+
     def __pow__(self, power: int) -> "SparseMatrix":
         return SparseMatrix(self.rows**power, self.transposed**power, self.dense**power)
 
@@ -113,6 +117,28 @@ def scale_columns(X: Matrix, factors: Float[Array, " m"]) -> Matrix:
         X.transposed.changed(lambda values, column, _: values * factors[column]),
         X.dense * factors[None, X.transposed.n_rows :],
     )
+
+
+def scale_rows(X: Matrix, factors: Float[Array, " n"]) -> Matrix:
+    """`diag(factors) · X`."""
+    if not isinstance(X, SparseMatrix):
+        return X * factors[:, None]
+    shards = X.rows.n_shards
+    first = X.rows.n_rows * np.arange(shards)[:, None, None] if shards > 1 else 0
+    return SparseMatrix(
+        X.rows.changed(lambda values, row, _: values * factors[first + row]),
+        X.transposed.changed(lambda values, _, row: values * factors[first + row]),
+        X.dense * factors[:, None],
+    )
+
+
+def row_lengths(X: Matrix) -> Float[Array, " n"]:
+    """Each row's Euclidean length, also where the squares of its values are out of range."""
+    xp = namespace(X)
+    ones = xp.ones(X.shape[1])
+    size = abs(X) @ ones
+    size = xp.where(size > 0, size, 1)
+    return size * (scale_rows(X, 1 / size) ** 2 @ ones) ** 0.5
 
 
 def densify(X: Matrix) -> Float[Array, "n m"]:

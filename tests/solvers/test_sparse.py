@@ -11,6 +11,7 @@ from jmlcc.solvers import (
     densify,
     map_blocks,
     scale_columns,
+    scale_rows,
     take_rows,
     to_host,
 )
@@ -24,7 +25,8 @@ def test_products_match_dense_ones(shards):
     tail, factors = random.normal(size=(40, 2)), random.normal(size=72)
     X = jmlcc.sparse(scipy.sparse.coo_array(dense), shards=shards)
     X = scale_columns(append_columns(X, tail), jax.numpy.asarray(factors))
-    dense = np.hstack([dense, tail]) * factors
+    X = scale_rows(X, jax.numpy.asarray(factors[:40] / 2))
+    dense = np.hstack([dense, tail]) * factors * factors[:40, None] / 2
     W, R = (random.normal(size=shape).astype("f") for shape in [(72, 100), (100, 40)])
 
     def products(X):
