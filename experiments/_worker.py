@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import resource
 import sys
 import time
 import warnings
@@ -28,6 +27,13 @@ def napkin(kind: str, threads: int, folder: Path) -> Any:
     return getattr(models, kind)(str(folder / "napkin"), threads=threads)
 
 
+def peak_memory() -> float:
+    """In GiB, on Linux. `getrusage` would count the peak of the process that started this one."""
+    if sys.platform != "linux":
+        return float("nan")
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     job = Path(sys.argv[1])
@@ -40,6 +46,4 @@ if __name__ == "__main__":
     answer = estimator.predict(**predict)
     found = {"fit": fitted - start, "predict": time.perf_counter() - fitted}
     job.write_bytes(pickle.dumps([answer, *(estimator.predict(**each) for each in later)]))
-    print(
-        json.dumps(found | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20})
-    )
+    print(json.dumps(found | {"memory": peak_memory()}))
