@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool, Float
 
 from ..models import Directions, Structure
 from ..solvers import Seed, choose, cond, fetched, is_traced, row_lengths, staged
-from ._penalties import search_penalties
+from ._penalties import cross_validate, search_penalties
 from ._regressions import Convex
 from ._rows import Penalty, Rows
 
@@ -19,12 +19,12 @@ def level_lengths(
     fitter: Convex, structure: Structure, rows: Rows, penalty: Penalty, seed: Seed
 ) -> tuple[tuple[Directions, ...], Rows, Penalty]:
     """A feature map, the rows under it and their penalty; or no map, if that validates better."""
-    held_out, (length, varies) = rows.search_folds(seed), fetched(_typical_length(rows))
+    length, varies = fetched(_typical_length(rows))
     unchanged = 0 * length, penalty
 
     def compared() -> tuple[Any, Penalty]:
-        plain = search_penalties(fitter, structure, rows, held_out, penalty, [])
-        mapped = _mapped(rows, Directions(length))
+        held_out, mapped = rows.search_folds(seed), rows.mapped(Directions(length))
+        plain = cross_validate(fitter, structure, rows, held_out, penalty)
         level = search_penalties(fitter, structure, mapped, held_out, penalty, ["features"])
         is_better = level.loss < plain.loss * (1 - LEAST_GAIN)
         return choose(is_better, (length, level.penalty), unchanged)
@@ -32,7 +32,7 @@ def level_lengths(
     chosen, penalty = cond(varies, compared, unchanged)
     if not is_traced(chosen) and chosen == 0:
         return (), rows, penalty
-    return (Directions(chosen),), _mapped(rows, Directions(chosen)), penalty
+    return (Directions(chosen),), rows.mapped(Directions(chosen)), penalty
 
 
 @staged
@@ -41,8 +41,3 @@ def _typical_length(rows: Rows) -> tuple[Float[Array, ""], Bool[Array, ""]]:
     lengths, share = row_lengths(rows.X), rows.weight / rows.weight.sum()
     mean = share @ lengths
     return (share @ lengths**2) ** 0.5, share @ (lengths - mean) ** 2 > (LEAST_SPREAD * mean) ** 2
-
-
-@staged
-def _mapped(rows: Rows, directions: Directions) -> Rows:
-    return rows.with_features(directions(rows.X))

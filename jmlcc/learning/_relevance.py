@@ -31,9 +31,7 @@ def scale_by_relevance(
         fold, losses = state
         judged = _fold(held_out, fold)
         plain = cross_validate(LOGISTIC, structure, rows, judged, penalty)
-        scaled = _mapped(
-            rows, relevance_scaling(rows, plain.conditionals.weights[0], 1 - judged[0])
-        )
+        scaled = rows.mapped(relevance_scaling(rows, plain.conditionals.weights[0], 1 - judged[0]))
         trials = [
             cross_validate(LOGISTIC, structure, scaled, judged, stronger(x))
             for x in PENALTY_FACTORS
@@ -53,7 +51,7 @@ def scale_by_relevance(
         return (), rows, penalty
     scaling = cond(best > 0, fitted_scaling, Standardize(None, namespace().ones(rows.X.shape[1])))
     factor = namespace(best).floats((1, *PENALTY_FACTORS))[best]
-    return (scaling,), _mapped(rows, scaling), stronger(factor)
+    return (scaling,), rows.mapped(scaling), stronger(factor)
 
 
 @staged
@@ -67,8 +65,3 @@ def relevance_scaling(rows: Rows, weights: Float[Array, "d m"], share: Any) -> S
     relevance = abs(weights).max(0) + 1e-6
     variance = moments(rows.X, rows.weight * share)[1] + 1e-12
     return Standardize(None, (variance @ relevance**2 / variance.sum()) ** 0.5 / relevance)
-
-
-@staged
-def _mapped(rows: Rows, scaling: Standardize) -> Rows:
-    return rows.with_features(scaling(rows.X))

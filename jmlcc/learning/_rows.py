@@ -117,8 +117,13 @@ class Rows(NamedTuple):
         """The same rows under other weights: a fold, a bootstrap sample, an expert's share."""
         return self._replace(weight=weight)
 
-    def with_features(self, X: Matrix) -> "Rows":
+    @staged
+    def mapped(self, feature_map: FeatureMap) -> "Rows":
         """The same rows under a feature map."""
+        return self.with_features(feature_map(self.X))
+
+    def with_features(self, X: Matrix) -> "Rows":
+        """The same rows with other features."""
         return self._replace(X=X, design=design_of(X, self.weight, self.l1_ratio is None))
 
     def with_labels(self, Y: Float[Array, "n e"], class_weight: Any = None) -> "Rows":

@@ -72,7 +72,7 @@ def fit_panels(brief: Brief) -> Iterator[Found]:
 
     ranks = fit_ranks(rows.X, rows.weight)
     maps = (ranks,) if len(ranks.knots) else ()
-    ranked = rows.with_features(ranks(rows.X)) if maps else rows
+    ranked = rows.mapped(ranks) if maps else rows
     if maps and not is_sparse:
         yield maps, [fit_logistic("linear on ranks", ranked, held_out)[0]]
     if d <= MANY:
@@ -87,7 +87,7 @@ def fit_panels(brief: Brief) -> Iterator[Found]:
         # With many labels there is no lasso or boosting, which leaves time for a second kernel.
         if not is_sparse and d > MANY and effort.work >= 1:
             directions = Directions(as_array(1.0))
-            turned = brief._replace(rows=rows.with_features(directions(rows.X)))
+            turned = brief._replace(rows=rows.mapped(directions))
             features, heard = _kernel(turned, count, brief.rows.rules, " on directions")
             yield (directions, *features), heard
 
@@ -152,7 +152,7 @@ def _relevant_kernel(brief: Brief, count: int, by_fold: Any, linear: Heard) -> F
 
     def scaled(weights: Any, share: Any) -> tuple[Any, Rows]:
         scaling = relevance_scaling(rows, weights, share)
-        return scaling, rows.with_features(scaling(rows.X))
+        return scaling, rows.mapped(scaling)
 
     small, penalty = _selected(
         scaled(by_fold.weights[0], 1 - held_out[0])[1], count, seed, held_out[:1]

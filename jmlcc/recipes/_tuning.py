@@ -311,6 +311,12 @@ def _check(settings: Any) -> None:
         raise ValueError(f'inference="{inference}" needs all the rows on one host.')
 
 
+def _may_rescale(start: Tuned, settings: Any) -> bool:
+    """Whether the features are sparse, and their scale and penalty are both ours to choose."""
+    is_sparse = isinstance(start.rows.X, SparseMatrix)
+    return settings["relevance"] and "features" in start.chosen and is_sparse
+
+
 def _tune_on_some(
     probe: Structure, start: Tuned, settings: Any
 ) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
@@ -321,9 +327,7 @@ def _tune_on_some(
     probe = no_parents(size, 0) if probe.max_parents == 0 else chain_of(namespace().arange(size))
     some = start._replace(rows=rows.some_labels(labels))
     features, mapped, penalty = _tune(probe, some, settings | {"relevance": False})
-    is_linear = is_one_of(settings["conditional"], "linear", "svm")
-    rescales = settings["relevance"] and "features" in start.chosen
-    if is_linear and rescales and isinstance(rows.X, SparseMatrix):
+    if _may_rescale(start, settings) and is_one_of(settings["conditional"], "linear", "svm"):
         assert isinstance(start.fitter, Convex)
         features, mapped, penalty = level_lengths(start.fitter, probe, mapped, penalty, start.seed)
     return features, rows._replace(X=mapped.X, design=mapped.design), penalty
@@ -335,8 +339,7 @@ def _tune(
     """Choose feature maps and penalties on inner folds, and give the rows under those maps."""
     rows, fitter, penalty, chosen, seed = start
     features, is_kernel = (), is_one_of(settings["conditional"], "kernel")
-    rescales = settings["relevance"] and "features" in chosen and fitter == LOGISTIC
-    rescales = rescales and isinstance(rows.X, SparseMatrix) and rows.l1_ratio is None
+    rescales = _may_rescale(start, settings) and fitter == LOGISTIC and rows.l1_ratio is None
     if chosen and (rescales or not is_kernel):
         assert isinstance(fitter, Convex)
         penalty = search_penalties(fitter, probe, rows, rows.search_folds(seed), penalty, chosen)[0]
