@@ -2,13 +2,13 @@
 
 import multiprocessing
 import os
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
+from _memory import peak_memory
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -30,4 +30,4 @@ def in_a_fresh_process(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 def _with_peak_memory(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    return work() | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
+    return work() | {"memory": peak_memory()}

@@ -8,6 +8,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from _memory import peak_memory
+
 
 def tuned_chain(solver: str, jobs: int) -> Any:
     """scikit-learn's chain, with the best of seven penalties over three folds."""
@@ -25,13 +27,6 @@ def napkin(kind: str, threads: int, folder: Path) -> Any:
     from napkinxc import models
 
     return getattr(models, kind)(str(folder / "napkin"), threads=threads)
-
-
-def peak_memory() -> float:
-    """In GiB, on Linux. `getrusage` would count the peak of the process that started this one."""
-    if sys.platform != "linux":
-        return float("nan")
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
 
 
 if __name__ == "__main__":
