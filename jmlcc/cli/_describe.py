@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from .._wording import counted, listed, quoted
 from ..data import Dataset
 from ..data._dates import ISO
 from ..data._layout import Layout
-from ..data._wording import counted, listed, quoted
 from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
 from ._reading import Reading
 from ._sources import open_source

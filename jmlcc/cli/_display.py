@@ -6,10 +6,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from .._wording import counted, listed
 from ..data import Dataset
-from ..data._dataset import shape
 from ..data._layout import Layout
-from ..data._wording import counted, listed
+from ..preprocessing import shape
 
 
 def console(*, stderr: bool = False) -> Console:

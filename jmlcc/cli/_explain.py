@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 
 import jmlcc
 
-from ..data._wording import counted, listed
+from .._wording import counted, listed
 from ..estimators._explanations import label_names
 from ..evaluation._trial import ask, uses_graph
 from ._display import console, plain_table

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._wording import counted
 from ..data import Dataset
-from ..data._wording import counted
 from ..evaluation._folds import Fold
 from ..evaluation._trial import fit, takes_groups, uses_graph
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels

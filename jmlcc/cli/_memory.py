@@ -3,12 +3,12 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+from .._wording import listed
 from ..data import Dataset
 from ..data._dataset import in_order
 from ..data._label_names import name_labels
 from ..data._layout import Layout, tag_separators
 from ..data._table import Table
-from ..data._wording import listed
 from ..evaluation._trial import uses_graph
 from ._reading import Reading
 from ._sources import is_named_set, layout_from_flags, open_source, open_table, read_like

@@ -9,8 +9,8 @@ import numpy as np
 
 from .. import plots
 from .._atomic import atomic_write
+from .._wording import counted
 from ..data import Dataset
-from ..data._wording import counted
 from ..estimators._classifiers import ChainMixture
 from ..evaluation._trial import Outcome, uses_graph
 from ..plots._canvas import require_matplotlib

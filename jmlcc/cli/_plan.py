@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .._wording import counted, quoted
 from ..data import Dataset
-from ..data._vocabularies import folded
-from ..data._wording import counted, quoted
 from ..evaluation._metrics import check_metric
 from ..evaluation._row_keys import group_numbers, time_ranks, values_of, without
+from ..preprocessing import folded
 from ._nodes import linked, while_reading
 from ._options import Loss
 from ._reading import Reading

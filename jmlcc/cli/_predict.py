@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from .._wording import counted, listed, quoted
 from ..data._labels import class_label
 from ..data._layout import Layout
-from ..data._wording import counted, listed, quoted
 from ..evaluation._trial import ask
 from ._options import Deciding, Loss
 from ._query import Columns, Query, as_text, note

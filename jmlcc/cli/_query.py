@@ -13,9 +13,9 @@ import pandas as pd
 import jmlcc
 
 from .._atomic import atomic_write
+from .._wording import counted, listed, quoted
 from ..data import Dataset
 from ..data._layout import Layout
-from ..data._wording import counted, listed, quoted
 from ..evaluation._trial import uses_graph
 from ._display import console, empty_tags
 from ._memory import rows_to_predict

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from .._atomic import destination
+from .._wording import listed, warn
 from ..data import Dataset, load
 from ..data._catalogue import NAMES
-from ..data._dataset import shape
 from ..data._dialect import GUESSED, Dialect
 from ..data._formats import read_table
 from ..data._label_file import with_label_file
 from ..data._layout import Layout, choose_layout
 from ..data._read import to_dataset
 from ..data._table import Table
-from ..data._wording import listed, warn
+from ..preprocessing import shape
 from ._reading import Reading
 
 

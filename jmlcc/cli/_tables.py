@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from rich.text import Text
 
-from ..data._wording import counted
+from .._wording import counted
 from ..evaluation import Evaluation, Ranking
 from ..evaluation._metrics import METRICS, RANKING_METRICS, is_loss
 from ..evaluation._ranking import fewest_sets, rounding_noise

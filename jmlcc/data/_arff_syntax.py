@@ -6,7 +6,7 @@ To Weka, commas and blanks separate alike. Other programs split only at commas, 
 
 import re
 
-from ._wording import counted
+from .._wording import counted
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 

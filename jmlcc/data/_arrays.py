@@ -10,10 +10,10 @@ from zipfile import BadZipFile
 import numpy as np
 from scipy import io, sparse
 
+from .._wording import listed
 from ._adjacency import adjacency
 from ._files import check_size
 from ._table import Table
-from ._wording import listed
 
 _FEATURES = ("x", "data", "features", "attr")
 _LABELS = ("y", "target", "targets", "labels", "group")

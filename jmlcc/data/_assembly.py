@@ -10,18 +10,17 @@ from jaxtyping import Float
 from scipy import sparse
 
 from .._constraints import Constraints
+from .._wording import listed, quoted, warn
+from ..preprocessing import LARGEST, Categories, Matrix, as_csr, spelling
 from ._cells import MISSING, decimal_mark, feature_numbers
-from ._dataset import Dataset, Features, Matrix, as_csr
+from ._dataset import Dataset, Features
 from ._dates import date_format, days
-from ._encoding import LARGEST
 from ._files import check_size
 from ._label_cells import label_matrix
 from ._labels import SparseLabels, class_label, sparse_tags
 from ._layout import Layout
 from ._table import Table
 from ._tags import guess_separators, tag_rows
-from ._vocabularies import Categories, spelling
-from ._wording import listed, quoted, warn
 
 
 def assemble(table: Table, layout: Layout) -> Dataset:

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float
 
-from ._encoding import LARGEST
+from .._wording import listed, quoted
+from ..preprocessing import LARGEST
 from ._table import TEXT, Table
-from ._wording import listed, quoted
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING = ("", "?", "na", "n/a", "nan", "null", "none", *SPREADSHEET_ERRORS)

@@ -8,9 +8,9 @@ import pandas as pd
 from jaxtyping import Float
 from pandas.tseries.api import guess_datetime_format
 
+from .._wording import quoted
 from ._cells import MISSING
 from ._table import TEXT, Table
-from ._wording import quoted
 
 ISO = "ISO8601"
 

@@ -9,11 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from .._wording import warn
 from ._dialect import GUESSED, Dialect
 from ._files import Text
 from ._grid import SAMPLE_SIZE, Record, names_columns, tabulate
 from ._table import Table
-from ._wording import warn
 
 _NO_QUOTES = 'If quotes are just text in this file, give --quote "" (quote="" in Python).'
 _UNIT_SEPARATOR = "\x1f"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ._wording import quoted
+from .._wording import quoted
 
 _SPELT_OUT = {"\\t": "\t", "tab": "\t", "space": " "}
 

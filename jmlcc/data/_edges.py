@@ -9,14 +9,14 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from .._wording import listed, quoted, warn
+from ..preprocessing import spelling
 from ._adjacency import adjacency
 from ._cells import decimal_mark, numbers
 from ._delimited import split_lines
 from ._files import Text, open_text, uncompressed
 from ._grid import INDEX
 from ._table import TEXT, Table
-from ._vocabularies import spelling
-from ._wording import listed, quoted, warn
 
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
 _ADJACENCY_ADVICE = "If each line is a node and its neighbours, give the file the suffix .adjlist."

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from .._wording import counted, quoted, warn
 from ._dialect import Dialect
 from ._table import Table, text_columns
-from ._wording import counted, quoted, warn
 
 Record = tuple[int, list[str]]
 """A line number, and the cells on that line."""

@@ -4,9 +4,9 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from .._wording import listed, quoted
 from ._files import check_size
 from ._table import Table
-from ._wording import listed, quoted
 
 _ROOT = "root"
 

@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 from jaxtyping import Float
 
+from .._wording import listed, warn
 from ._cells import WORDS, decimal_mark, numbers, textual
 from ._labels import first_invalid
 from ._table import TEXT, Table
-from ._wording import listed, warn
 
 _CROSSES, _TICKS = {"x", "×", "✗", "✘"}, {"✓", "✔", "✔\ufe0f", "☑", "✅"}
 _FORM = {"", "?", *_CROSSES, *_TICKS}

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from .._wording import counted, listed, quoted, warn
+from ..preprocessing import folded, spelling
 from ._delimited import records
 from ._dialect import GUESSED, Dialect
 from ._files import Text, open_text
@@ -14,8 +16,6 @@ from ._formats import has_lines_of_cells, read_table
 from ._grid import INDEX
 from ._label_cells import looks_like_labels
 from ._table import TEXT, Table
-from ._vocabularies import folded, spelling
-from ._wording import counted, listed, quoted, warn
 
 _TAGS = "labels"
 _HEADERS = ("tag", "tags", "label", "labels")

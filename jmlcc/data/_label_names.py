@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from .._wording import counted, listed, quoted
+from ..preprocessing import spelling
 from ._files import File, open_text
 from ._table import Table
-from ._vocabularies import spelling
-from ._wording import counted, listed, quoted
 
 LabelNames: TypeAlias = File | Sequence[str] | None
 

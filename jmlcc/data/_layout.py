@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Self, TypeAlias
 
+from .._wording import counted, listed, quoted, warn
+from ..preprocessing import folded, spelling
 from . import _dates
 from ._cells import MISSING, holds_categories, settled_mark
 from ._dialect import GUESSED, Dialect, separator
@@ -15,8 +17,6 @@ from ._label_names import LabelNames, name_labels
 from ._labels import class_label
 from ._table import Table
 from ._tags import guess_separators, tag_rows
-from ._vocabularies import folded, spelling
-from ._wording import counted, listed, quoted, warn
 
 Columns: TypeAlias = str | Sequence[str] | None
 EmptyTags: TypeAlias = Literal["empty", "unknown"]

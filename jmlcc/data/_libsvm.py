@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
+from .._wording import counted, quoted
 from ._files import MAX_COLUMNS, Text, check_size
 from ._table import Table
-from ._wording import counted, quoted
 
 _HEADER = re.compile(r"\s*(\d+)\s+(\d+)\s+(\d+)\s*")
 _ROW = re.compile(r"\s*(\d+(\s*,\s*\d+)*)?(\s*(?<!\S)\d+:[^\s:]+)+\s*")

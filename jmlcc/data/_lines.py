@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._wording import quoted
 from ._files import Text
 from ._table import TEXT, Table, object_cell
-from ._wording import quoted
 
 _PREFIX = "__label__"
 # Numbers stay as they are written, since 250.0 and 250.00 may be two tags.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._wording import listed, warn
+from ..preprocessing import spelling
 from ._grid import tabulate
 from ._table import TEXT, Table, object_cell
-from ._vocabularies import spelling
-from ._wording import listed, warn
 
 
 def read_spreadsheet(path: Path, header: bool | None) -> Table:

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
+from .._wording import listed, quoted, warn
 from ._cells import SPREADSHEET_ERRORS, WORDS
 from ._table import Table
-from ._wording import listed, quoted, warn
 
 Tags: TypeAlias = dict[str, float]
 """What a cell says of each tag that it names: 1, or else 0 for absent or NaN for unknown."""

@@ -16,11 +16,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._constraints import Constraints
-from ..data._encoding import Encoder
-from ..data._frames import as_features
 from ..inference import log_prob
 from ..learning import LANDMARKS, Thresholds
 from ..models import Encoded, Model, Rules, Standardize, refuse_impossible, rules_of
+from ..preprocessing import Encoder, as_features
 from ..recipes._many import stays_sparse
 from ..recipes._outer import fit_with_encoder, thresholds_on_table
 from ..recipes._tuning import check_conditional, is_module

@@ -11,11 +11,10 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from sklearn.utils.metaestimators import available_if
 
-from ..data._dataset import as_csr
-from ..data._frames import as_features
-from ..data._wording import counted
+from .._wording import counted
 from ..inference import Mode, _conformal
 from ..models import rows_at
+from ..preprocessing import as_csr, as_features
 from ._questions import spread
 from ._seen_rows import SeenRows
 from ._targets import Targets

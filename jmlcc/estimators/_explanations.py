@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy.special import logit
 
 from .. import explanation
-from ..data._wording import listed
+from .._wording import listed
 
 CHUNK_ROWS = 2048
 MAX_LINES = 20_000_000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ..data._wording import listed
+from .._wording import listed
 from ..models import MANY
 
 

@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from ..data._encoding import Encoder
 from ..data._labels import SparseLabels
 from ..inference import (
     LossName,
@@ -30,6 +29,7 @@ from ..inference import (
 )
 from ..learning import Thresholds
 from ..models import MANY, Encoded, Model, Rules, SeenSets, Standardize
+from ..preprocessing import Encoder
 from ..solvers import on_host
 from ._calibration import Calibration
 from ._explanations import Explanations

@@ -10,9 +10,9 @@ from jaxtyping import Bool, Float
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from ..data._frames import to_pandas
 from ..data._labels import LabelFormat, encode_labels
 from ..models import MANY
+from ..preprocessing import to_pandas
 
 
 @dataclass(frozen=True)

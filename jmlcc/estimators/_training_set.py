@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 
 from ..learning import repeats_by_chance
 from ..models import Standardize
+from ..preprocessing import fit_scaling
 from ..solvers import as_array, as_matrix
-from ._scaling import fit_scaling
 
 
 def checked_weights(sample_weight: Any, n: int) -> Float[np.ndarray, " n"]:

@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from ..data import Dataset, load
-from ..data._dataset import as_csr
-from ..data._frames import as_features
 from ..data._labels import LabelFormat, encode_labels
+from ..preprocessing import as_csr, as_features
 from ._by_label import pooled
 from ._folds import Fold
 from ._metrics import METRICS

@@ -7,8 +7,7 @@ from jaxtyping import Float
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from ..data._dataset import Matrix, as_csr, shape
-from ..data._encoding import Encoder
+from ..preprocessing import Encoder, Matrix, as_csr, shape
 
 
 class Foreign:

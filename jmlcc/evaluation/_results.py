@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data._wording import counted, listed
+from .._wording import counted, listed
 from ._metrics import METRICS, check_metric
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from jaxtyping import Int
 from pandas.api import types
 
+from .._wording import quoted
 from ..data import Dataset
-from ..data._frames import to_pandas
-from ..data._wording import quoted
+from ..preprocessing import to_pandas
 
 
 def values_of(given: Any, data: Dataset) -> Any:

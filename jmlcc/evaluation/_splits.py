@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold
 
+from .._wording import counted
 from ..data import Dataset
-from ..data._wording import counted
 from ._folds import Rows
 from ._stratification import IterativeStratification, check_folds
 

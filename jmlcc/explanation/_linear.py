@@ -8,8 +8,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from ..data._encoding import Encoder
 from ..models import Directions, Expert, Linear, ListedLinear, Standardize
+from ..preprocessing import Encoder
 from ._terms import (
     Features,
     Terms,

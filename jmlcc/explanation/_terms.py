@@ -9,8 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from ..data._encoding import Encoder
-from ..data._frames import as_features
+from ..preprocessing import Encoder, as_features
 from ._words import without_word, word_shares, words_in
 
 SUMS = ("baseline", "interaction", "rest")

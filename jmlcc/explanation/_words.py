@@ -7,8 +7,7 @@ import pandas as pd
 from jaxtyping import Int
 from scipy import sparse
 
-from ..data import _tokens
-from ..data._vocabularies import Words
+from ..preprocessing import Words, _tokens
 
 
 def words_in(vocabulary: Words, texts: pd.Series) -> tuple[Int[np.ndarray, " found"], pd.Series]:

@@ -135,7 +135,7 @@ PARTS = MODELS | {
 """Dataclasses, Equinox modules and named tuples. Every field of the class must be listed."""
 
 STATES = {
-    "encoder": Kind("data._encoding:Encoder"),
+    "encoder": Kind("preprocessing._encoding:Encoder"),
     "label_format": Kind("data._labels:LabelFormat"),
 }
 """Classes that write themselves as JSON, and whose `from_state` reads every earlier state."""

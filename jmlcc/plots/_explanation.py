@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..data._wording import listed
+from .._wording import listed
 from ._canvas import VERBATIM, height_for, name_rows, new_figure
 
 if TYPE_CHECKING:

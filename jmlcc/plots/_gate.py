@@ -8,11 +8,11 @@ from jaxtyping import Float
 from scipy import linalg, sparse, special
 
 from ..collective._internal import CollectiveModel
-from ..data._dataset import as_csr
 from ..data._labels import encode_labels
 from ..estimators._collective import CollectiveClassifier
 from ..estimators._predictions import Predictions
 from ..models import apply_features
+from ..preprocessing import as_csr
 from ..solvers import as_matrix
 from ._canvas import add_legend, look, name_rows, new_figure
 from ._experts import experts_of

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from jmlcc.data import read
-from jmlcc.data._encoding import Encoder
+from jmlcc.preprocessing._encoding import Encoder
 
 FILMS = """film,year,studio,rating,plot,is_drama,is_comedy,seen
 007,1999,North,1,"A spy, alone",1,0,today

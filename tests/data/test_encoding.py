@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from jmlcc.data._encoding import Encoder
-from jmlcc.data._frames import as_features, to_pandas
+from jmlcc.preprocessing._encoding import Encoder
+from jmlcc.preprocessing._frames import as_features, to_pandas
 
 GAPS = np.array([[1.0, np.nan, np.nan], [4.0, 2.0, np.nan], [np.nan, 0.0, np.nan]])
 PLOTS = ["a dog finds a dog", "the cat finds home", "dog and cat go home"]

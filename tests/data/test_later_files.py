@@ -14,8 +14,8 @@ from jmlcc.cli import _main, main
 from jmlcc.cli._memory import remember, rows_to_predict
 from jmlcc.cli._reading import Reading
 from jmlcc.cli._sources import open_source, open_table, read_like
-from jmlcc.data._encoding import Encoder
 from jmlcc.data._layout import Layout
+from jmlcc.preprocessing._encoding import Encoder
 
 POSITIONS = ["--no-header", "--text", "column 1", "--tags", "column 2", "--id", "column 3"]
 HEADLESS = {"header": False, "text": ["column 1"], "tags": "column 2"}

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jmlcc.data import read
-from jmlcc.data._encoding import Encoder
+from jmlcc.preprocessing._encoding import Encoder
 
 pytestmark = [pytest.mark.usefixtures("published"), pytest.mark.filterwarnings("error")]
 

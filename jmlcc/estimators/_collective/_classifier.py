@@ -12,9 +12,9 @@ from sklearn.base import clone
 
 from ..._constraints import Constraints
 from ...collective._internal import CROSS, OWN, SAME, Inference, Update
-from ...data._encoding import Encoder
 from ...learning import LANDMARKS
 from ...models import refuse_impossible
+from ...preprocessing import Encoder, fit_scaling
 from ...recipes import RecipeInfo, fit_collective
 from ...recipes._graphs import thresholds_on_graph
 from ...solvers import MEMORY_BUDGET, as_scipy, on_host, to_host
@@ -22,7 +22,6 @@ from .._base import MultiLabelEstimator
 from .._parameters import check_choice, check_count
 from .._predictions import AMONG_SEEN, key_from
 from .._questions import row_weights, spread
-from .._scaling import fit_scaling
 from .._targets import read_targets
 from .._training_set import checked_groups
 from ._graphs import fingerprint, read_network

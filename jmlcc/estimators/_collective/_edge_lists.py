@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from ...data._wording import listed, quoted
+from ..._wording import listed, quoted
 
 MAX_GUESSED_TYPES = 32
 """More names than this on a multigraph's edges are taken for ids, and not for types."""

@@ -11,9 +11,9 @@ import pandas as pd
 import scipy.sparse
 from jaxtyping import Int
 
+from ..._wording import listed, quoted
 from ...data._adjacency import adjacency
-from ...data._frames import as_features, to_pandas
-from ...data._wording import listed, quoted
+from ...preprocessing import as_features, to_pandas
 from .._targets import index_of
 from ._edge_lists import EdgeList, edge_lists, is_networkx
 from ._node_names import as_index, edge_index, find, is_default, rows_by_name

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from ...data._wording import listed
+from ..._wording import listed
 from ._edge_lists import EdgeList
 
 CHOOSE = 'Pass nodes="names" or nodes="rows" to the estimator to say which you mean.'

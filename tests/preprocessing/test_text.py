@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from jmlcc.data import _vocabularies
-from jmlcc.data._encoding import Encoder
-from jmlcc.data._tokens import words
+from jmlcc.preprocessing import _vocabularies
+from jmlcc.preprocessing._encoding import Encoder
+from jmlcc.preprocessing._tokens import words
 
 PLOTS = ["hounds find hounds", "the cat finds home", "hound and cat walk home"]
 

@@ -11,10 +11,10 @@ from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ._dataset import Matrix, as_csr, shape
+from .._wording import listed, quoted
 from ._frames import as_features
+from ._matrices import Matrix, as_csr, shape
 from ._vocabularies import Categories, Words, reads_as_text
-from ._wording import listed, quoted
 
 LARGEST = float(np.finfo(np.float32).max)
 MAX_DENSE_INDICATORS = 256

@@ -1,0 +1,13 @@
+from ._encoding import LARGEST as LARGEST
+from ._encoding import Encoder as Encoder
+from ._encoding import column_names as column_names
+from ._frames import as_features as as_features
+from ._frames import to_pandas as to_pandas
+from ._matrices import Matrix as Matrix
+from ._matrices import as_csr as as_csr
+from ._matrices import shape as shape
+from ._scaling import fit_scaling as fit_scaling
+from ._vocabularies import Categories as Categories
+from ._vocabularies import Words as Words
+from ._vocabularies import folded as folded
+from ._vocabularies import spelling as spelling
