@@ -3,6 +3,7 @@ from . import data as data
 from . import evaluation as evaluation
 from . import heads as heads
 from . import plots as plots
+from . import pretrained as pretrained
 from . import recipes as recipes
 from . import structures as structures
 from . import testing as testing

@@ -1,0 +1,183 @@
+"""The network of BERT (Devlin et al. 2019), which RoBERTa and XLM-R share."""
+
+import math
+from typing import Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from ._tokenizer import Tokens
+
+Pooling = Literal["mean", "cls", "max", "mean_sqrt_len_tokens"]
+
+
+class Dense(eqx.Module):
+    """`x · weights + bias`."""
+
+    weights: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
+        rows = x.reshape(-1, x.shape[-1])
+        return (product(rows, self.weights) + self.bias[None]).reshape(*x.shape[:-1], -1)
+
+
+class LayerNorm(eqx.Module):
+    """`scale · (x − mean) / √(variance + epsilon) + bias`, over each token's own numbers."""
+
+    scale: Float[Array, " width"]
+    bias: Float[Array, " width"]
+    epsilon: float = eqx.field(static=True)
+
+    def __call__(self, x: Float[Array, "n length width"]) -> Float[Array, "n length width"]:
+        x = x - x.mean(-1, keepdims=True)
+        x = x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon)
+        return self.scale[None, None] * x + self.bias[None, None]
+
+
+class Layer(eqx.Module):
+    """Self-attention, and then a feed-forward network. Each is added to its input."""
+
+    query_key_value: Dense
+    attention_output: Dense
+    attention_norm: LayerNorm
+    hidden: Dense
+    output: Dense
+    output_norm: LayerNorm
+    n_heads: int = eqx.field(static=True)
+    dropout: float = eqx.field(static=True)
+    attention_dropout: float = eqx.field(static=True)
+
+    def __call__(
+        self,
+        x: Float[Array, "n length width"],
+        mask: Bool[Array, "n length"],
+        *,
+        key: PRNGKeyArray | None,
+    ) -> Float[Array, "n length width"]:
+        (n, length, _), random = x.shape, split(key, 3)
+        by_head = self.query_key_value(x).reshape(n, length, 3, self.n_heads, -1)
+        queries, keys, values = by_head.transpose(2, 0, 3, 1, 4)
+        scores = product(queries, keys.mT) / math.sqrt(queries.shape[-1])
+        attention = jax.nn.softmax(jnp.where(mask[:, None, None], scores, jnp.finfo(x.dtype).min))
+        attended = product(dropout(attention, self.attention_dropout, random[0]), values)
+        attended = self.attention_output(attended.swapaxes(1, 2).reshape(x.shape))
+        x = self.attention_norm(x + dropout(attended, self.dropout, random[1]))
+        fed_forward = self.output(gelu(self.hidden(x)))
+        return self.output_norm(x + dropout(fed_forward, self.dropout, random[2]))
+
+
+class Transformer(eqx.Module):
+    """A pretrained encoder. `encoder(tokens, key=key)` gives one embedding for each text.
+
+    There is dropout only with a key. Weights are float32, and on an accelerator the matrix
+    products are taken in bfloat16.
+
+    Attributes:
+        words: The embedding of each token of the vocabulary.
+        positions: What is added to a token's embedding at each place in a text.
+        norm: The normalisation of that sum.
+        layers: The layers, from first to last.
+        dropout: The share of the first layer's inputs that training drops.
+        pooling: How the last layer's tokens become one embedding, in sentence-transformers' words.
+        normalize: Whether that embedding is scaled to length 1.
+        fine_tuning_rate: The peak learning rate that suits these weights.
+    """
+
+    words: Float[Array, "vocabulary width"]
+    positions: Float[Array, "max_length width"]
+    norm: LayerNorm
+    # On a CPU, a scan over stacked layers trains a quarter slower, and compiles no faster.
+    layers: tuple[Layer, ...]
+    dropout: float = eqx.field(static=True)
+    pooling: Pooling = eqx.field(static=True)
+    normalize: bool = eqx.field(static=True)
+    fine_tuning_rate: float = eqx.field(static=True)
+
+    def __call__(self, X: Tokens, *, key: PRNGKeyArray | None = None) -> Float[Array, "n width"]:
+        mask, length = jnp.asarray(X.mask, bool), X.ids.shape[1]
+        self._check_length(length)
+        first, *others = split(key, 1 + len(self.layers))
+        x = self.norm(jnp.asarray(self.words)[X.ids] + self.positions[None, :length])
+        x = dropout(x, self.dropout, first)
+        for layer, layer_key in zip(self.layers, others, strict=True):
+            x = layer(x, mask, key=layer_key)
+        x = pool(x, mask, self.pooling)
+        if not self.normalize:
+            return x
+        return x * jax.lax.rsqrt(jnp.maximum((x * x).sum(1, keepdims=True), 1e-24))
+
+    def frozen(self) -> Float[Array, "vocabulary width"]:
+        """What fine-tuning leaves as it is: the words, most of which no batch would hold."""
+        return self.words
+
+    def lengths(self, X: Tokens) -> Int[np.ndarray, " n"]:
+        """The length to pad each row to: 8, 12, 16, … 32, 40, … 64, 80, and so on.
+
+        Each length is compiled on its own, so there are only four to a doubling.
+        """
+        places = np.arange(1, X.mask.shape[1] + 1, dtype=np.int32)
+        ends = (np.asarray(X.mask, bool) * places).max(1, initial=0)
+        self._check_length(ends.max(initial=0))
+        ends = np.maximum(ends, 8)
+        step = np.maximum(2 ** (np.log2(ends).astype(int) - 2), 4)
+        return np.minimum(ends + -ends % step, len(self.positions))
+
+    def trim(self, X: Tokens, length: int) -> Tokens:
+        """The same rows, with just enough padding to be `length` tokens long."""
+        padding = (0, 0), (0, max(length - X.ids.shape[1], 0))
+        ids, mask = (np.pad(each[:, :length], padding) for each in (X.ids, X.mask))
+        return Tokens(ids, mask, X.truncated)
+
+    def _check_length(self, length: int) -> None:
+        if length > len(self.positions):
+            raise ValueError(
+                f"The rows have {length} tokens, but this encoder reads at most "
+                f"{len(self.positions)}. Use the tokenizer that was loaded with it."
+            )
+
+
+def pool(
+    x: Float[Array, "n length width"], mask: Bool[Array, "n length"], pooling: Pooling
+) -> Float[Array, "n width"]:
+    """One embedding for each row, from those of its tokens."""
+    if pooling == "cls":
+        return x[:, 0]
+    if pooling == "max":
+        return jnp.where(mask[..., None], x, -jnp.inf).max(1)
+    total, count = (x * mask[..., None]).sum(1), jnp.maximum(mask.sum(1, keepdims=True), 1)
+    return total / (count if pooling == "mean" else jnp.sqrt(count))
+
+
+def product(left: Float[Array, "... i j"], right: Float[Array, "... j k"]) -> Array:
+    """A matrix product, in bfloat16 on an accelerator."""
+    dtype = left.dtype if jax.default_backend() == "cpu" else jnp.bfloat16
+    return (left.astype(dtype) @ right.astype(dtype)).astype(left.dtype)
+
+
+def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """`x Φ(x)`. `jax.nn.gelu` goes by `erfc`, which takes a CPU twice as long as `erf`."""
+    return x * (1 + jax.lax.erf(x / math.sqrt(2))) / 2
+
+
+def dropout(
+    x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None
+) -> Float[Array, "*shape"]:
+    """Set a random share of `x` to zero, and keep its expectation. The share is rounded to 1/256.
+
+    One random byte decides each entry. `jax.random.bernoulli` draws eight, which would be a
+    sixth of a training step on a CPU.
+    """
+    if key is None or rate == 0:
+        return x
+    (*leading, size), dropped = x.shape, round(256 * rate)
+    bits = jax.random.bits(key, (*leading, math.ceil(size / 4)), jnp.uint32)
+    lots = bits.view(jnp.uint8)[..., :size]
+    return jnp.where(lots >= dropped, x * (256 / (256 - dropped)), 0)
+
+
+def split(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
+    return [None] * count if key is None else list(jax.random.split(key, count))
