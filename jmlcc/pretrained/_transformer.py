@@ -1,13 +1,14 @@
 """The network of BERT (Devlin et al. 2019), which RoBERTa and XLM-R share."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from ._tokenizer import Tokens
 
@@ -55,19 +56,19 @@ class Layer(eqx.Module):
         self,
         x: Float[Array, "n length width"],
         mask: Bool[Array, "n length"],
-        *,
-        key: PRNGKeyArray | None,
+        seeds: Sequence[UInt32[Array, ""] | None],
     ) -> Float[Array, "n length width"]:
-        (n, length, _), random = x.shape, split(key, 3)
+        n, length, _ = x.shape
         by_head = self.query_key_value(x).reshape(n, length, 3, self.n_heads, -1)
         queries, keys, values = by_head.transpose(2, 0, 3, 1, 4)
-        scores = product(queries, keys.mT) / math.sqrt(queries.shape[-1])
-        attention = jax.nn.softmax(jnp.where(mask[:, None, None], scores, jnp.finfo(x.dtype).min))
-        attended = product(dropout(attention, self.attention_dropout, random[0]), values)
+        scores = product(queries / math.sqrt(queries.shape[-1]), keys.mT)
+        # On a CPU, adding the mask takes half as long as choosing by it.
+        attention = jax.nn.softmax(scores + jnp.where(mask, 0, -1e30)[:, None, None])
+        attended = product(dropout(attention, self.attention_dropout, seeds[0]), values)
         attended = self.attention_output(attended.swapaxes(1, 2).reshape(x.shape))
-        x = self.attention_norm(x + dropout(attended, self.dropout, random[1]))
+        x = self.attention_norm(x + dropout(attended, self.dropout, seeds[1]))
         fed_forward = self.output(gelu(self.hidden(x)))
-        return self.output_norm(x + dropout(fed_forward, self.dropout, random[2]))
+        return self.output_norm(x + dropout(fed_forward, self.dropout, seeds[2]))
 
 
 class Transformer(eqx.Module):
@@ -100,11 +101,12 @@ class Transformer(eqx.Module):
     def __call__(self, X: Tokens, *, key: PRNGKeyArray | None = None) -> Float[Array, "n width"]:
         mask, length = jnp.asarray(X.mask, bool), X.ids.shape[1]
         self._check_length(length)
-        first, *others = split(key, 1 + len(self.layers))
+        count = 1 + 3 * len(self.layers)
+        seeds = [None] * count if key is None else list(jax.random.bits(key, (count,), jnp.uint32))
         x = self.norm(jnp.asarray(self.words)[X.ids] + self.positions[None, :length])
-        x = dropout(x, self.dropout, first)
-        for layer, layer_key in zip(self.layers, others, strict=True):
-            x = layer(x, mask, key=layer_key)
+        x = dropout(x, self.dropout, seeds[-1])
+        for number, layer in enumerate(self.layers):
+            x = layer(x, mask, seeds[3 * number : 3 * number + 3])
         x = pool(x, mask, self.pooling)
         if not self.normalize:
             return x
@@ -164,20 +166,16 @@ def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def dropout(
-    x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None
+    x: Float[Array, "*shape"], rate: float, seed: UInt32[Array, ""] | None
 ) -> Float[Array, "*shape"]:
-    """Set a random share of `x` to zero, and keep its expectation. The share is rounded to 1/256.
+    """Set a random share of `x` to zero, and keep its expectation.
 
-    One random byte decides each entry. `jax.random.bernoulli` draws eight, which would be a
-    sixth of a training step on a CPU.
+    An entry's lot is a hash of the seed and its place, by MurmurHash3's finaliser. On a CPU,
+    `jax.random.bernoulli` would add a fifth to a training step, and double the time to compile it.
     """
-    if key is None or rate == 0:
+    if seed is None:
         return x
-    (*leading, size), dropped = x.shape, round(256 * rate)
-    bits = jax.random.bits(key, (*leading, math.ceil(size / 4)), jnp.uint32)
-    lots = bits.view(jnp.uint8)[..., :size]
-    return jnp.where(lots >= dropped, x * (256 / (256 - dropped)), 0)
-
-
-def split(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
-    return [None] * count if key is None else list(jax.random.split(key, count))
+    lots = seed + jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * np.uint32(0x9E3779B9)
+    lots = (lots ^ (lots >> 16)) * np.uint32(0x85EBCA6B)
+    lots = (lots ^ (lots >> 13)) * np.uint32(0xC2B2AE35)
+    return jnp.where(lots >= np.uint32(rate * 2**32), x / (1 - rate), 0)

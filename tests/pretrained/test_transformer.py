@@ -70,10 +70,11 @@ def test_there_is_dropout_only_with_a_key(folder):
 
 
 def test_dropout_keeps_the_mean_and_drops_entries_independently():
-    kept = np.asarray(jax.jit(dropout, static_argnums=1)(jnp.ones((40_000, 7)), 0.1, KEY))
-    np.testing.assert_allclose((kept == 0).mean(0), 0.1, atol=0.007)
+    drop = jax.jit(lambda seed: dropout(jnp.ones((40_000, 8)), 0.1, seed))
+    kept = np.hstack([drop(seed) for seed in jax.random.bits(KEY, (2,))])
+    np.testing.assert_allclose((kept == 0).mean(0), 0.1, atol=0.006)
     assert kept.mean() == pytest.approx(1, abs=0.002)
-    np.testing.assert_allclose(np.corrcoef(kept.T), np.eye(7), atol=0.02)
+    np.testing.assert_allclose(np.corrcoef(kept.T), np.eye(16), atol=0.02)
 
 
 def test_an_accelerator_would_take_every_product_in_bfloat16(folder, monkeypatch):
