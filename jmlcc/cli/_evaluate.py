@@ -10,9 +10,7 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from .._atomic import atomic_write
-from ..evaluation import Evaluation, Ranking, rank
-from ..evaluation._evaluate import cross_validate
-from ..evaluation._trial import Outcome
+from ..evaluation import Evaluation, Outcome, Ranking, cross_validate, rank
 from ._display import console, size_of
 from ._methods import (
     DEFAULTS_FOR_GRAPHS,

@@ -11,8 +11,8 @@ from jaxtyping import Bool, Int
 import jmlcc
 
 from .._wording import counted, listed
-from ..estimators._explanations import label_names
-from ..evaluation._trial import ask, uses_graph
+from ..estimators import explained_labels
+from ..evaluation import predict_with_scores, uses_graph
 from ._display import console, plain_table
 from ._pictures import check_folder, save_figures
 from ._query import Query, as_text
@@ -76,7 +76,7 @@ def _explanation(query: Query, request: Request, most: int | None) -> pd.DataFra
 
     wanted = _labels(request, layout.labels, model, X, context)
     table = model.explain(X, rows=rows, top=request.top, **context)
-    label = pd.Index(label_names(model)).get_indexer(table["label"])
+    label = pd.Index(explained_labels(model)).get_indexer(table["label"])
     kept = wanted[table["row"].to_numpy(), label]
     table = table.assign(row=ids[table["row"]], label=np.array(layout.labels, object)[label])[kept]
     if table.empty:
@@ -117,8 +117,8 @@ def _labels(
         return wanted & np.isin(np.arange(len(names)), _places(request.labels, names, "label"))
     if request.all_labels:
         return wanted
-    answers: Any = ask(model, X, "subset", **context)
-    scores = np.where(wanted, answers.scores, -np.inf)
+    answers = predict_with_scores(model, X, "subset", **context)
+    scores = np.where(wanted, np.asarray(answers.scores), -np.inf)
     return wanted & ((answers.labels > 0) | (scores == scores.max(1, keepdims=True)))
 
 

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._wording import counted
-from ..data import Dataset
-from ..evaluation._folds import Fold
-from ..evaluation._trial import fit, takes_groups, uses_graph
+from ..evaluation import Examples, Fold, fit_on, takes_groups, uses_graph
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
 from ._methods import check_flags, make_estimator, with_constraints
@@ -53,26 +51,26 @@ def fit_and_save(
 
     # With names, the saved model also matches columns by name when it is used from Python.
     X = pd.DataFrame(data.X, columns=layout.features) if isinstance(data.X, np.ndarray) else data.X
-    data = replace(data, X=X)
-    fold = None if share is None else _held_out(data, share, groups, training.seed)
+    examples = replace(Examples.of(data, groups), X=X)
+    fold = None if share is None else _held_out(examples, share, training.seed)
     if fold and not uses_graph(estimator):
         fold = fold.without_graph(partly_known=True)
-    train = fold.train if fold else data
-    Y: Any = train.Y if layout.sparse_labels else pd.DataFrame(train.Y, columns=layout.labels)
+    train = fold.train if fold else examples
+    Y = train.Y if layout.sparse_labels else pd.DataFrame(train.Y, columns=layout.labels)
     with console(stderr=True).status(f"Fitting {method}"):
-        fit(estimator, replace(train, Y=Y), fold.groups if fold else groups)
+        fit_on(estimator, train, Y)
     if fold:
         _calibrate(estimator, fold)
     remember(estimator, layout, reading)
     estimator.save(out)
     console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
     if plots:
-        save_figures(model_figures(method, estimator, data), plots)
+        save_figures(model_figures(method, estimator, examples), plots)
 
 
-def _held_out(data: Dataset, share: float, groups: np.ndarray | None, seed: int) -> Fold:
+def _held_out(data: Examples, share: float, seed: int) -> Fold:
     """A random share of the rows whose labels are all known, or of their groups."""
-    group = np.arange(len(data.Y)) if groups is None else groups
+    group = np.arange(len(data.Y)) if data.groups is None else data.groups
     is_whole = ~np.isnan(data.Y).any(axis=1)
     candidates = np.random.default_rng(seed).permutation(np.unique(group[is_whole]))
     if not (0 < share < 1 and 0 < round(share * len(candidates)) < len(candidates)):
@@ -81,12 +79,11 @@ def _held_out(data: Dataset, share: float, groups: np.ndarray | None, seed: int)
             f"{counted(int(is_whole.sum()), 'row')} whose labels are all known. Try 0.2."
         )
     is_out = np.isin(group, candidates[: round(share * len(candidates))])
-    return Fold.within(data, np.flatnonzero(~is_out), np.flatnonzero(is_out & is_whole), groups)
+    return Fold.within(data, np.flatnonzero(~is_out), np.flatnonzero(is_out & is_whole))
 
 
 def _calibrate(estimator: Any, fold: Fold) -> None:
-    Y, n = np.full_like(fold.query.Y, np.nan), len(fold.scored)
-    Y[fold.scored] = fold.truth
+    Y, n = fold.truth_by_row(), len(fold.scored)
     context = {"graph": fold.query.graph, "known": fold.query.Y} if uses_graph(estimator) else {}
     estimator.calibrate(fold.query.X, Y, **context)
     console().print(

@@ -140,7 +140,7 @@ class Deciding:
         Option(metavar="SHARE", help="List label sets that hold the true one this often."),
     ] = None
     max_sets: Annotated[
-        int | None, Option(min=1, metavar="N", help="The longest such list; 1000 by default.")
+        int | None, Option(min=1, metavar="N", help="Cut such lists short at this length.")
     ] = None
 
     def __post_init__(self) -> None:

@@ -10,9 +10,8 @@ import numpy as np
 from .. import plots
 from .._atomic import atomic_write
 from .._wording import counted
-from ..data import Dataset
-from ..estimators._classifiers import ChainMixture
-from ..evaluation._trial import Outcome, uses_graph
+from ..estimators import ChainMixture
+from ..evaluation import Examples, Outcome, uses_graph
 from ..plots._canvas import require_matplotlib
 from ..plots._experts import count_restarts, experts_of
 from ._display import console
@@ -33,7 +32,7 @@ def check_folder(folder: Path | None) -> None:
         raise ValueError(f"Cannot put pictures in {folder}: {nearest} is a file.")
 
 
-def model_figures(method: str, estimator: Any, data: Dataset) -> Figures:
+def model_figures(method: str, estimator: Any, data: Examples) -> Figures:
     """The structures of a model that has any, and the gate and growth of a mixture."""
     if uses_graph(estimator) and not estimator.model_.joint:
         return {}
@@ -81,10 +80,8 @@ class Album:
 def _rounds(outcomes: dict[str, Outcome]) -> "Figure":
     fold = next(iter(outcomes.values())).fold
     X, known, graph = fold.query.X, fold.query.Y, fold.query.graph
-    Y = np.full_like(known, np.nan)
-    Y[fold.scored] = fold.truth
     results = {name: each.estimator.infer(X, known, graph=graph) for name, each in outcomes.items()}
-    return plots.rounds(Y, results)
+    return plots.rounds(fold.truth_by_row(), results)
 
 
 def subfolders(folder: Path, arguments: list[str]) -> dict[str, Path]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._wording import counted, quoted
 from ..data import Dataset
-from ..evaluation._metrics import check_metric
-from ..evaluation._row_keys import group_numbers, time_ranks, values_of, without
+from ..evaluation import check_metric, column_of, group_numbers, time_ranks, without_columns
 from ..preprocessing import folded
 from ._nodes import linked, while_reading
 from ._options import Loss
@@ -80,12 +79,13 @@ def open_with_keys(
         found = [each for each in layout.features if folded(each) == folded(name)]
         if not found:
             raise ValueError(f"{argument} has no column {quoted(name)} among its features.")
-        return values_of(found[0], replace(data, feature_names=layout.features))
+        return column_of(data.X, layout.features, found[0])
 
     group = group_numbers(column(groups), len(data.Y)) if groups else None
     rank = time_ranks(column(time), len(data.Y)) if time else None
     if dropped := [name for name in layout.features if keys and folded(name) in keys]:
-        data = without(dropped, replace(data, feature_names=layout.features))
+        X, names = without_columns(data.X, layout.features, dropped)
+        data = replace(data, X=X, feature_names=names)
         kinds = "features", "categorical", "text"
         kept: Any = {kind: [x for x in getattr(layout, kind) if x not in dropped] for kind in kinds}
         layout = replace(layout, ignored=[*layout.ignored, *dropped], **kept)

@@ -9,7 +9,7 @@ import scipy.sparse
 from .._wording import counted, listed, quoted
 from ..data._labels import class_label
 from ..data._layout import Layout
-from ..evaluation._trial import ask
+from ..evaluation import predict_with_scores
 from ._options import Deciding, Loss
 from ._query import Columns, Query, as_text, note
 from ._reading import Reading
@@ -48,7 +48,7 @@ def _write_predictions(query: Query, deciding: Deciding) -> None:
         tags = [as_text("|".join(layout.labels[label] for label in row)) for row in rows]
         columns = [query.id_column(np.arange(len(rows))), (layout.tags or "labels", tags)]
         return query.write(columns, "prediction")
-    answers = ask(model, X, loss.value, decision, **query.context)
+    answers = predict_with_scores(model, X, loss.value, decision, **query.context)
     labels, scores = _label_columns(layout, answers.labels), []
     if answers.scores is not None:
         kind = "P" if hasattr(model, "predict_proba") else "score"

@@ -16,7 +16,7 @@ from .._atomic import atomic_write
 from .._wording import counted, listed, quoted
 from ..data import Dataset
 from ..data._layout import Layout
-from ..evaluation._trial import uses_graph
+from ..evaluation import uses_graph
 from ._display import console, empty_tags
 from ._memory import rows_to_predict
 from ._nodes import linked, while_reading

@@ -7,9 +7,15 @@ import pandas as pd
 from rich.text import Text
 
 from .._wording import counted
-from ..evaluation import Evaluation, Ranking
-from ..evaluation._metrics import METRICS, RANKING_METRICS, is_loss
-from ..evaluation._ranking import fewest_sets, rounding_noise
+from ..evaluation import (
+    METRICS,
+    RANKING_METRICS,
+    Evaluation,
+    Ranking,
+    fewest_sets,
+    is_loss,
+    rounding_noise,
+)
 from ._display import console, plain_table
 
 Rows = Mapping[str, list[Text]]

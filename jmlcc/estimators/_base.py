@@ -2,39 +2,58 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import equinox as eqx
 import jax
 import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import ClassifierTags, Tags, check_random_state
 
+from .._alignment import RowNames
 from .._constraints import Constraints
+from .._inputs import ColumnLike, FeaturesLike, LabelsLike, RandomStateLike
 from ..inference import log_prob
 from ..learning import LANDMARKS, Thresholds
 from ..models import Encoded, Model, Rules, Standardize, refuse_impossible, rules_of
-from ..preprocessing import Encoder, as_features
+from ..models import Encoder as Network
+from ..preprocessing import Encoder, Matrix, as_features, shape
+from ..recipes import RecipeInfo
 from ..recipes._many import stays_sparse
 from ..recipes._outer import fit_with_encoder, thresholds_on_table
 from ..recipes._tuning import check_conditional, is_module
 from ..solvers import MEMORY_BUDGET, on_host, to_device, to_host
+from ._calibration import Calibration
+from ._explanations import Explanations
 from ._files import Persistence
-from ._parameters import check_choice, check_count, class_weights, refuse_too_large
-from ._predictions import AMONG_SEEN, Predictions, key_from
-from ._targets import Targets, read_targets, warn_of_row_order
+from ._parameters import (
+    AMONG_SEEN,
+    ClassWeight,
+    ConditionalLike,
+    check_choice,
+    check_count,
+    class_weights,
+    refuse_too_large,
+)
+from ._predictions import Predictions
+from ._queries import key_from
+from ._seen_rows import SeenRows
+from ._targets import Targets, read_targets
 from ._training_set import TrainingSet, checked_groups, checked_weights, training_set
 
-Recipe = Callable[..., tuple[Any, Any]]
+if TYPE_CHECKING:
+    import optax
+
+Recipe = Callable[..., tuple[Any, RecipeInfo]]
 
 
 class MultiLabelEstimator(
-    Predictions, Persistence, ClassifierMixin, BaseEstimator, metaclass=ABCMeta
+    Predictions, Explanations, Calibration, ClassifierMixin, Persistence, metaclass=ABCMeta
 ):
     """Parameters that every estimator takes.
 
@@ -73,21 +92,23 @@ class MultiLabelEstimator(
         thresholds_: Each label's threshold for `micro_f1` and for `macro_f1`, if they were tuned.
     """
 
-    penalty: Any = "auto"
-    label_penalty: Any = None
+    penalty: float | str = "auto"
+    label_penalty: float | str | None = None
     l1_ratio: float = 0.0
-    class_weight: Any = None
+    class_weight: ClassWeight | None = None
     standardize: bool | str = "auto"
     missing_indicators: bool = False
-    conditional: Any = "linear"
+    conditional: ConditionalLike = "linear"
     n_landmarks: int = LANDMARKS
     constraints: Constraints | None = None
     tune_thresholds: bool = False
-    encoder: Any = None
-    optimizer: Any = None
-    random_state: Any = 0
+    encoder: Network | None = None
+    optimizer: "optax.GradientTransformation | None" = None
+    random_state: RandomStateLike = 0
     mesh: Mesh | None = None
     memory_budget: int = MEMORY_BUDGET
+
+    info_: Any
 
     _copies_of_weights = 6
     """About how many a fit holds at once, between its folds and its experts."""
@@ -98,53 +119,64 @@ class MultiLabelEstimator(
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
-        conditional: Any = "linear",
+        conditional: ConditionalLike = "linear",
         n_landmarks: int = LANDMARKS,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         missing_indicators: bool = False,
         constraints: Constraints | None = None,
         tune_thresholds: bool = False,
-        encoder: Any = None,
-        optimizer: Any = None,
+        encoder: Network | None = None,
+        optimizer: "optax.GradientTransformation | None" = None,
     ):
         self._keep_parameters(locals())
 
-    def _keep_parameters(self, given: dict[str, Any]) -> None:
+    def _keep_parameters(self, given: Mapping[str, object]) -> None:
         """Each of a constructor's arguments becomes an attribute, untouched."""
         vars(self).update({name: value for name, value in given.items() if name != "self"})
 
     @abstractmethod
-    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         """Check the subclass's parameters, and give its recipe with those filled in."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: FeaturesLike,
+        y: LabelsLike,
+        sample_weight: ColumnLike | None = None,
+        *,
+        groups: ColumnLike | None = None,
+    ) -> Self:
         """Fit to features `X` and labels `y`, where NaN is an unknown label.
 
         `X` is an array, a sparse matrix, a data frame or a list of texts, or whatever an `encoder`
         takes. `y` is a matrix or frame of 0/1 or ±1, in which a categorical column may have several
         classes, or a collection of tags for each row. Whole-number weights count as repeats.
-        Tuning never splits a weighted row, the copies of a row, or one of the `groups`.
+        Tuning never splits a weighted row, the copies of a row, or one of the `groups`. Pandas
+        objects with the same names for their rows are matched by name.
         """
         self._check_parameters()
-        warn_of_row_order(X, y=y, sample_weight=sample_weight, groups=groups)
+        align = RowNames(X=X, y=y, sample_weight=sample_weight).align
+        y, sample_weight = align(y, "y"), align(sample_weight, "sample_weight")
+        groups = align(groups, "groups")
         Y, targets = read_targets(y, type(self).__name__, sparse_if_many=True)
         (n, d), inputs = Y.shape, X
         X = as_features(X) if self.encoder is None else Encoded(self.encoder)(X)
-        if X.shape[:1] != (n,):
-            raise ValueError(f"X has shape {X.shape}, but the labels have {n} rows.")
+        if shape(X)[:1] != (n,):
+            raise ValueError(f"X has shape {shape(X)}, but the labels have {n} rows.")
         # Without features there is still a joint distribution to learn, but not of one target.
-        if X.shape[1:] == (0,) and targets.classes is not None:
+        if shape(X)[1:] == (0,) and targets.classes is not None:
             raise ValueError(
-                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+                f"X has 0 feature(s) (shape={shape(X)}) while a minimum of 1 is required."
             )
         recipe, seed = self._recipe(d, targets.format.names), self._draw_seed()
         weight, groups = checked_weights(sample_weight, n), checked_groups(groups, n)
         with on_host():
             encoder = Encoder.fit(X, weight, self.missing_indicators)
+            self._check_hosts_agree(X, encoder)
             X = encoder.transform(X)
         options, rules = self._options(targets)
         Y = self._within_memory(X, Y, options)
@@ -167,16 +199,28 @@ class MultiLabelEstimator(
             scaling = rows.scaling
         else:
             options |= {"key": key, "sample_weight": weight, "groups": groups}
-            given = recipe, self.encoder, inputs, X, Y, self.optimizer, self.tune_thresholds
-            network, core, info, thresholds = fit_with_encoder(*given, **options)
+            given = recipe, self.encoder, inputs, np.asarray(X), Y, self.optimizer
+            network, core, info, thresholds = fit_with_encoder(
+                *given, self.tune_thresholds, **options
+            )
             X = np.asarray(network(inputs), float)
             scaling = Standardize(np.zeros(X.shape[1]), np.ones(X.shape[1]))  # pyright: ignore
         self._keep(core, info, encoder, scaling, targets, seed, rules, thresholds)
         self._network = network
-        self._note_training_rows(X, Y, weight)
+        self._seen_rows = SeenRows.of(X, Y, weight)
         return self
 
-    def _own_thresholds(self, info: Any) -> Thresholds | None:
+    def _check_hosts_agree(self, X: FeaturesLike, encoder: Encoder) -> None:
+        """Each host would learn categories, words and the means for gaps from its own rows."""
+        if self.mesh is None or not self.mesh.is_multi_process:
+            return
+        if encoder.categories or encoder.texts or Encoder.fit(X, mark_gaps=True).gaps:
+            raise ValueError(
+                "On a mesh of several hosts, X must be numbers with none missing. Encode it "
+                "first, in the same way on every host."
+            )
+
+    def _own_thresholds(self, info: RecipeInfo) -> Thresholds | None:
         """Any thresholds that the recipe found in passing."""
         return None
 
@@ -196,9 +240,9 @@ class MultiLabelEstimator(
         }
         return options | self._table_options(), rules_of(constraints, d)
 
-    def _table_options(self) -> dict[str, Any]:
+    def _table_options(self) -> dict[str, object]:
         among = self._inference() if self._inference() in AMONG_SEEN else "exact"
-        options = {"relevance": self.standardize == "auto", "inference": among}
+        options: dict[str, object] = {"relevance": self.standardize == "auto", "inference": among}
         return options | ({"optimizer": self.optimizer} if is_module(self.conditional) else {})
 
     def _has_distribution(self) -> bool:
@@ -207,12 +251,12 @@ class MultiLabelEstimator(
     def _takes_sparse_labels(self) -> bool:
         return False
 
-    def _within_memory(self, X: Any, Y: Any, options: dict[str, Any]) -> Any:
+    def _within_memory(self, X: Matrix, Y: Matrix, options: Mapping[str, object]) -> Any:
         """The labels as the recipe takes them, unless the fit is too large for this machine."""
-        is_sparse = scipy.sparse.issparse(Y)
+        is_sparse = not isinstance(Y, np.ndarray)
         stays = is_sparse and self._takes_sparse_labels() and stays_sparse(options)
         stays = stays and not (self.tune_thresholds or self.encoder or self.constraints)
-        sizes = X.shape[0], X.shape[1], Y.shape[1], self._copies_of_weights
+        sizes = shape(X)[0], shape(X)[1], shape(Y)[1], self._copies_of_weights
         refuse_too_large(type(self).__name__, *sizes, is_dense=not stays)
         return Y.toarray() if is_sparse and not stays else Y
 
@@ -224,9 +268,9 @@ class MultiLabelEstimator(
     def _keep(
         self,
         core: Any,
-        info: Any,
+        info: RecipeInfo,
         encoder: Encoder,
-        scaling: Any,
+        scaling: Standardize,
         targets: Targets,
         seed: int,
         rules: Rules | None,
@@ -242,12 +286,13 @@ class MultiLabelEstimator(
         self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
         self._rules, self._thresholds, fitted = rules, thresholds, (core, info.details)
         self._core, self.info_ = fitted if self.mesh is None else to_device(to_host(fitted))
+        self._calibration = None
         self.penalty_, self.label_penalty_ = float(info.penalty), float(info.label_penalty)
 
     def _check_parameters(self) -> None:
         for name in ("penalty", "label_penalty"):
             value = getattr(self, name)
-            is_number = isinstance(value, Real) and 0 <= value < np.inf  # pyright: ignore
+            is_number = isinstance(value, Real) and 0 <= float(value) < np.inf
             if not (is_number or value == "auto" or (name, value) == ("label_penalty", None)):
                 raise ValueError(f'{name} is "auto" or a number from 0 up, not {value!r}.')
         check_choice("standardize", self.standardize, ("auto", True, False, "ranks"))
@@ -280,13 +325,12 @@ class MultiLabelEstimator(
             if getattr(self, name) != getattr(MultiLabelEstimator, name):
                 raise ValueError(f"{name} has no effect beside an encoder. Leave it out.")
 
-    def __sklearn_tags__(self) -> Any:
-        tags: Any = super().__sklearn_tags__()
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
-        tags.classifier_tags.multi_class = False
-        # This tag also says that `predict` need not be `predict_proba` rounded, and a mode is not.
-        tags.classifier_tags.poor_score = True
+        tags.target_tags.multi_output = True
+        # `poor_score` also lets `predict` differ from `predict_proba` rounded, as a mode does.
+        tags.classifier_tags = ClassifierTags(poor_score=True, multi_class=False, multi_label=True)
         return tags
 
 

@@ -1,27 +1,33 @@
 """Binary relevance, chains, trees, ensembles and mixtures as scikit-learn classifiers."""
 
 import warnings
+from collections.abc import Hashable, Iterable
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jax.sharding import Mesh
 
 from .._constraints import Constraints
-from ..learning import LANDMARKS, learn_chain, learn_tree, random_chain
-from ..models import Gate, Structure, as_mixture, chain, independent
-from ..recipes import fit_chain, fit_ensemble, fit_mixture
+from .._inputs import RandomStateLike
+from ..learning import LANDMARKS, Learner, learn_chain, learn_tree, random_chain
+from ..models import Encoder as Network
+from ..models import Expert, Gate, Structure, as_mixture, chain, independent
+from ..preprocessing import Matrix
+from ..recipes import RecipeInfo, fit_chain, fit_ensemble, fit_mixture
 from ..solvers import MEMORY_BUDGET
 from ._base import MultiLabelEstimator, Recipe
-from ._parameters import check_choice, check_count
-from ._predictions import AMONG_SEEN
+from ._parameters import AMONG_SEEN, ClassWeight, ConditionalLike, check_choice, check_count
+
+if TYPE_CHECKING:
+    import optax
 
 
 class BinaryRelevance(MultiLabelEstimator):
     """BR: each label on its own. It takes the parameters that all estimators share."""
 
-    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         return partial(fit_chain, structure=independent(d))
 
     def _takes_sparse_labels(self) -> bool:
@@ -41,50 +47,50 @@ class ClassifierChain(MultiLabelEstimator):
             from a label powerset, and needs `conditional="kernel"`.
     """
 
-    order: Any
-    structure: Any
+    order: Iterable[str | int] | None
+    structure: Structure | Learner | None
     inference: str
     _copies_of_weights = 12
 
     def __init__(
         self,
-        order: Any = None,
+        order: Iterable[str | int] | None = None,
         *,
-        structure: Any = None,
+        structure: Structure | Learner | None = None,
         inference: str = "exact",
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
-        conditional: Any = "linear",
+        conditional: ConditionalLike = "linear",
         n_landmarks: int = LANDMARKS,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         missing_indicators: bool = False,
         constraints: Constraints | None = None,
         tune_thresholds: bool = False,
-        encoder: Any = None,
-        optimizer: Any = None,
+        encoder: Network | None = None,
+        optimizer: "optax.GradientTransformation | None" = None,
     ):
         self._keep_parameters(locals())
 
-    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_choice("inference", self.inference, ("exact", "greedy", "anneal", *AMONG_SEEN))
         structure = self._structure(d, names)
 
-        def recipe(X: Any, Y: Any, **options: Any) -> tuple[Any, Any]:
+        def recipe(X: Matrix, Y: Matrix, **options: Any) -> tuple[Expert, RecipeInfo]:
             model, info = fit_chain(X, Y, structure, **options)
-            is_given = options["constraints"] and isinstance(structure, Structure)
-            if is_given and not np.array_equal(used := model.structure.order, structure.order):
+            given = structure.order if isinstance(structure, Structure) else model.structure.order
+            if options["constraints"] and not np.array_equal(used := model.structure.order, given):
                 order = ", ".join(str(names[x] if names else x) for x in np.asarray(used)[:20])
                 warnings.warn(f"To obey the constraints, the order became {order}.", stacklevel=3)
             return model, info
 
         return recipe
 
-    def _structure(self, d: int, names: list[Any] | None) -> Any:
+    def _structure(self, d: int, names: list[Hashable] | None) -> Structure | Learner:
         if self.order is None:
             return learn_chain if self.structure is None else _checked(self.structure)
         if self.structure is not None:
@@ -117,22 +123,22 @@ class ClassifierTree(MultiLabelEstimator):
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
-        conditional: Any = "linear",
+        conditional: ConditionalLike = "linear",
         n_landmarks: int = LANDMARKS,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         missing_indicators: bool = False,
         constraints: Constraints | None = None,
         tune_thresholds: bool = False,
-        encoder: Any = None,
-        optimizer: Any = None,
+        encoder: Network | None = None,
+        optimizer: "optax.GradientTransformation | None" = None,
     ):
         self._keep_parameters(locals())
 
-    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         return partial(fit_chain, structure=learn_tree, per_parent=self.per_parent)
 
 
@@ -149,7 +155,7 @@ class ChainEnsemble(MultiLabelEstimator):
 
     n_chains: int
     inference: str
-    subsample: Any
+    subsample: float | str
 
     def __init__(
         self,
@@ -160,22 +166,22 @@ class ChainEnsemble(MultiLabelEstimator):
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
-        conditional: Any = "linear",
+        conditional: ConditionalLike = "linear",
         n_landmarks: int = LANDMARKS,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         missing_indicators: bool = False,
         constraints: Constraints | None = None,
         tune_thresholds: bool = False,
-        encoder: Any = None,
-        optimizer: Any = None,
+        encoder: Network | None = None,
+        optimizer: "optax.GradientTransformation | None" = None,
     ):
         self._keep_parameters(locals())
 
-    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_count("n_chains", self.n_chains)
         check_choice("inference", self.inference, ("exact", "vote", "anneal", *AMONG_SEEN))
         if not (isinstance(self.subsample, Real) and 0 < float(self.subsample) <= 1):
@@ -209,42 +215,42 @@ class ChainMixture(MultiLabelEstimator):
         per_parent: For trees, as in `ClassifierTree`.
     """
 
-    structure: Any
-    n_experts: Any
+    structure: str | Structure | Learner
+    n_experts: int | str
     max_experts: int
     fitting: str
     inference: str
 
     def __init__(
         self,
-        structure: Any = "chain",
+        structure: str | Structure | Learner = "chain",
         *,
         n_experts: int | str = "auto",
         max_experts: int = 8,
         n_restarts: int | str = "auto",
         fitting: str = "em",
-        optimizer: Any = None,
+        optimizer: "optax.GradientTransformation | None" = None,
         inference: str = "exact",
         gate: Gate | None = None,
         per_parent: bool = False,
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
-        conditional: Any = "linear",
+        conditional: ConditionalLike = "linear",
         n_landmarks: int = LANDMARKS,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         missing_indicators: bool = False,
         constraints: Constraints | None = None,
         tune_thresholds: bool = False,
-        encoder: Any = None,
+        encoder: Network | None = None,
     ):
         self._keep_parameters(locals())
 
-    def _recipe(self, d: int, names: list[Any] | None) -> Recipe:
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_choice("fitting", self.fitting, ("em", "gradient"))
         check_choice("inference", self.inference, ("exact", "anneal", *AMONG_SEEN))
         check_count("max_experts", self.max_experts)
@@ -270,13 +276,13 @@ class ChainMixture(MultiLabelEstimator):
     def _takes_steps(self) -> bool:
         return True
 
-    def _table_options(self) -> dict[str, Any]:
+    def _table_options(self) -> dict[str, object]:
         """`fitting` decides whether the recipe gets the optimiser."""
         return {name: x for name, x in super()._table_options().items() if name != "optimizer"}
 
     @property
     def _copies_of_weights(self) -> int:
-        return 6 * (self.max_experts if self.n_experts == "auto" else self.n_experts)
+        return 6 * (self.max_experts if isinstance(self.n_experts, str) else self.n_experts)
 
     @property
     def n_experts_(self) -> int:
@@ -284,7 +290,7 @@ class ChainMixture(MultiLabelEstimator):
         return int(np.sum(np.asarray(as_mixture(self._fitted()._core).active)))
 
 
-def _checked(structure: Any) -> Any:
+def _checked(structure: Structure | Learner) -> Structure | Learner:
     if not (isinstance(structure, Structure) or callable(structure)):
         raise ValueError(f"structure is a jmlcc.Structure or a learner of one, not {structure!r}.")
     return structure

@@ -1,29 +1,32 @@
 """Why a fitted estimator gives a label: its coefficients, and each row's terms."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
-from scipy.special import logit
+from jaxtyping import Int
 
 from .. import explanation
+from .._alignment import RowNames
+from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from .._wording import listed
+from ._fitted import Fitted
+from ._parameters import check_count
+from ._queries import Query
 
 CHUNK_ROWS = 2048
 MAX_LINES = 20_000_000
 MAX_NODE_PREDICTIONS = 50_000_000
-NEARLY_SURE = 1 - 1e-6
-"""Above this, a float32 probability no longer tells log-odds apart."""
+
+Selection = Hashable | Iterable[Hashable]
+"""One name, several, or a mask."""
 
 
-class Explanations:
+class Explanations(Fitted):
     """Both methods give data frames in the user's own names and units."""
 
-    def coefficients(self: Any) -> pd.DataFrame:
+    def coefficients(self) -> pd.DataFrame:
         """A linear model's weights on the log-odds: a row for each term, a column for each label.
 
         A column's weight is per unit of that column, and a word's per unit of its TF-IDF weight.
@@ -33,17 +36,17 @@ class Explanations:
         model = self.model_
         if (experts := explanation.linear_models(model)) is None:
             raise ValueError("This model is not linear, so it has no coefficients. Use explain(X).")
-        about = self._encoder, label_names(self), model if hasattr(model, "local") else None
+        about = self._encoder, explained_labels(self), model if hasattr(model, "local") else None
         return explanation.coefficient_table(experts, *about)
 
     def explain(
-        self: Any,
-        X: Any = None,
-        known: Any = None,
+        self,
+        X: FeaturesLike | None = None,
+        known: LabelsLike | None = None,
         *,
-        graph: Any = None,
-        rows: Any = None,
-        labels: Any = None,
+        graph: GraphLike | None = None,
+        rows: Selection = None,
+        labels: Selection = None,
         top: int | None = None,
     ) -> pd.DataFrame:
         """What each column, category, word, label and neighbour adds to each label's log-odds.
@@ -63,26 +66,24 @@ class Explanations:
             labels: Which labels to explain, by name if they have names. By default all.
             top: Keep this many of the largest terms of each row and label, and sum the rest.
         """
-        if top is not None and not (isinstance(top, Integral) and top >= 1):
-            raise ValueError(f"top is a whole number from 1 up, not {top!r}.")
+        if top is not None:
+            check_count("top", top)
         if self._network is not None:
             raise ValueError("An encoder's inputs are not columns or words, so there are no terms.")
-        question, names = self._question(X, known, graph), label_names(self)
-        n = len(question.known)
-        row_names = pd.RangeIndex(n) if question.index is None else question.index
-        wanted = np.zeros(question.known.shape, bool)
+        query, names = self._query(X, known, graph), explained_labels(self)
+        row_names, wanted = query.row_names, np.zeros(query.known.shape, bool)
         wanted[np.ix_(_picked(rows, row_names, "row"), _picked(labels, names, "label"))] = 1
-        wanted &= np.isnan(question.known)
-        if len(asked := np.flatnonzero(wanted.any(1))) == 0:
+        wanted &= np.isnan(query.known)
+        if len(chosen := np.flatnonzero(wanted.any(1))) == 0:
             raise ValueError("There is nothing to explain: every label asked about is in known.")
-        if rows is None and _network(question):
-            _refuse_a_large_graph(question, len(asked))
+        if rows is None and query.edges:
+            _refuse_a_large_graph(query, len(chosen))
 
-        method, terms_of = _method(self, question, row_names)
+        method, terms_of = _method(self, query)
         tables = []
-        for some in np.split(asked, range(CHUNK_ROWS, len(asked), CHUNK_ROWS)):
+        for some in np.split(chosen, range(CHUNK_ROWS, len(chosen), CHUNK_ROWS)):
             tables.append(explanation.tabulate(terms_of(some), wanted, top, row_names, names))
-            if len(tables[0]) * len(asked) > MAX_LINES * CHUNK_ROWS:
+            if len(tables[0]) * len(chosen) > MAX_LINES * CHUNK_ROWS:
                 raise ValueError(
                     f"This explanation would have over {MAX_LINES:,} lines. Narrow it with rows=, "
                     "labels= or top=."
@@ -93,44 +94,38 @@ class Explanations:
 
 
 def _method(
-    estimator: Any, question: Any, row_names: pd.Index
+    estimator: Fitted, query: Query
 ) -> tuple[str, Callable[[np.ndarray], explanation.Terms]]:
     """The name of the method that suits a model, and a function from some rows to their terms."""
-    features = explanation.Features(estimator._encoder, question.given_X)
-    names, known, network = label_names(estimator), question.known, _network(question)
-    experts = None if network else explanation.linear_models(estimator.model_)
+    features = explanation.Features(estimator._encoder, query.given_X)
+    names = explained_labels(estimator)
+    experts = None if query.edges else explanation.linear_models(estimator.model_)
     if experts is not None and len(experts) == 1 and estimator._rules is None:
-        model, predicted = experts[0], estimator._best_labels(question)
-        return "exact", partial(explanation.exact_terms, model, features, predicted, names)
-    estimator._scores(question)  # This names a row that has no answer, which its copies would not.
-    about = partial(_log_odds, estimator), features, known, names
-    if network is None:
+        predicted = query.best_labels()
+        return "exact", partial(explanation.exact_terms, experts[0], features, predicted, names)
+    query.scores()  # This names a row that has no answer, which its copies would not.
+
+    def log_odds(
+        X: FeaturesLike, known: np.ndarray, graph: GraphLike | None, rows: np.ndarray
+    ) -> np.ndarray:
+        return estimator._query(X, known, graph).log_odds(rows)
+
+    about = log_odds, features, query.known, names
+    if not query.edges:
         return "occlusion", partial(explanation.occlude_on_table, *about)
-    return "occlusion", partial(explanation.occlude_on_graph, *about, network.edges, row_names)
+    return "occlusion", partial(explanation.occlude_on_graph, *about, query.edges, query.row_names)
 
 
-def _network(question: Any) -> Any:
-    return getattr(question, "network", None)
-
-
-def _refuse_a_large_graph(question: Any, n_asked: int) -> None:
-    terms = (question.X != 0).sum() + sum(A.nnz for A in question.network.edges)
-    if n_asked * terms > MAX_NODE_PREDICTIONS:
+def _refuse_a_large_graph(query: Query, n_chosen: int) -> None:
+    terms = sum(len(each.nonzero()[0]) for each in (query.X, *query.edges))
+    if n_chosen * terms > MAX_NODE_PREDICTIONS:
         raise ValueError(
             "Each term of each node takes a run over the whole graph, which is too many for all "
-            f"{n_asked:,} nodes. Choose some with rows=."
+            f"{n_chosen:,} nodes. Choose some with rows=."
         )
 
 
-def _log_odds(estimator: Any, X: Any, known: Any, graph: Any = None) -> Float[np.ndarray, "n d"]:
-    """The estimator's own answer, with a column for each label even of a single target."""
-    n, d = known.shape
-    if not hasattr(estimator, "predict_proba"):
-        return estimator.decision_function(X, known, graph=graph).reshape(n, d)
-    return logit(estimator.predict_proba(X, known, graph=graph)[:, -d:].clip(1e-38, NEARLY_SURE))
-
-
-def label_names(estimator: Any) -> list[Any]:
+def explained_labels(estimator: Fitted) -> list[Hashable]:
     """What explanations call the labels. A single target goes by its second class."""
     targets = estimator._fitted()._targets
     if targets.classes is not None:
@@ -138,18 +133,21 @@ def label_names(estimator: Any) -> list[Any]:
     return targets.format.names or list(range(targets.format.n_labels))
 
 
-def _picked(chosen: Any, names: Any, noun: str) -> Int[np.ndarray, " some"]:
+def _picked(
+    chosen: Selection, names: pd.Index | Sequence[Hashable], noun: str
+) -> Int[np.ndarray, " some"]:
     """The positions of one name or several."""
     names = pd.Index(names, tupleize_cols=False)
     if chosen is None:
         return np.arange(len(names))
-    is_one = isinstance(chosen, str | tuple) and chosen in names
-    chosen = [chosen] if is_one or not isinstance(chosen, Iterable) else chosen
-    chosen = [chosen] if isinstance(chosen, str) else list(chosen)
-    if chosen and all(isinstance(each, bool | np.bool) for each in chosen):
-        if len(chosen) != len(names):
-            raise ValueError(f"There are {len(names)} {noun}s, but the mask has {len(chosen)}.")
-        return np.flatnonzero(chosen)
-    if missing := [each for each in chosen if each not in names]:
+    if isinstance(chosen, pd.Series) and pd.api.types.is_bool_dtype(chosen):
+        chosen = RowNames(X=names.to_series()).align(chosen, f"{noun}s")
+    is_one = isinstance(chosen, str) or (isinstance(chosen, tuple) and chosen in names)
+    several = list(chosen) if isinstance(chosen, Iterable) and not is_one else [chosen]
+    if several and all(isinstance(each, bool | np.bool) for each in several):
+        if len(several) != len(names):
+            raise ValueError(f"There are {len(names)} {noun}s, but the mask has {len(several)}.")
+        return np.flatnonzero(np.array(several))
+    if missing := [each for each in several if each not in names]:
         raise ValueError(f"There is no {noun} {listed(missing)}. They are {listed(names)}.")
-    return np.flatnonzero(names.isin(chosen))
+    return np.flatnonzero(names.isin(several))

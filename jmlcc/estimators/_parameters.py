@@ -1,33 +1,43 @@
 """Checking the estimators' parameters, and turning those that name labels into numbers."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
+from sklearn.base import BaseEstimator
 
 from .._wording import listed
-from ..models import MANY
+from ..models import MANY, Conditional, StatefulConditional
+
+AMONG_SEEN = ("seen", "powerset")
+"""The kinds of inference that choose among the label sets of the training rows."""
+
+ConditionalLike = str | Conditional | StatefulConditional | BaseEstimator
+_Weights = Mapping[Hashable, float]
+ClassWeight = Literal["balanced"] | _Weights | Sequence[_Weights] | Mapping[Hashable, _Weights]
 
 
-def check_choice(name: str, value: Any, choices: tuple[Any, ...], other: str | None = None) -> None:
+def check_choice(
+    name: str, value: object, choices: tuple[object, ...], other: str | None = None
+) -> None:
     """Refuse a parameter that is not one of its choices."""
     if not isinstance(value, str | bool | np.bool_) or value not in choices:
         allowed = ", ".join([*map(repr, choices), *([other] if other else [])])
         raise ValueError(f"{name} is one of {allowed}, not {value!r}.")
 
 
-def check_count(name: str, value: Any) -> None:
+def check_count(name: str, value: object) -> None:
     """Refuse a parameter that is not a whole number from 1 up."""
     if not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} is a whole number from 1 up, not {value!r}.")
 
 
 def class_weights(
-    given: Any, d: int, names: Sequence[Any] | None
-) -> Float[np.ndarray, "2 d"] | Any:
+    given: object, d: int, names: Sequence[Hashable] | None
+) -> Float[np.ndarray, "2 d"] | str | None:
     """scikit-learn's forms of `class_weight`, or such a dictionary for each of some labels."""
     if given is None or (isinstance(given, str) and given == "balanced"):
         return given
@@ -40,7 +50,7 @@ def class_weights(
             )
         each = [given.get(label, {}) if is_by_label else given for label in labels]
 
-    def is_valid(one: Any) -> bool:
+    def is_valid(one: object) -> bool:
         return isinstance(one, Mapping) and all(
             value in (-1, 0, 1) and isinstance(weight, Real) and 0 < float(weight) < np.inf
             for value, weight in one.items()

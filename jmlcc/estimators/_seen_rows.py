@@ -1,12 +1,13 @@
 """Recognising rows that a model was trained on, without keeping them."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 from jaxtyping import Float, UInt64
+from scipy.sparse import csr_array
 from scipy.stats import betabinom
 
+from ..preprocessing import Matrix
 from ._training_set import _hash_rows
 
 MOST_HASHES = 4096
@@ -16,8 +17,8 @@ class SeenRows(NamedTuple):
     """A sketch of the training rows.
 
     Attributes:
-        hashes: The lowest hashes of their features and labels. They tell, of any row whose own hash
-            is as low, whether it was among them.
+        hashes: The lowest hashes of their labels and features, rounded to float32. They tell, of
+            any row whose own hash is as low, whether it was among them.
         n_rows: How many rows there were.
         n_repeated: How many of those equal another. That is how often a new row will, by chance.
     """
@@ -27,14 +28,17 @@ class SeenRows(NamedTuple):
     n_repeated: int
 
     @classmethod
-    def of(cls, X: Any, Y: Float[np.ndarray, "n d"], weight: Float[np.ndarray, " n"]) -> Self:
-        counted = (weight > 0) & (scipy.sparse.issparse(Y) or ~np.isnan(Y).all(1))
-        hashes, counts = np.unique(_hashes(X, Y)[counted], return_counts=True)
+    def of(cls, X: Matrix, Y: Matrix, weight: Float[np.ndarray, " n"]) -> Self:
+        counted = (weight > 0) & (not isinstance(Y, np.ndarray) or ~np.isnan(Y).all(1))
+        hashes, counts = np.unique(_hashes(_rounded(X), Y)[counted], return_counts=True)
         return cls(hashes[:MOST_HASHES], int(counts.sum()), int(counts[counts > 1].sum()))
 
-    def share_among(self, X: Any, Y: Float[np.ndarray, "n d"]) -> float:
+    def share_among(self, X: Matrix, Y: Float[np.ndarray, "n d"]) -> float:
         """The share of these rows that training saw, or 0 if chance would explain it."""
-        hashes = _hashes(X, Y)
+        # Some files of format 2 hold hashes of features that were not rounded.
+        return max(self._share(_hashes(each, Y)) for each in (_rounded(X), X))
+
+    def _share(self, hashes: UInt64[np.ndarray, " n"]) -> float:
         if len(self.hashes) == MOST_HASHES:
             hashes = hashes[hashes <= self.hashes[-1]]
         n_seen = int(np.isin(hashes, self.hashes).sum())
@@ -44,6 +48,11 @@ class SeenRows(NamedTuple):
         return n_seen / len(hashes) if is_many and by_chance < 1e-4 else 0
 
 
-def _hashes(X: Any, Y: Float[np.ndarray, "n d"]) -> UInt64[np.ndarray, " n"]:
-    labels = Y if scipy.sparse.issparse(Y) else np.nan_to_num(Y, nan=2)
+def _rounded(X: Matrix) -> Matrix:
+    """The model works in float32, so to it a float32 copy of a row is the same row."""
+    return X.astype(np.float32) if isinstance(X, np.ndarray) else csr_array(X, dtype=np.float32)
+
+
+def _hashes(X: Matrix, Y: Matrix) -> UInt64[np.ndarray, " n"]:
+    labels = np.nan_to_num(Y, nan=2) if isinstance(Y, np.ndarray) else Y
     return _hash_rows(X, seed=0) + _hash_rows(labels, seed=1)

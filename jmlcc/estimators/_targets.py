@@ -1,15 +1,16 @@
 """Labels as the user gave them, with scikit-learn's single two-class target as a special case."""
 
-import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
-from sklearn.utils import check_array
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 
+from .._alignment import numbered_columns
 from ..data._labels import LabelFormat, encode_labels
 from ..models import MANY
 from ..preprocessing import to_pandas
@@ -22,23 +23,23 @@ class Targets:
     format: LabelFormat
     classes: np.ndarray | None
 
-    def encode(self, y: Any) -> Float[np.ndarray, "n d"]:
-        y = to_pandas(y)
-        if self.classes is None or np.ndim(y) != 1:
-            return self.format.encode(y)
-        y = np.asarray(y)
+    def encode(self, y: object) -> Float[np.ndarray, "n d"]:
+        labels = numbered_columns(to_pandas(y), self.format.names, "The frame of labels")
+        if self.classes is None or np.ndim(labels) != 1:
+            return self.format.encode(labels)
+        y = np.asarray(labels)
         if not (pd.isna(y) | np.isin(y, self.classes)).all():
             raise ValueError(f"The labels must be among {self.classes.tolist()}, as in training.")
         return np.where(pd.isna(y), np.nan, y == self.classes[-1])[:, None]
 
-    def encode_truth(self, y: Any) -> tuple[Float[np.ndarray, "n d"], Bool[np.ndarray, " n"]]:
+    def encode_truth(self, y: object) -> tuple[Float[np.ndarray, "n d"], Bool[np.ndarray, " n"]]:
         """Labels to score against, and the rows with a tag that training lacked."""
-        if self.classes is None:
+        if self.format.form == "tags":
             return self.format.encode_truth(y)
         Y = self.encode(y)
         return Y, np.zeros(len(Y), bool)
 
-    def as_weights(self, class_weight: Any) -> Any:
+    def as_weights(self, class_weight: object) -> object:
         """A single target's class weights go by its own two values."""
         if self.classes is None or not isinstance(class_weight, dict):
             return class_weight
@@ -58,7 +59,7 @@ class Targets:
         return pd.DataFrame(values, index, self.format.names)
 
 
-def read_targets(y: Any, owner: str, sparse_if_many: bool = False) -> tuple[Any, Targets]:
+def read_targets(y: object, owner: str, sparse_if_many: bool = False) -> tuple[Any, Targets]:
     """Training labels as a matrix of 0, 1 and NaN, and their form."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
@@ -67,7 +68,10 @@ def read_targets(y: Any, owner: str, sparse_if_many: bool = False) -> tuple[Any,
     if not _is_one_target(to_pandas(y)):
         Y, label_format = encode_labels(y, sparse_past=MANY if sparse_if_many else None)
         return Y, Targets(label_format, None)
-    y = check_array(to_pandas(y), ensure_2d=False, dtype=None, input_name="y")  # pyright: ignore
+    y = np.asarray(to_pandas(y))
+    assert_all_finite(y, input_name="y")
+    if len(y) == 0:
+        raise ValueError("There is nothing to learn from: y has no rows.")
     kind = type_of_target(y, input_name="y", raise_unknown=True)
     if kind != "binary":
         raise ValueError(
@@ -81,26 +85,6 @@ def read_targets(y: Any, owner: str, sparse_if_many: bool = False) -> tuple[Any,
     return targets.encode(y), targets
 
 
-def index_of(values: Any) -> pd.Index | None:
-    """The names of the rows, which only pandas has."""
-    return values.index if isinstance(values, pd.DataFrame | pd.Series) else None
-
-
-def warn_of_row_order(X: Any, **others: Any) -> None:
-    """A table's rows are matched by position. Say so if their index suggests another match."""
-    index = index_of(X)
-    for name, other in zip(others, map(index_of, others.values()), strict=True):
-        if index is None or other is None or len(other) != len(index) or other.equals(index):
-            continue
-        if other.isin(index).all() and index.isin(other).all():
-            warnings.warn(
-                f"X and {name} have the same index in another order, but rows are matched by "
-                f"position. Pass {name}.loc[X.index] to match them by name, or {name}.to_numpy().",
-                stacklevel=3,
-            )
-
-
-def _is_one_target(y: Any) -> bool:
-    if len(getattr(y, "shape", (0,))) != 1:
-        return False
-    return all(np.isscalar(value) for value in y)
+def _is_one_target(y: object) -> bool:
+    is_flat = len(getattr(y, "shape", (0,))) == 1
+    return is_flat and isinstance(y, Iterable) and all(map(np.isscalar, y))

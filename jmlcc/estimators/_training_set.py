@@ -15,12 +15,11 @@ from ..preprocessing import fit_scaling
 from ..solvers import as_array, as_matrix
 
 
-def checked_weights(sample_weight: Any, n: int) -> Float[np.ndarray, " n"]:
+def checked_weights(sample_weight: object, n: int) -> Float[np.ndarray, " n"]:
     """Row weights as finite numbers that are not negative, and not all zero."""
     if sample_weight is None:
         return np.ones(n)
-    options: dict[str, Any] = {"ensure_2d": False, "dtype": float, "input_name": "sample_weight"}
-    weight = check_array(sample_weight, **options)
+    weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight").astype(float)
     if weight.shape != (n,):
         raise ValueError(f"sample_weight has shape {weight.shape}, but X has {n} rows.")
     if (weight < 0).any():
@@ -33,13 +32,14 @@ def checked_weights(sample_weight: Any, n: int) -> Float[np.ndarray, " n"]:
     return weight
 
 
-def checked_groups(groups: Any, n: int) -> Int[np.ndarray, " n"] | None:
+def checked_groups(groups: object, n: int) -> Int[np.ndarray, " n"] | None:
     """A number for each row's group."""
     if groups is None:
         return None
-    if np.shape(groups) != (n,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n} rows.")
-    numbers, names = pd.factorize(np.asarray(groups, object), sort=True)
+    groups = np.asarray(groups, object)
+    if groups.shape != (n,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {n} rows.")
+    numbers, names = pd.factorize(groups, sort=True)
     if (numbers < 0).any():
         raise ValueError(f"groups has no value in row {numbers.argmin()}. Give every row a group.")
     if len(names) < 2:
@@ -102,7 +102,7 @@ def _hash_rows(X: Any, seed: int) -> UInt64[np.ndarray, " n"]:
     salt = np.random.default_rng(seed).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
 
     def scrambled(values: np.ndarray) -> np.ndarray:
-        bits = (values + 0.0).view(np.uint64)
+        bits = np.add(values, 0.0, dtype=float).view(np.uint64)
         return bits ^ (bits >> 29)
 
     if scipy.sparse.issparse(X):

@@ -1,36 +1,32 @@
 """Cross-validation of several estimators on the same folds."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal, get_args
 
-import numpy as np
-import pandas as pd
-from scipy import sparse
-
-from ..data import Dataset, load
-from ..data._labels import LabelFormat, encode_labels
-from ..preprocessing import as_csr, as_features
+from .._inputs import ColumnLike, GraphLike
+from ._arguments import Data, read_arguments
 from ._by_label import pooled
 from ._folds import Fold
 from ._metrics import METRICS
 from ._results import Evaluation
-from ._row_keys import group_numbers, time_ranks, values_of, without
-from ._splits import splits
+from ._splits import Folds, splits
 from ._trial import Outcome, Trial, by_position, run_trial, uses_graph
+
+Loss = Literal["subset", "hamming", "f1", "micro_f1", "macro_f1"]
 
 
 def evaluate(
-    estimators: Mapping[str, Any],
-    data: Dataset | str | tuple[Any, Any],
+    estimators: Mapping[str, object],
+    data: Data,
     *,
-    folds: Any = 10,
+    graph: GraphLike | None = None,
+    folds: Folds = 10,
     seed: int = 0,
-    loss: Literal["subset", "hamming", "f1", "micro_f1", "macro_f1"] = "subset",
-    test: Dataset | tuple[Any, Any] | None = None,
+    loss: Loss = "subset",
+    test: Data | None = None,
     labelled: float | None = None,
-    groups: Any = None,
-    time: Any = None,
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
     progress: Callable[[str, int], None] | None = None,
 ) -> Evaluation:
     """Compare estimators, scikit-learn's too, on the same folds.
@@ -41,7 +37,9 @@ def evaluate(
 
     Parameters:
         estimators: Estimators by name. Each fold fits a fresh copy.
-        data: A `Dataset`, the name of one, or a pair `(X, Y)`.
+        data: A `Dataset`, the name of one, or a pair `(X, Y)` in any form that `fit` takes.
+        graph: A graph over the rows, in any form that `CollectiveClassifier.fit` takes. It is read
+            as the estimators' `nodes` and `edge_type` say. `X` may then be None.
         folds: A number of folds, a scikit-learn splitter, a list of `(train, test)` rows, or
             `"given"` for the published split of a set that comes in two files.
         seed: The seed of the folds.
@@ -60,56 +58,48 @@ def evaluate(
             progress(name, number)
 
     return cross_validate(
-        estimators, data, folds, seed, loss, test, labelled, observe, groups, time
+        estimators, data, folds, seed, loss, test, labelled, observe, groups, time, graph
     )
 
 
 def cross_validate(
-    estimators: Mapping[str, Any],
-    data: Any,
-    folds: Any,
+    estimators: Mapping[str, object],
+    data: Data,
+    folds: Folds,
     seed: int,
     loss: str,
-    test: Any,
+    test: Data | None,
     labelled: float | None,
     observe: Callable[[str, int, Outcome], None],
-    groups: Any = None,
-    time: Any = None,
+    groups: object = None,
+    time: object = None,
+    graph: GraphLike | None = None,
 ) -> Evaluation:
     """`evaluate`, showing each fitted estimator to `observe` before it is dropped."""
     if not isinstance(estimators, Mapping) or not estimators:
         raise ValueError('Give the estimators by name, as in {"pcc": ClassifierChain()}.')
-    if loss not in (losses := ("subset", "hamming", "f1", "micro_f1", "macro_f1")):
+    if loss not in (losses := get_args(Loss)):
         raise ValueError(f"loss must be one of {', '.join(losses)}, not {loss!r}.")
     for name, estimator in estimators.items():
-        is_untuned = "tune_thresholds" in vars(estimator) and not estimator.tune_thresholds
-        if loss.endswith("_f1") and is_untuned:
+        if loss.endswith("_f1") and not vars(estimator).get("tune_thresholds", True):
             raise ValueError(f"For {loss}, {name} needs tune_thresholds=True (--tune-thresholds).")
     if test is not None and labelled is not None:
         raise ValueError("Give either test data or a labelled share, not both.")
     if time is not None and (test is not None or labelled is not None):
         raise ValueError("Folds by time need neither test data nor a labelled share.")
-    data, label_format = _as_dataset(data, None)
-    columns = [each for each in (groups, time) if isinstance(each, str)]
-    groups = None if groups is None else group_numbers(values_of(groups, data), len(data.Y))
-    time = None if time is None else time_ranks(values_of(time, data), len(data.Y))
-    data = without(columns, data)
-    estimators = {
-        name: by_position(each, label_format.n_labels, label_format.names)
-        for name, each in estimators.items()
-    }
+    train, later, ranks = read_arguments(data, test, graph, groups, time, estimators.values())
+    labels = train.label_names or list(range(train.Y.shape[1]))
+    estimators = {name: by_position(each, labels) for name, each in estimators.items()}
     for name, estimator in estimators.items():
-        if uses_graph(estimator) and data.graph is None:
-            raise ValueError(f"{name} needs a graph, and the data has none. Give it edges.")
+        if uses_graph(estimator) and train.graph is None:
+            raise ValueError(f"{name} needs a graph, and the data has none. Pass it as graph=.")
 
-    if test is None:
-        rows = splits(data, folds, seed, labelled, groups, time)
-        sizes = [(len(train), len(scored)) for train, scored in rows]
-        all_folds = (Fold.within(data, train, scored, groups) for train, scored in rows)
+    if later is None:
+        rows = splits(train, folds, seed, labelled, ranks)
+        sizes = [(len(fitted), len(scored)) for fitted, scored in rows]
+        all_folds = (Fold.within(train, *split) for split in rows)
     else:
-        test, _ = _as_dataset(test, label_format)
-        test = without(columns, test)
-        sizes, all_folds = [(len(data.Y), len(test.Y))], [Fold.between(data, test, groups)]
+        sizes, all_folds = [(len(train.Y), len(later.Y))], [Fold.between(train, later)]
 
     trials: dict[str, list[Trial]] = {name: [] for name in estimators}
     for number, fold in enumerate(all_folds):
@@ -118,9 +108,7 @@ def cross_validate(
             trials[name].append(trial)
             observe(name, number, outcome)
 
-    labels = label_format.names or list(range(label_format.n_labels))
-
-    def gather(field: str) -> dict[str, list[Any]]:
+    def gather(field: str) -> dict[str, list]:
         return {name: [getattr(trial, field) for trial in each] for name, each in trials.items()}
 
     return Evaluation(
@@ -140,23 +128,3 @@ def cross_validate(
             name: pooled(each, labels) for name, each in gather("label_figures").items()
         },
     )
-
-
-def _as_dataset(data: Any, label_format: LabelFormat | None) -> tuple[Dataset, LabelFormat]:
-    """Test labels are encoded in the `label_format` of the training labels."""
-    data = load(data) if isinstance(data, str) else data
-    if isinstance(data, Dataset):
-        Y, own_format = encode_labels(data.Y, data.label_names)
-        rules = data.constraints and data.constraints.by_position(Y.shape[1], data.label_names)
-        return replace(data, Y=Y, constraints=rules), own_format
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
-    X, Y = data
-    if not isinstance(X := as_features(X), pd.DataFrame):
-        X = as_csr(X) if sparse.issparse(X) else np.asarray(X)
-    if label_format is None:
-        Y, label_format = encode_labels(Y)
-        names = label_format.names and list(map(str, label_format.names))
-        rules = label_format.constraints.by_position(Y.shape[1], names) or None
-        return Dataset(X, Y, constraints=rules), label_format
-    return Dataset(X, label_format.encode(Y)), label_format

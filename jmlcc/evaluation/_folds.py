@@ -4,13 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from ..data import Dataset
-from ..data._dataset import in_order
-
-Rows = Int[np.ndarray, " rows"]
+from ._examples import Examples, Rows
 
 
 @dataclass(frozen=True)
@@ -22,54 +18,42 @@ class Fold:
         query: What to predict. Its `Y` holds only labels that the estimator may be told.
         scored: The rows of `query` that count.
         truth: The labels of those rows.
-        groups: The group of each row of `train`, as a number.
     """
 
-    train: Dataset
-    query: Dataset
+    train: Examples
+    query: Examples
     scored: Rows
     truth: Float[np.ndarray, "rows d"]
-    groups: Rows | None = None
 
     @classmethod
-    def between(cls, train: Dataset, test: Dataset, groups: Rows | None = None) -> Self:
+    def between(cls, train: Examples, test: Examples) -> Self:
         """Train on one data set, and test on another, of which no label is known."""
-        if len(train.edge_types) != len(test.edge_types):
-            raise ValueError("The training and test data must have the same types of edge.")
-        X = in_order(test.X, test.feature_names, train.feature_names)
-        truth = in_order(test.Y, test.label_names, train.label_names)
-        query = replace(test, X=X, Y=np.full_like(truth, np.nan))
-        return cls(train, query, np.arange(len(truth)), truth, groups)
+        if train.n_edge_types != test.n_edge_types:
+            raise ValueError(
+                "The training and test data must have the same types of edge. Give a test graph "
+                "as Dataset(X, Y, graph=matrix)."
+            )
+        query = replace(test, Y=np.full_like(test.Y, np.nan))
+        return cls(train, query, np.arange(len(test.Y)), test.Y)
 
     @classmethod
-    def within(cls, data: Dataset, train: Rows, test: Rows, groups: Rows | None = None) -> Self:
+    def within(cls, data: Examples, train: Rows, test: Rows) -> Self:
         """Split a table's rows. A graph stays whole, with only the training nodes labelled."""
         if data.graph is None:
-            return cls.between(take(data, train), take(data, test), _of(groups, train))
+            return cls.between(data.take(train), data.take(test))
         visible = replace(data, Y=np.full_like(data.Y, np.nan))
         visible.Y[train] = data.Y[train]
-        return cls(visible, visible, test, data.Y[test], groups)
+        return cls(visible, visible, test, data.Y[test])
 
     def without_graph(self, *, partly_known: bool) -> Self:
         """The labelled rows and the scored rows, as plain tables."""
         known = ~np.isnan(self.train.Y)
         labelled = np.flatnonzero(known.any(axis=1) if partly_known else known.all(axis=1))
-        train, query = take(self.train, labelled), take(self.query, self.scored)
-        scored = np.arange(len(self.scored))
-        return type(self)(train, query, scored, self.truth, _of(self.groups, labelled))
+        train, query = self.train.take(labelled), self.query.take(self.scored)
+        return type(self)(train, query, np.arange(len(self.scored)), self.truth)
 
-
-def _of(groups: Rows | None, rows: Rows) -> Rows | None:
-    return None if groups is None else groups[rows]
-
-
-def take(data: Dataset, rows: Rows) -> Dataset:
-    """Some rows of a data set, without its graph."""
-    return Dataset(
-        data.X.iloc[rows] if isinstance(data.X, pd.DataFrame) else data.X[rows],
-        data.Y[rows],
-        data.feature_names,
-        data.label_names,
-        sample_weight=None if data.sample_weight is None else data.sample_weight[rows],
-        constraints=data.constraints,
-    )
+    def truth_by_row(self) -> Float[np.ndarray, "n d"]:
+        """The labels of the scored rows among all rows of `query`, with NaN at the others."""
+        Y = np.full_like(self.query.Y, np.nan)
+        Y[self.scored] = self.truth
+        return Y

@@ -1,13 +1,12 @@
 """The metrics, each over the labels that are known."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.stats import rankdata
 
-from ..data._labels import encode_labels
+from .._inputs import LabelsLike, MatrixLike
 from ._label_ranks import ranking_metrics
+from ._outputs import MatchedLabels, checked
 
 RANKING_METRICS = (
     "precision_at_1",
@@ -43,13 +42,16 @@ def is_loss(metric: str) -> bool:
 
 
 def metrics(
-    Y: Any, predictions: Any, scores: Any = None, log_probs: Any = None
+    Y: LabelsLike,
+    predictions: LabelsLike,
+    scores: MatrixLike | None = None,
+    log_probs: MatrixLike | None = None,
 ) -> dict[str, float | None]:
     """Score predictions against the true labels, leaving out those that are unknown.
 
     Where F1 is 0/0, it is 1 for a row, since the empty set was rightly predicted, and 0 for a
     label, as in scikit-learn. Macro-AP leaves out a label with no positive row, and macro-AUC
-    one that lacks either class.
+    one that lacks either class. Data frames are matched by the names of their rows and columns.
 
     Parameters:
         Y: The true labels, `[n, d]`, with NaN for unknown.
@@ -63,8 +65,9 @@ def metrics(
         `micro_ap`, `lrap`, `ranking_loss` and `coverage`. One that the arguments do not determine
         is None.
     """
-    Y, label_format = encode_labels(Y)
-    predictions = _checked("predictions", label_format.encode(predictions), Y.shape)
+    matched = MatchedLabels(Y, predictions=predictions, scores=scores, log_probs=log_probs)
+    Y = matched.Y
+    predictions = checked(matched.labels(predictions, "predictions"), "predictions", Y.shape)
     known = ~np.isnan(Y)
     rows, labels = known.any(axis=1), known.any(axis=0)
     values: dict[str, float | None] = dict.fromkeys(METRICS)
@@ -78,9 +81,10 @@ def metrics(
     values["macro_f1"] = _mean(_f1(hits, errors, axis=0, if_empty=0)[labels])
     values["instance_f1"] = _mean(_f1(hits, errors, axis=1, if_empty=1)[rows])
     if log_probs is not None:
-        values["cll_loss"] = -float(_checked("log_probs", log_probs, rows.shape)[rows].sum())
+        log_probs = checked(matched.rows.align(log_probs, "log_probs"), "log_probs", (len(Y),))
+        values["cll_loss"] = -float(log_probs[rows].sum())
     if scores is not None:
-        scores = _checked("scores", scores, Y.shape)
+        scores = matched.scores(scores, "scores")
         for name, each in zip(("macro_ap", "macro_auc"), areas(Y, scores), strict=True):
             values[name] = _mean(each[~np.isnan(each)])
         if (Y == 1).any():
@@ -128,12 +132,3 @@ def _area_under_roc(positive: Float[np.ndarray, " p"], negative: Float[np.ndarra
 
 def _mean(values: np.ndarray | list[float]) -> float | None:
     return float(np.mean(values)) if len(values) else None
-
-
-def _checked(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    values = np.asarray(values, float)
-    if values.shape != shape:
-        raise ValueError(f"{name} must have shape {shape} to match Y, not {values.shape}.")
-    if np.isnan(values).any():
-        raise ValueError(f"{name} holds NaN.")
-    return values

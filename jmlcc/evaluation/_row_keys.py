@@ -1,6 +1,5 @@
 """The groups and the times of rows, as whole numbers."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,41 +8,37 @@ from jaxtyping import Int
 from pandas.api import types
 
 from .._wording import quoted
-from ..data import Dataset
 from ..preprocessing import to_pandas
 
 
-def values_of(given: Any, data: Dataset) -> Any:
-    """The values themselves, or those of the column that has this name."""
-    if not isinstance(given, str):
-        return given
-    if isinstance(data.X, pd.DataFrame):
-        if given in data.X:
-            return data.X[given]
-    elif given in (names := data.feature_names or []):
-        column = data.X[:, [names.index(given)]]
+def column_of(X: Any, names: list[str] | None, name: str) -> object:
+    """The values of one column of the features, whose columns have these `names`."""
+    if isinstance(X, pd.DataFrame):
+        if name in X:
+            return X[name]
+    elif names and name in names:
+        column = X[:, [names.index(name)]]
         return (column if isinstance(column, np.ndarray) else column.toarray())[:, 0]
-    raise ValueError(f"X has no column {quoted(given)}. Give its name, or a value for each row.")
+    raise ValueError(f"X has no column {quoted(name)}. Give its name, or a value for each row.")
 
 
-def without(columns: list[str], data: Dataset) -> Dataset:
-    """A data set without whichever of these columns it has."""
-    if not columns:
-        return data
-    names = data.feature_names and [name for name in data.feature_names if name not in columns]
-    if isinstance(data.X, pd.DataFrame):
-        X = data.X.drop(columns=columns, errors="ignore")
-    else:
-        X = data.X[:, ~np.isin(data.feature_names, columns)] if data.feature_names else data.X
-    return replace(data, X=X, feature_names=names)
+def without_columns(
+    X: Any, names: list[str] | None, columns: list[str]
+) -> tuple[Any, list[str] | None]:
+    """The features and their names, without whichever of these columns they have."""
+    if columns and isinstance(X, pd.DataFrame):
+        X = X.drop(columns=columns, errors="ignore")
+    elif columns and names:
+        X = X[:, ~np.isin(names, columns)]
+    return X, names and [name for name in names if name not in columns]
 
 
-def group_numbers(groups: Any, n: int) -> Int[np.ndarray, " n"]:
+def group_numbers(groups: object, n: int) -> Int[np.ndarray, " n"]:
     """Groups of any type, numbered from 0."""
     return _one_per_row(groups, n, "group").factorize()[0]
 
 
-def time_ranks(times: Any, n: int) -> Int[np.ndarray, " n"]:
+def time_ranks(times: object, n: int) -> Int[np.ndarray, " n"]:
     """Numbers, dates or ISO 8601 text, numbered from 0 for the earliest."""
     given = _one_per_row(times, n, "time")
     if types.infer_dtype(given) == "categorical" and not given.cat.ordered:
@@ -61,9 +56,10 @@ def time_ranks(times: Any, n: int) -> Int[np.ndarray, " n"]:
     return given.factorize(sort=True)[0]
 
 
-def _one_per_row(values: Any, n: int, noun: str) -> pd.Series:
-    values = to_pandas(values)
-    values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
+def _one_per_row(given: object, n: int, noun: str) -> pd.Series:
+    values = to_pandas(given)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
     if np.shape(values) != (n,):
         raise ValueError(f"Give one {noun} for each of the {n} rows, not {np.shape(values)}.")
     values = pd.Series(np.asarray(values) if hasattr(values, "device") else values)

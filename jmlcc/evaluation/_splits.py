@@ -1,66 +1,72 @@
 """Which rows each fold trains on, and which it tests on."""
 
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Protocol, runtime_checkable
 
+import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, KFold
 
 from .._wording import counted
-from ..data import Dataset
-from ._folds import Rows
+from ._examples import Examples, Rows
 from ._stratification import IterativeStratification, check_folds
 
 Split = tuple[Rows, Rows]
 
 
+@runtime_checkable
+class Splitter(Protocol):
+    """A scikit-learn splitter, whose `split` yields pairs of training and test rows."""
+
+    @property
+    def split(self) -> Callable[..., Iterable[Iterable[ArrayLike]]]: ...
+
+
+Folds = int | str | Splitter | Iterable[Iterable[ArrayLike]]
+
+
 def splits(
-    data: Dataset,
-    folds: Any,
-    seed: int,
-    labelled: float | None,
-    groups: Rows | None = None,
-    time: Rows | None = None,
+    data: Examples, folds: Folds, seed: int, labelled: float | None, time: Rows | None = None
 ) -> list[Split]:
     """The training rows and the test rows of each fold. `evaluate` describes the arguments."""
-    n = len(data.Y)
+    n, groups = len(data.Y), data.groups
     if labelled is not None:
         found = _shares(n, groups, folds, seed, labelled)
     elif time is not None:
         found = _periods(time, folds)
     else:
-        found = _folds(data, folds, seed, groups)
+        found = _folds(data, folds, seed)
     checked = [_checked(split, number, n) for number, split in enumerate(found)]
     if not checked:
         raise ValueError("folds holds no splits. A generator can be used only once: give a list.")
     if groups is not None:
         shared = {*np.concatenate([np.intersect1d(groups[a], groups[b]) for a, b in checked])}
         if shared:
-            warnings.warn(
-                f"These folds train and test on rows of the same group, for "
-                f"{counted(len(shared), 'group')}. Scores on new groups may be lower.",
-                stacklevel=4,
+            raise ValueError(
+                "These folds train and test on rows of the same group, for "
+                f"{counted(len(shared), 'group')}, which would overstate the scores on new groups. "
+                "Give a number of folds or a splitter by group, or leave out groups (--groups)."
             )
     return checked
 
 
-def _folds(data: Dataset, folds: Any, seed: int, groups: Rows | None) -> Iterable[Any]:
-    n, by_group = len(data.Y), {} if groups is None else {"groups": groups}
+def _folds(data: Examples, folds: Folds, seed: int) -> Iterable[object]:
+    n, groups, X = len(data.Y), data.groups, jax.tree.leaves(data.X)[0]
     if isinstance(folds, str):
         if folds != "given" or data.n_train is None:
             raise ValueError('Only a set published in two files has a "given" split.')
         return [(np.arange(data.n_train), np.arange(data.n_train, n))]
-    if hasattr(folds, "split"):
-        return folds.split(data.X, data.Y, **by_group)
+    if isinstance(folds, Splitter):
+        return folds.split(X, data.Y, **{} if groups is None else {"groups": groups})
     if isinstance(folds, Iterable):
         return folds
     if not isinstance(folds, Integral):
         raise ValueError(f"folds is a whole number, a splitter or a list of splits, not {folds!r}.")
     check_folds(int(folds), n)
     if data.graph is None:
-        return IterativeStratification(int(folds), random_state=seed).split(data.X, data.Y, groups)
+        return IterativeStratification(int(folds), random_state=seed).split(X, data.Y, groups)
     # Stratifying would let a hidden label decide which of its neighbours are labelled.
     if groups is None:
         return KFold(int(folds), shuffle=True, random_state=seed).split(data.Y)
@@ -68,7 +74,9 @@ def _folds(data: Dataset, folds: Any, seed: int, groups: Rows | None) -> Iterabl
     return GroupKFold(int(folds), shuffle=True, random_state=seed).split(data.Y, groups=groups)
 
 
-def _shares(n: int, groups: Rows | None, folds: Any, seed: int, labelled: float) -> Iterator[Split]:
+def _shares(
+    n: int, groups: Rows | None, folds: Folds, seed: int, labelled: float
+) -> Iterator[Split]:
     """Evenly spaced windows on one random order, so that training sets overlap least."""
     unit, group = ("rows", np.arange(n)) if groups is None else ("groups", groups)
     n = int(group.max()) + 1
@@ -85,7 +93,7 @@ def _shares(n: int, groups: Rows | None, folds: Any, seed: int, labelled: float)
         yield np.flatnonzero(trains), np.flatnonzero(~trains)
 
 
-def _periods(time: Rows, folds: Any) -> Iterator[Split]:
+def _periods(time: Rows, folds: Folds) -> Iterator[Split]:
     """Periods of about equal numbers of rows, which never part rows of the same time."""
     n_times = int(time.max()) + 1
     if not isinstance(folds, Integral) or not 1 <= int(folds) < n_times:
@@ -104,7 +112,7 @@ def _periods(time: Rows, folds: Any) -> Iterator[Split]:
         yield np.flatnonzero(time < start), np.flatnonzero((start <= time) & (time < end))
 
 
-def _checked(split: Any, number: int, n: int) -> Split:
+def _checked(split: object, number: int, n: int) -> Split:
     """A pair of row numbers or masks, as row numbers."""
     parts = [np.asarray(part) for part in split] if isinstance(split, Iterable) else []
     parts = [np.flatnonzero(x) if (x.dtype, x.shape) == (bool, (n,)) else x for x in parts]

@@ -4,13 +4,14 @@
 # pyright: reportIncompatibleMethodOverride=false
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Int
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state, indexable
 
+from .._alignment import RowNames
+from .._inputs import ColumnLike, FeaturesLike, LabelsLike
 from ..data._labels import encode_labels
 from ._row_keys import group_numbers
 
@@ -35,17 +36,18 @@ class IterativeStratification(BaseCrossValidator):
         self.n_splits = n_splits
         self.random_state = random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
         return self.n_splits
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: FeaturesLike, y: LabelsLike | None = None, groups: ColumnLike | None = None
     ) -> Iterator[tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]]:
         """Yield the training rows and the test rows of each fold."""
         if y is None:
             raise ValueError("Stratified folds need the labels: call split(X, Y).")
         indexable(X, y, groups)
-        Y, _ = encode_labels(y)
+        align = RowNames(X=X, y=y).align
+        (Y, _), groups = encode_labels(align(y, "y")), align(groups, "groups")
         check_folds(self.n_splits, len(Y))
         random = check_random_state(self.random_state)
         if groups is None:

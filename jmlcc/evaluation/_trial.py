@@ -1,5 +1,7 @@
 """Fitting one estimator on one fold, and asking it for all that it can give."""
 
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from inspect import signature
 from time import perf_counter
@@ -7,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._constraints import Constraints
-from ..data import Dataset
+from ._adapter import Adapter
 from ._by_label import label_figures
+from ._examples import Examples
 from ._folds import Fold
-from ._foreign import Foreign
 from ._metrics import metrics
 
 
 @dataclass(frozen=True)
-class Answers:
+class Predicted:
     """An estimator's predictions for some rows, and how far they are approximate."""
 
     labels: Float[np.ndarray, "n d"]
@@ -47,28 +49,35 @@ class Outcome(NamedTuple):
     scores: Float[np.ndarray, "rows d"] | None
 
 
-def uses_graph(estimator: Any) -> bool:
+def uses_graph(estimator: object) -> bool:
     return has_fit_parameter(estimator, "graph")
 
 
-def takes_groups(estimator: Any) -> bool:
+def takes_groups(estimator: object) -> bool:
     """Whether `fit` has the parameter, or passes it on to a splitter that needs it."""
-    if isinstance(estimator, Foreign):
+    if isinstance(estimator, Adapter):
         splitter = get_routing_for_object(getattr(estimator.estimator, "cv", None))
         is_search = hasattr(estimator.estimator, "refit") and splitter.consumes("split", ["groups"])
         return bool(is_search) or takes_groups(estimator.estimator)
     return has_fit_parameter(estimator, "groups")
 
 
-def by_position(estimator: Any, d: int, names: list[Any] | None) -> Any:
-    """A fold's labels have no names, so any in an estimator's parameters become positions."""
-    changes, places = {}, {name: place for place, name in enumerate(names or ())}
-    if isinstance(constraints := getattr(estimator, "constraints", None), Constraints):
-        changes["constraints"] = constraints.by_position(d, names)
-    weights = getattr(estimator, "class_weight", None)
+def by_position(estimator: object, labels: Sequence[Hashable]) -> object:
+    """A fold's labels and edge types have no names, so any in the parameters become positions."""
+    if not isinstance(estimator, BaseEstimator):
+        return estimator
+    given, changes = vars(estimator), {}
+    places = {name: place for place, name in enumerate(labels)}
+    if isinstance(rules := given.get("constraints"), Constraints):
+        changes["constraints"] = rules.by_position(len(labels), labels)
+    weights = given.get("class_weight")
     if isinstance(weights, dict) and any(isinstance(each, dict) for each in weights.values()):
         changes["class_weight"] = {places.get(name, name): each for name, each in weights.items()}
-    return clone(estimator).set_params(**changes) if changes else estimator  # pyright: ignore
+    if hasattr(estimator, "structure") and np.ndim(order := given.get("order", 0)) == 1:
+        changes["order"] = [places.get(x, x) if isinstance(x, str) else x for x in order]
+    if uses_graph(estimator) and "edge_type" in given:
+        changes["edge_type"] = "auto"
+    return copy(estimator).set_params(**changes) if changes else estimator
 
 
 def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
@@ -77,39 +86,43 @@ def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
     if not on_graph:
         is_native = "loss" in signature(estimator.predict).parameters
         fold = fold.without_graph(partly_known=is_native)
-        estimator = estimator if is_native else Foreign(estimator)
+        estimator = estimator if is_native else Adapter(estimator)
 
     start = perf_counter()
-    fit(estimator, fold.train, fold.groups)
+    fit_on(estimator, fold.train)
     fitted = perf_counter()
     context = {"graph": fold.query.graph, "known": fold.query.Y.copy()} if on_graph else {}
-    answers = ask(estimator, fold.query.X, loss, **context)
+    predicted = predict_with_scores(estimator, fold.query.X, loss, **context)
     log_probs = _log_probs(estimator, fold, context)
     finished = perf_counter()
 
-    scores = None if answers.scores is None else answers.scores[fold.scored]
-    labels, seconds = answers.labels[fold.scored], (fitted - start, finished - fitted)
+    scores = None if predicted.scores is None else predicted.scores[fold.scored]
+    labels, seconds = predicted.labels[fold.scored], (fitted - start, finished - fitted)
     values = metrics(fold.truth, labels, scores, log_probs)
     figures = label_figures(fold.truth, labels, scores)
-    trial = Trial(values, *seconds, answers.uncertified, answers.sampled, figures)
+    trial = Trial(values, *seconds, predicted.uncertified, predicted.sampled, figures)
     return trial, Outcome(estimator, fold, scores)
 
 
-def fit(estimator: Any, data: Dataset, groups: np.ndarray | None = None) -> None:
-    """Fit with a data set's weights, graph and constraints, and the groups, where they apply."""
-    options: dict[str, Any] = {"graph": data.graph} if uses_graph(estimator) else {}
+def fit_on(estimator: Any, data: Examples, Y: object = None) -> None:
+    """Fit with the weights, graph, constraints and groups that apply. `Y` replaces the labels."""
+    options: dict[str, object] = {"graph": data.graph} if uses_graph(estimator) else {}
     if data.sample_weight is not None:
         options["sample_weight"] = data.sample_weight
-    if groups is not None and takes_groups(estimator):
-        options["groups"] = groups
+    if data.groups is not None and takes_groups(estimator):
+        options["groups"] = data.groups
     if data.constraints and hasattr(estimator, "constraints"):
         estimator.constraints = data.constraints | estimator.constraints
-    estimator.fit(data.X, data.Y.copy(), **options)
+    estimator.fit(data.X, data.Y.copy() if Y is None else Y, **options)
 
 
-def ask(
-    estimator: Any, X: Any, loss: str, decision: dict[str, Any] | None = None, **context: Any
-) -> Answers:
+def predict_with_scores(
+    estimator: Any,
+    X: object,
+    loss: str,
+    decision: dict[str, object] | None = None,
+    **context: object,
+) -> Predicted:
     """Predict, with the richest methods that an estimator has, and running each at most once.
 
     `decision` has more keywords for `predict`, such as `costs`.
@@ -136,10 +149,10 @@ def ask(
     if scores is not None:
         # A single target has a column for each class, or none.
         scores = scores.reshape(len(scores), -1)[:, -np.shape(labels)[1] :]
-    return Answers(np.asarray(labels, float), scores, uncertified, sampled)
+    return Predicted(np.asarray(labels, float), scores, uncertified, sampled)
 
 
-def _log_probs(estimator: Any, fold: Fold, context: dict[str, Any]) -> np.ndarray | None:
+def _log_probs(estimator: Any, fold: Fold, context: Mapping[str, object]) -> np.ndarray | None:
     """The only call that is shown the test labels, so it comes after every prediction."""
     if not hasattr(estimator, "log_prob"):
         return None

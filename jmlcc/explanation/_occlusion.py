@@ -15,7 +15,8 @@ from scipy import sparse
 
 from ._terms import Features, Terms, label_term, listing
 
-LogOdds = Callable[..., Float[np.ndarray, "n d"]]
+LogOdds = Callable[..., Float[np.ndarray, "some d"]]
+"""`log_odds(X, known, graph, rows)` gives the labels' log-odds in some of the rows."""
 BATCH_ROWS, BATCH_CELLS = 8192, 2**24
 """One prediction takes about this many rows, unless they would be so many dense cells."""
 
@@ -27,12 +28,12 @@ def occlude_on_table(
     label_names: Sequence[Any],
     rows: Int[np.ndarray, " some"],
 ) -> Terms:
-    """The terms of some rows, their known labels among them, by `log_odds(X, known)`."""
+    """The terms of some rows, their known labels among them."""
 
     def evaluate(listed: pd.DataFrame) -> Float[np.ndarray, "terms d"]:
         row, at = listed["row"].to_numpy(), np.arange(len(listed))
         X = features.without(features.take(row), at, listed)
-        return log_odds(X, _without_labels(known[row], at, listed))
+        return log_odds(X, _without_labels(known[row], at, listed), None, at)
 
     listed = [features.terms(rows)[0], _known_labels(known, rows, label_names)]
     return _occlude(evaluate, rows, listed, _batch_rows(features))
@@ -47,7 +48,7 @@ def occlude_on_graph(
     node_names: pd.Index,
     rows: Int[np.ndarray, " some"],
 ) -> Terms:
-    """The same for some nodes, by `log_odds(X, known, graph)`. An absent neighbour has no edge.
+    """The same for some nodes. An absent neighbour has no edge.
 
     Each term takes a run of collective inference, on a copy of the graph that lacks just that term.
     Small copies run side by side, as parts of one graph.
@@ -63,7 +64,7 @@ def occlude_on_graph(
         at = n * np.arange(len(listed)) + listed["row"].to_numpy()
         X = features.without(features.take(nodes), at, listed)
         graph = tuple(_cut_copies(A, copies, listed) for A in matrices)
-        return log_odds(X, _without_labels(known[nodes], at, listed), graph)[at]
+        return log_odds(X, _without_labels(known[nodes], at, listed), graph, at)
 
     linked: Any = sparse.csr_array(sum(A + A.T for A in matrices))[rows].tocoo()
     is_edge = (linked.data != 0) & (rows[linked.row] != linked.col)

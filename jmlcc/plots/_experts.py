@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from ..collective._internal import CollectiveModel
-from ..estimators._predictions import Predictions
+from ..estimators import MultiLabelEstimator
 from ..models import Expert, Mixture, PooledGate, as_mixture
 
 
@@ -32,7 +32,7 @@ def count_restarts(model: Any) -> int:
 
 
 def experts_of(model: Any, restart: int, label_names: Sequence[Any] | None) -> Experts:
-    if isinstance(model, Predictions):
+    if isinstance(model, MultiLabelEstimator):
         label_names = model.label_names_ if label_names is None else label_names
         model = model._fitted()._core
     if isinstance(model, CollectiveModel):

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse, special
 
+from .._alignment import RowNames
 from ..collective._internal import CollectiveModel
 from ..data._labels import encode_labels
-from ..estimators._collective import CollectiveClassifier
-from ..estimators._predictions import Predictions
+from ..estimators import CollectiveClassifier, MultiLabelEstimator
 from ..models import apply_features
 from ..preprocessing import as_csr
 from ..solvers import as_matrix
@@ -65,7 +65,8 @@ def gate(
 
 def _sample(model: Any, X: Any, Y: Any) -> tuple[Any, Float[np.ndarray, "n d"] | None]:
     """Some of the rows, as the pure model sees them."""
-    is_estimator = isinstance(model, Predictions)
+    is_estimator = isinstance(model, MultiLabelEstimator)
+    Y = RowNames(X=X).align(Y, "Y")
     X = model._encode(X) if is_estimator else as_csr(X) if sparse.issparse(X) else np.asarray(X)
     n = X.shape[0]
     if Y is not None:

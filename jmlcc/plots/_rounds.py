@@ -1,31 +1,40 @@
 """How the predictions on a graph change from round to round."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data._labels import encode_labels
-from ..evaluation import metrics
+from .._inputs import LabelsLike
+from ..evaluation import MatchedLabels, metrics
 from ._canvas import add_legend, by_name, count_along, look, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..collective._internal import Inference
+
 PANELS = ("hamming_loss", "exact_match", "micro_f1", "macro_f1")
 
 
-def rounds(Y: Any, inference: Any, *, known: Any = None) -> "Figure":
+def rounds(
+    Y: LabelsLike,
+    inference: "Inference | Mapping[str, Inference]",
+    *,
+    known: LabelsLike | None = None,
+) -> "Figure":
     """Hamming loss, exact match, micro-F1 and macro-F1 after each round, from the first guess on.
 
     Parameters:
-        Y: The true labels of the nodes, `[n, d]`. Those that are NaN are left out.
+        Y: The true labels of the nodes, `[n, d]`. Those that are NaN are left out. `inference` has
+            no names, so `Y` is in its order, or else is a frame with the names that `known` has.
         inference: The result of `CollectiveClassifier.infer` or of `collective.infer` with
             `history=True`, or a dictionary of them by method.
-        known: The labels that inference was given, which are left out too.
+        known: The labels that inference was given, in its order. They are left out too.
     """
-    Y, label_format = encode_labels(Y)
-    if known is not None:
-        Y = np.where(np.isnan(label_format.encode(known)), Y, np.nan)
+    matched = MatchedLabels(Y, known=known)
+    given = np.full_like(matched.Y, np.nan) if known is None else matched.labels(known, "known")
+    Y = np.where(np.isnan(given), matched.Y, np.nan)
     if np.isnan(Y).all():
         raise ValueError("There is nothing to draw: every label in Y is NaN or in known.")
 
@@ -36,6 +45,11 @@ def rounds(Y: Any, inference: Any, *, known: Any = None) -> "Figure":
         if getattr(result, "history", None) is None:
             raise ValueError("Give the result of infer with its history. Gibbs sampling has none.")
         history = np.asarray(result.history)[: int(result.rounds) + 1]
+        if (history[-1] == 1 - given).any():
+            raise ValueError(
+                "known differs from the labels that inference was given. Put its rows and columns "
+                "in the order of the nodes and of the model's labels."
+            )
         scores = [metrics(Y, labels) for labels in history]
         for metric, axes in panels.items():
             values = [each[metric] for each in scores]

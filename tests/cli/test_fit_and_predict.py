@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jmlcc import BinaryRelevance, load
-from jmlcc.data import Dataset
+from jmlcc.evaluation import Examples
 from jmlcc.evaluation._splits import splits
 
 MOODS = ["calm", "sad"]
@@ -126,7 +126,7 @@ def test_a_graph_model_labels_the_other_nodes_and_remembers_its_edge_flags(jmlcc
 
 def test_the_labels_of_test_nodes_reach_no_method(jmlcc, songs):
     flags = "--edges edges.csv --methods icml collective --labelled 0.5 --folds 1 --json out.json"
-    [(_, test)] = splits(Dataset(songs, songs[MOODS].to_numpy()), 1, 0, 0.5)
+    [(_, test)] = splits(Examples(songs, songs[MOODS].to_numpy()), 1, 0, 0.5)
 
     def losses():
         jmlcc(f"evaluate {SONGS} {flags}")

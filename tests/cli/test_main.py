@@ -64,6 +64,6 @@ def test_a_device_that_runs_out_of_memory_gets_one_line(jmlcc, songs, monkeypatc
     def allocate(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: while allocating\n8589934592 bytes.")
 
-    monkeypatch.setattr(_fit, "fit", allocate)
+    monkeypatch.setattr(_fit, "fit_on", allocate)
     [line] = jmlcc("fit songs.csv --labels -2 --id song --out m", status=1).err.splitlines()
     assert "Out of memory. Try a smaller --memory-budget" in line

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import jmlcc
+from jmlcc.estimators import _calibration
 
 random = np.random.default_rng(0)
 X = random.normal(size=(2256, 3))
@@ -59,6 +60,32 @@ def test_a_list_that_is_cut_short_is_marked_and_warned_of():
     assert_array_equal(cut.cut_short, whole.sizes > 7)
     assert_array_equal(cut.sizes, np.minimum(whole.sizes, 7))
     assert cut.cut_short.any()
+
+
+def test_by_default_no_list_is_cut_short(monkeypatch):
+    monkeypatch.setattr(_calibration, "MAX_SETS", 7)
+    with pytest.raises(ValueError, match="Ask for a lower coverage, or give max_sets"):
+        calibrated().prediction_sets(X[TEST])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_a_float32_copy_of_the_training_rows_is_refused_and_so_is_their_original(form):
+    copies = form(X[TRAIN]), form(X[TRAIN].astype(np.float32))
+    for trained, shown in copies, copies[::-1]:
+        with pytest.raises(ValueError, match="100% of these rows were in training"):
+            chain().fit(trained, Y[TRAIN]).calibrate(shown, Y[TRAIN])
+
+
+@pytest.mark.parametrize("n_features", [3, 0])
+def test_training_nodes_are_known_again_in_another_order(n_features):
+    features, order = X[:512, :n_features], random.permutation(512)
+    A = sparse.random_array((512, 512), density=0.01, format="csr", random_state=0)
+    known = np.where(np.arange(512)[:, None] < 256, Y[:512], np.nan)
+    model = jmlcc.CollectiveClassifier(max_rounds=0, penalty=1.0).fit(features, known, graph=A)
+    reordered = {"X": features[order], "graph": A[order][:, order]}
+    with pytest.raises(ValueError, match="100% of these rows were in training"):
+        model.calibrate(Y=known[order], known={}, **reordered)
+    assert model.calibrate(Y=Y[order], known=known[order], **reordered) is model
 
 
 def test_a_file_keeps_the_calibration_and_another_fit_ends_it(tmp_path):

@@ -101,7 +101,7 @@ def test_a_new_graph_is_labelled_with_or_without_known_nodes():
     features, labels, edges = planted_graph(2, seed=5)
     known, hidden = masked(labels)
     alone = features > 0.3  # The Bayes rule without edges.
-    blind, told = (model.predict(features, known=k, graph=edges) for k in (None, known))
+    blind, told = (model.predict(features, known=k, graph=edges) for k in ({}, known))
     errors = [(each != labels)[hidden].mean() for each in (alone, blind, told)]
     assert errors[0] - 0.03 > errors[1] > errors[2] + 0.03
 
@@ -194,7 +194,7 @@ def test_condensed_features_keep_their_signal_and_are_saved(tmp_path):
     wide = np.random.default_rng(0).normal(size=(len(Y), 80))
     wide[:, :30] += np.repeat(Y, 10, axis=1)
     model = CollectiveClassifier().fit(wide, KNOWN, graph=A)
-    assert model.model_.transform(wide).shape == Y.shape
+    assert model.model_.features[-1](wide).shape == Y.shape
     peers = (LogisticRegression().fit(wide[~HIDDEN], y).predict(wide) for y in Y[~HIDDEN].T)
     ours = model.predict_proba(wide, graph=A, known=KNOWN)
     assert ((ours > 0.5) != Y)[HIDDEN].mean() <= (np.column_stack(list(peers)) != Y)[HIDDEN].mean()

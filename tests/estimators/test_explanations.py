@@ -88,6 +88,17 @@ def test_exact_terms_sum_to_the_log_odds_given_the_predicted_parents():
     assert table.attrs["method"] == "exact"
 
 
+def test_occlusion_keeps_the_log_odds_of_a_label_that_is_all_but_certain():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    # With one label, the ensemble's chains are all the same regression.
+    model = jmlcc.ChainEnsemble(2, penalty=1.0).fit(X, X[:, :1] > 0)
+    weights, far = model.coefficients()[0, 0], np.array([[8.0, 0.0]])
+    why = model.explain(far)
+    expected = weights["intercept"] + 8 * weights["column 0"]
+    assert (why.attrs["method"], expected > 30) == ("occlusion", True)
+    assert why["contribution"].sum() == pytest.approx(expected, rel=1e-3)
+
+
 def test_occlusion_is_what_predict_proba_loses_without_the_term():
     model, table = fitted("ensemble"), explained("ensemble")
     row = MOODS.query("happy == 1 and smoky == 1").index[0]

@@ -1,6 +1,7 @@
 """However a graph's nodes are named and ordered, the answers are those of the plain matrices."""
 
 import functools
+import itertools
 
 import networkx as nx
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jmlcc
 from jmlcc import CollectiveClassifier
-from tests.graphs import N, masked, planted_graph
+from tests.graphs import N, masked, noisy_graph, planted_graph
 
 X, Y, A = planted_graph(2)
 KNOWN, HIDDEN = masked(Y)
@@ -58,7 +59,9 @@ def test_labels_and_edges_are_matched_to_the_index_of_x(ids, seed):
     by_node = {node: tags(row) for node, row in zip(ids[~HIDDEN], Y[~HIDDEN], strict=True)}
     for graph in A, ids[ENDS], nx.Graph(ids[ENDS].tolist()), ids[ENDS].T:
         for y in labels, labels.dropna(), by_node, pd.Series(by_node):
-            assert_allclose(answers(make(), frame, y, graph), expected(), atol=1e-4)
+            # Beside a matrix, nothing else says that some of the numbers from 1 are no row numbers.
+            model = make(nodes="names" if graph is A and ids.min() == 1 else "auto")
+            assert_allclose(answers(model, frame, y, graph), expected(), atol=1e-4)
 
 
 def test_the_default_model_matches_every_argument_by_name():
@@ -73,7 +76,7 @@ def test_the_default_model_matches_every_argument_by_name():
 
 
 @pytest.mark.parametrize("where", ["edge list", "networkx", "networkx without index", "labels"])
-def test_numbers_that_fit_both_readings_stay_rows_with_a_warning_until_nodes_chooses(where):
+def test_numbers_that_fit_both_readings_are_refused_until_nodes_chooses(where):
     frame = pd.DataFrame(X, SHUFFLED)
     given = {
         "edge list": (frame, KNOWN, SHUFFLED[ENDS]),
@@ -84,16 +87,94 @@ def test_numbers_that_fit_both_readings_stay_rows_with_a_warning_until_nodes_cho
     as_rows = answers(
         make(), *map(np.asarray, given[:2]), A if where == "labels" else SHUFFLED[ENDS]
     )
-    with pytest.warns(UserWarning, match='nodes="names"'):
-        assert_allclose(answers(make(), *given), as_rows, atol=1e-4)
+    with pytest.raises(ValueError, match='nodes="names"'):
+        answers(make(), *given)
     assert_allclose(answers(make(nodes="rows"), *given), as_rows, atol=1e-4)
     assert_allclose(answers(make(nodes="names"), *given), expected(), atol=1e-4)
     assert np.abs(as_rows - expected()).max() > 0.5
 
 
-@pytest.mark.parametrize("ids", IDS.values(), ids=IDS)
+@pytest.mark.parametrize("ids", [IDS["words"], 7 * IDS["from 1001"], 1 + np.arange(N)])
 def test_rows_without_names_follow_the_order_of_a_networkx_graph(ids):
     assert_allclose(answers(make(), X, KNOWN, network(ids)), expected(), atol=1e-4)
+
+
+@pytest.mark.parametrize("features", [X, pd.DataFrame(X), None], ids=["array", "frame", "none"])
+@pytest.mark.parametrize("first", [1, 1001])
+def test_rows_without_names_could_follow_consecutive_ids_instead(first, features):
+    graph = network(first + SHUFFLED)
+    with pytest.raises(ValueError, match="in that order or in the order of the numbers"):
+        answers(make(), features, KNOWN, graph)
+    found = answers(make(nodes="names"), features, KNOWN, graph)
+    assert_allclose(found, expected(0 if features is None else 3), atol=1e-4)
+
+
+FROM_1, WORDS = 1 + np.arange(N), IDS["words"]
+WITHOUT_THE_LAST = 1 + ENDS[(ENDS < N - 1).all(1)]
+
+
+@pytest.mark.parametrize(
+    ("features", "y", "graph", "way_out"),
+    [
+        (pd.DataFrame(X, FROM_1), KNOWN, WITHOUT_THE_LAST, 'nodes="names"'),
+        (X, pd.DataFrame(KNOWN, FROM_1), WITHOUT_THE_LAST, "Give X that index"),
+        (None, pd.DataFrame(KNOWN, FROM_1), WITHOUT_THE_LAST, "Give X that index"),
+        (pd.DataFrame(X, FROM_1), {1: ["art"], 2: ["law"]}, A, 'nodes="names"'),
+        (pd.DataFrame(X, SHUFFLED), pd.DataFrame(KNOWN).dropna(), A, 'nodes="names"'),
+        (X, pd.DataFrame(KNOWN).iloc[SHUFFLED], A, r"y\.loc\[X\.index\] or y\.to_numpy"),
+        (None, pd.DataFrame(KNOWN), network(SHUFFLED), 'nodes="names"'),
+        (X, pd.DataFrame(KNOWN, WORDS).sort_index(), network(WORDS), "Give X the nodes"),
+        (pd.DataFrame(X, WORDS + "!"), KNOWN, network(WORDS), "there is no node n"),
+        (None, pd.DataFrame(KNOWN, WORDS + "!"), network(WORDS), "nodes that are not there"),
+        (None, KNOWN, WORDS[ENDS], "as a dictionary by node"),
+        (X, KNOWN, np.array([[0, 1, 2], [3, 4, 5]]), r"graph\.T\.tolist"),
+        (X[:3], Y[:3], np.ones((3, 3)), "adjacency matrix"),
+    ],
+)
+def test_what_can_be_read_in_two_ways_is_refused_with_the_way_out(features, y, graph, way_out):
+    with pytest.raises(ValueError, match=way_out):
+        make().fit(features, y, graph=graph)
+
+
+def test_names_that_are_no_numbers_go_by_name_even_where_edges_are_rows():
+    labels = pd.DataFrame(KNOWN, WORDS).sort_index()
+    found = answers(make(nodes="rows"), pd.DataFrame(X, WORDS), labels, ENDS)
+    assert_allclose(found, expected(), atol=1e-4)
+
+
+@pytest.mark.parametrize("ends", [("source", "target"), ("From", "To"), ("src", "dst")])
+def test_the_columns_of_an_edge_frame_go_by_name(ends):
+    polars, directed = pytest.importorskip("polars"), noisy_graph(directed=True)[2].tocoo()
+    edges = pd.DataFrame({ends[0]: directed.row, ends[1]: directed.col, "weight": directed.data})
+    model = make().fit(X, KNOWN, graph=directed)
+    wanted = model.predict_proba(X, KNOWN, graph=directed)
+    for columns in map(list, itertools.permutations(edges)):
+        assert_allclose(model.predict_proba(X, KNOWN, graph=edges[columns]), wanted, atol=1e-6)
+    for graph in polars.DataFrame(edges[columns].to_dict("list")), pd.DataFrame(edges.to_numpy()):
+        assert_allclose(model.predict_proba(X, KNOWN, graph=graph), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize(("column", "options"), [("type", {}), ("kind", {"edge_type": "kind"})])
+def test_a_column_of_types_is_no_weight(column, options):
+    other = planted_graph(3, seed=1)[2]
+    parts = [pd.DataFrame(np.argwhere(each.toarray()), columns=["a", "b"]) for each in (A, other)]
+    edges = pd.concat(parts, keys=[0, 5], names=[column, None]).reset_index(column)
+    model = make(**options)
+    assert_allclose(answers(model, X, KNOWN, edges), answers(make(), X, KNOWN, (A, other)))
+    assert model.edge_types_ == ["0", "5"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "cause"),
+    [
+        (pd.DataFrame({"source": [0], "target": [1], "year": [1999]}), 'weights "weight"'),
+        (pd.DataFrame({"a": range(40), "b": 41, "type": range(40)}), "40 types, which could be"),
+        ((A, pd.DataFrame({"a": [0, 1], "b": 2, "type": ["x", "y"]})), "a frame in it has several"),
+    ],
+)
+def test_a_column_of_unclear_meaning_is_refused(graph, cause):
+    with pytest.raises(ValueError, match=cause):
+        make().fit(X, KNOWN, graph=graph)
 
 
 @pytest.mark.parametrize("ids", [*IDS.values(), SHUFFLED], ids=[*IDS, "shuffled"])
@@ -141,20 +222,31 @@ def test_a_multigraph_keeps_its_edge_types_apart(held_in, tmp_path):
         model.predict(X, known=KNOWN, graph=multigraph("knows"))
 
 
-def test_a_multigraph_whose_types_are_not_found_is_one_type_with_a_warning():
+def test_a_multigraph_whose_types_are_not_found_is_refused():
     graph = network(np.arange(N), nx.MultiGraph)
     nx.set_edge_attributes(graph, "cites", "relation")
-    with pytest.warns(UserWarning, match="edge_type="):
-        assert_allclose(answers(make(), X, KNOWN, graph), expected(), atol=1e-4)
+    with pytest.raises(ValueError, match="edge_type="):
+        answers(make(), X, KNOWN, graph)
+    assert_allclose(answers(make(edge_type=None), X, KNOWN, graph), expected(), atol=1e-4)
 
 
-def test_the_training_graph_without_its_known_labels_gets_a_warning(tmp_path):
-    make().fit(X, KNOWN, graph=A).save(tmp_path / "model")
-    model = jmlcc.load(tmp_path / "model")
-    with pytest.warns(UserWarning, match="without known="):
-        warned = model.predict(X[SHUFFLED], graph=A[SHUFFLED][:, SHUFFLED])
-    assert_array_equal(model.predict(X, known={}, graph=A)[SHUFFLED], warned)
-    model.predict(X, graph=planted_graph(2, seed=1)[2])
+@pytest.mark.parametrize(
+    "method",
+    [
+        *("predict", "predict_proba", "mode", "marginals", "top_label_sets", "log_prob"),
+        *("sample", "score", "infer", "explain", "calibrate"),
+    ],
+)
+def test_every_method_needs_to_be_told_the_known_labels(method):
+    model = CollectiveClassifier(max_rounds=0, penalty=1.0).fit(X, KNOWN, graph=A)
+    with pytest.raises(ValueError, match=r"known=y, or known=\{\}"):
+        getattr(model, method)(X, graph=A)
+
+
+def test_an_empty_dictionary_says_that_no_label_is_known():
+    model = make().fit(X, KNOWN, graph=A)
+    none = model.predict_proba(X, np.full_like(Y, np.nan), graph=A)
+    assert_array_equal(model.predict_proba(X, {}, graph=A), none)
 
 
 @pytest.mark.parametrize(

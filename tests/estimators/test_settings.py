@@ -6,6 +6,7 @@ import tracemalloc
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
@@ -82,3 +83,11 @@ def test_inference_keeps_to_the_budget_on_both_sides(query, d, monkeypatch):
     # An accelerator's blocks are as large as the budget allows.
     monkeypatch.setattr("jmlcc.solvers._blocks.is_processor", lambda: False)
     assert working_bytes(lambda X: query(model, X, **options), X) < budget
+
+
+@pytest.mark.parametrize("column", [["a", "b"] * 4, [1.0, np.nan] * 4])
+def test_several_hosts_cannot_each_encode_their_own_rows(column, monkeypatch):
+    mesh = jax.make_mesh((1,), ("rows",))
+    monkeypatch.setattr(type(mesh), "is_multi_process", property(lambda _: True))
+    with pytest.raises(ValueError, match="numbers with none missing"):
+        jmlcc.BinaryRelevance(mesh=mesh).fit(pd.DataFrame({"x": column}), np.eye(8)[:, :2])

@@ -2,6 +2,8 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
+import jax
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +16,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+import jmlcc
 from jmlcc.data import Dataset
 from jmlcc.evaluation import IterativeStratification, evaluate
+from tests.graphs import masked, planted_graph
 
 random = np.random.default_rng(0)
 X = random.normal(size=(60, 3))
@@ -173,6 +177,58 @@ def test_progress_is_reported_after_each_fit():
 def test_bad_arguments_are_refused(data, options, message):
     with pytest.raises(ValueError, match=message):
         evaluate({"tree": TREE}, data, **options)
+
+
+def test_a_graph_is_taken_in_the_forms_that_fit_takes():
+    features, labels, A = planted_graph(2)
+    known, _ = masked(labels, 0.2)
+    methods = {"ica": jmlcc.CollectiveClassifier.paper("ml-ica"), "tree": TREE}
+    expected = evaluate(methods, Dataset(features, known, graph=A), folds=2).results
+    assert min(expected["ica"]["exact_match"]) > 0.8
+    ids = np.array([f"n{row}" for row in range(len(labels))])
+    edges = pd.DataFrame(ids[np.argwhere(A.toarray())], columns=["target", "source"])
+    by_name = pd.DataFrame(known, ids).dropna().sort_index()
+    for data, graph in [
+        ((features, known), A),
+        ((pd.DataFrame(features, ids), by_name), edges),
+        (Dataset(features, known, ids=ids.tolist()), edges),
+    ]:
+        assert evaluate(methods, data, graph=graph, folds=2).results == expected
+
+    network = nx.from_scipy_sparse_array(A)
+    nx.set_edge_attributes(network, "cites", "kind")
+    nx.set_node_attributes(network, pd.DataFrame(known).dropna().to_dict("index"), "topics")
+    alone = evaluate(methods, Dataset(features[:, :0], known, graph=A), folds=2).results
+    methods["ica"].set_params(edge_type="kind")
+    assert evaluate(methods, (None, "topics"), graph=network, folds=2).results == alone
+
+
+@pytest.mark.parametrize("form", [lambda a, b: {"a": a, "b": b}, lambda a, b: (a, b)])
+def test_each_array_of_a_pytree_is_split_by_rows(form):
+    class FirstColumns(BaseEstimator):
+        encoder = "any"
+
+        def fit(self, X, Y):
+            assert_array_equal(jax.tree.leaves(X)[0], Y)
+
+        def predict(self, X, loss):
+            first, second = jax.tree.leaves(X)
+            assert_array_equal(second[:, 0, 0], first[:, 0])
+            return first
+
+    tree = form(Y, np.tile(Y[:, :1, None], (1, 2, 2)))
+    for options in {"folds": 3}, {"folds": KFold(2)}, {"test": (tree, Y)}:
+        found = evaluate({"it": FirstColumns()}, (tree, Y), **options)
+        assert set(found.results["it"]["exact_match"]) == {1}
+
+
+def test_a_chain_may_name_its_order():
+    labels = pd.DataFrame(Y, columns=list("abc"))
+    named, placed = (
+        evaluate({"it": jmlcc.ClassifierChain(order, penalty=1.0)}, (X, labels), folds=2).results
+        for order in (list("cab"), [2, 0, 1])
+    )
+    assert named == placed
 
 
 def test_a_collective_method_needs_a_graph(graph_spy):

@@ -74,8 +74,8 @@ def test_a_named_column_gives_the_groups_and_is_no_feature(form):
     assert by_name.results == evaluate(NEAREST, (form(ROW), Y), folds=2, groups=GROUP).results
 
 
-def test_folds_that_part_a_group_get_a_warning():
-    with pytest.warns(UserWarning, match="rows of the same group, for 2 groups"):
+def test_folds_that_part_a_group_are_refused():
+    with pytest.raises(ValueError, match="rows of the same group, for 2 groups"):
         evaluate(NEAREST, (X[:4], Y[:4]), folds=[([0, 1], [2, 3])], groups=list("abab"))
 
 

@@ -35,6 +35,7 @@ def test_a_file_predicts_as_it_did_and_again_once_saved_in_todays_format(name, t
     rows, context = later_rows(expected.get("rows")), expected.get("context", {})
     if "edge_types" in context:
         context = {"graph": tuple(context["edge_types"])}
+    context = {"known": {}} | context if "graph" in context else context
     opened = load(FOLDER / f"{name}.jmlcc")
     opened.save(tmp_path / "again")
     again = load(tmp_path / "again")

@@ -1,31 +1,36 @@
 """Collective classification as a scikit-learn classifier."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Hashable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self, get_args
+from typing import Literal, Self, get_args
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
-from sklearn.base import clone
+from jaxtyping import Bool, Int
 
 from ..._constraints import Constraints
-from ...collective._internal import CROSS, OWN, SAME, Inference, Update
+from ..._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike, RandomStateLike
+from ...collective import Aggregate
+from ...collective._internal import CROSS, OWN, SAME, CollectiveModel, Inference, Update
 from ...learning import LANDMARKS
-from ...models import refuse_impossible
-from ...preprocessing import Encoder, fit_scaling
+from ...models import Model, refuse_impossible
+from ...preprocessing import Encoder, fit_scaling, shape
 from ...recipes import RecipeInfo, fit_collective
 from ...recipes._graphs import thresholds_on_graph
 from ...solvers import MEMORY_BUDGET, as_scipy, on_host, to_host
-from .._base import MultiLabelEstimator
-from .._parameters import check_choice, check_count
-from .._predictions import AMONG_SEEN, key_from
-from .._questions import row_weights, spread
+from .._base import MultiLabelEstimator, Recipe
+from .._located import row_weights, spread
+from .._parameters import AMONG_SEEN, ClassWeight, ConditionalLike, check_choice, check_count
+from .._queries import Labels, Query, key_from
 from .._targets import read_targets
 from .._training_set import checked_groups
-from ._graphs import fingerprint, read_network
-from ._predictions import GraphQuestion
+from ._graphs import read_graph
+from ._node_names import NodeNames
+from ._queries import GraphQuery
+from ._seen_nodes import fingerprint, share_of_nodes_seen, sketch_of_nodes
 
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
 
@@ -37,7 +42,7 @@ class CollectiveClassifier(MultiLabelEstimator):
     known labels within two hops and stacked guesses at the rest. `CollectiveClassifier.paper` gives
     the methods of Kong, Shi and Yu. It also takes the parameters that all estimators share.
 
-    The estimator keeps no labels, so every method takes the whole `graph` and its `known` labels.
+    The estimator keeps no labels, so every method needs the whole `graph` and its `known` labels.
 
     Parameters:
         dependencies: Any of 1 (the node's other labels), 2 (the same label among its neighbours)
@@ -59,9 +64,9 @@ class CollectiveClassifier(MultiLabelEstimator):
         neighbour_penalty: λ on the weights of the aggregates, or `"auto"`. None means the same
             number as `penalty`, or `"auto"` where that is.
         nodes: Whether nodes that are whole numbers are `"names"` or `"rows"` of `X`. `"auto"` takes
-            the reading that fits. Where both do and they differ, it takes rows and warns.
-        edge_type: The attribute that holds the type of each edge of a networkx graph, or None for
-            one type. `"auto"` reads a multigraph's attribute `"type"`, or else its named keys.
+            the reading that fits. Where both do and they differ, it refuses.
+        edge_type: The networkx attribute or the column that holds each edge's type, or None for one
+            type. `"auto"` reads a frame's or a multigraph's `"type"`, or else the named keys.
 
     Attributes:
         edge_types_: The names of the edge types, or None if they had none.
@@ -74,12 +79,12 @@ class CollectiveClassifier(MultiLabelEstimator):
         self,
         *,
         dependencies: Collection[int] = (1, 2, 3),
-        aggregate: Any = "evidence",
-        update: str = "stacked",
+        aggregate: str | Aggregate = "evidence",
+        update: Update | Literal["stacked"] = "stacked",
         bootstrap: str = "zeros",
         max_rounds: int = 10,
         n_sweeps: int = 200,
-        local: Any = "auto",
+        local: str | MultiLabelEstimator = "auto",
         directed: bool | str = "auto",
         neighbour_penalty: float | str | None = None,
         nodes: str = "auto",
@@ -87,47 +92,47 @@ class CollectiveClassifier(MultiLabelEstimator):
         penalty: float | str = "auto",
         label_penalty: float | str | None = None,
         standardize: bool | str = "auto",
-        conditional: Any = "linear",
+        conditional: ConditionalLike = "linear",
         n_landmarks: int = LANDMARKS,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         mesh: Mesh | None = None,
         memory_budget: int = MEMORY_BUDGET,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         missing_indicators: bool = False,
         constraints: Constraints | None = None,
         tune_thresholds: bool = False,
     ):
         self._keep_parameters(locals())
 
-    update: str
+    update: Update | Literal["stacked"]
     bootstrap: str
     max_rounds: int
     n_sweeps: int
-    local: Any
-    directed: Any
-    neighbour_penalty: Any
+    local: str | MultiLabelEstimator
+    directed: bool | str
+    neighbour_penalty: float | str | None
     nodes: str
     edge_type: str | None
-    _core: Any
+    _core: CollectiveModel
     _training_graph: str | None = None
     edge_types_: list[str] | None = None
 
     @classmethod
-    def paper(cls, method: str = "icml", **overrides: Any) -> Self:
+    def paper(cls, method: str = "icml", **overrides: object) -> Self:
         """`"sl-ica"`, `"ml-ica"` or `"icml"` as published, but for the SVMs' squared hinge."""
         check_choice("method", method, tuple(PAPER))
-        published: Any = {"aggregate": "fraction", "update": "synchronous", "conditional": "svm"}
-        return cls(**published | {"dependencies": PAPER[method], "penalty": 1.0} | overrides)
+        published = cls(aggregate="fraction", update="synchronous", conditional="svm", penalty=1.0)
+        return published.set_params(**{"dependencies": PAPER[method]} | overrides)
 
     def fit(
         self,
-        X: Any = None,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: FeaturesLike | None = None,
+        y: LabelsLike | None = None,
+        sample_weight: ColumnLike | None = None,
         *,
-        graph: Any = None,
-        groups: Any = None,
+        graph: GraphLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Self:
         """Fit to a whole graph, of which some nodes are labelled.
 
@@ -141,59 +146,82 @@ class CollectiveClassifier(MultiLabelEstimator):
         """
         self._check_parameters()
         recipe, seed = self._recipe(0, None), self._draw_seed()
-        network = read_network(X, graph, y, self.nodes, self.edge_type)
-        X, edges, (y, rows) = network.X, network.edges, network.align(y, "y")
+        X, edges, edge_types, nodes = read_graph(X, graph, y, self.nodes, self.edge_type)
+        labels, rows = nodes.locate(y, "y")
         if rows is not None and len(rows) == 0:
             raise ValueError("There is nothing to learn from: no node has a label.")
-        Y, targets = read_targets(y, type(self).__name__)
-        Y = spread(Y, rows, X.shape[0])
-        weight = row_weights(*network.align(sample_weight, "sample_weight"), ~np.isnan(Y))
+        Y, targets = read_targets(labels, type(self).__name__)
+        Y = spread(Y, rows, shape(X)[0])
+        weight = row_weights(*nodes.locate(sample_weight, "sample_weight"), ~np.isnan(Y))
         if not weight.any():
             raise ValueError("There is nothing to learn from: no node that counts has a label.")
         with on_host():
             encoder = Encoder.fit(X, weight, self.missing_indicators)
-            X = encoder.transform(X)
-            scaling = fit_scaling(X, weight, self._scaled_by(), None)
-            X = scaling.transform(X)
+            encoded = encoder.transform(X)
+            scaling = fit_scaling(encoded, weight, self._scaled_by(), None)
+            X = scaling.transform(encoded)
         options, rules = self._options(targets)
-        self._within_memory(X, Y, options)
+        self._within_memory(encoded, Y, options)
         if rules is not None:
             refuse_impossible(rules, Y, "y", targets.format.names)
         options |= {"key": key_from(seed), "sample_weight": weight}
-        options |= {"groups": _by_node(network, groups, len(Y))}
+        options |= {"groups": _by_node(nodes, groups)}
         (core, info), thresholds = recipe(X, Y, edges, **options), None
         if self.tune_thresholds:
             rounds = {name: getattr(self, name) for name in ("update", "max_rounds", "n_sweeps")}
             thresholds = thresholds_on_graph(recipe, X, Y, edges, rounds, **options)
         self._keep(core, info, encoder, scaling, targets, seed, rules, thresholds)
-        self.neighbour_penalty_, self.edge_types_ = (
-            float(info.neighbour_penalty),
-            network.edge_types,
-        )
+        self.neighbour_penalty_ = float(np.asarray(info.neighbour_penalty))
+        self.edge_types_ = edge_types
         self._training_graph = fingerprint(edges)
-        self._note_training_rows(None, Y, weight)
+        self._seen_rows = sketch_of_nodes(encoded, edges, Y, weight)
         return self
 
-    def infer(self, X: Any = None, known: Any = None, *, graph: Any = None) -> Inference:
+    def infer(
+        self,
+        X: FeaturesLike | None = None,
+        known: LabelsLike | None = None,
+        *,
+        graph: GraphLike | None = None,
+    ) -> Inference:
         """The labels and scores, each round's labels, and whether they converged or cycled."""
-        question = self._question(X, known, graph)
-        run = question.rounds(history=self.update != "gibbs")
+        query = self._query(X, known, graph)
+        run = query.rounds(history=self.update != "gibbs")
         is_final = self._inference() == "exact" if self._answers_jointly() else self._rules is None
         if is_final:
             return run
-        labels = self._best_labels(question)
+        labels = query.best_labels()
         if run.history is None:
             return run._replace(labels=labels)
         is_last = (np.arange(len(run.history)) >= run.rounds)[:, None, None]
         return run._replace(labels=labels, history=np.where(is_last, labels, run.history))
 
-    def _question(self, X: Any, known: Any, graph: Any) -> GraphQuestion:
-        self._fitted()
-        edge_type = None if self.edge_types_ is None else self.edge_type
-        network = read_network(X, graph, known, self.nodes, edge_type, self.edge_types_)
-        return GraphQuestion(self, network, known)
+    def _query(
+        self,
+        X: FeaturesLike | None,
+        known: LabelsLike | None,
+        graph: GraphLike | None,
+        Y: LabelsLike | None = None,
+    ) -> GraphQuery:
+        types = self._fitted().edge_types_
+        aligned = read_graph(X, graph, known, self.nodes, self.edge_type if types else None, types)
+        if known is None:
+            raise ValueError(
+                "A graph needs known=, the labels that its nodes already have, since the model "
+                "keeps none. Pass those, as in known=y, or known={} if there are none."
+            )
+        return GraphQuery(self, aligned, known)
 
-    def _recipe(self, d: int, names: list[Any] | None) -> Callable[..., tuple[Any, Any]]:
+    def _known_on_graph(self, known: LabelsLike | None) -> LabelsLike | None:
+        return known
+
+    def _share_seen(self, query: Query, Y: Labels, held_out: Bool[np.ndarray, " n"]) -> float:
+        if self._seen_rows is None:
+            return 0
+        edges = query.edges if fingerprint(query.edges) == self._training_graph else None
+        return share_of_nodes_seen(self._seen_rows, query.X, edges, Y, held_out)
+
+    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_choice("nodes", self.nodes, ("auto", "names", "rows"))
         check_choice("update", self.update, ("stacked", *get_args(Update)))
         check_choice("bootstrap", self.bootstrap, ("zeros", "attributes"))
@@ -201,7 +229,7 @@ class CollectiveClassifier(MultiLabelEstimator):
         check_count("n_sweeps", self.n_sweeps)
         if not (isinstance(self.max_rounds, Integral) and self.max_rounds >= 0):
             raise ValueError(f"max_rounds is a whole number from 0 up, not {self.max_rounds!r}.")
-        penalty: Any = self.neighbour_penalty
+        penalty = self.neighbour_penalty
         if not (penalty is None or (isinstance(penalty, Real) and 0 <= float(penalty) < np.inf)):
             check_choice("neighbour_penalty", penalty, ("auto",), "a number from 0 up")
         if self.update in ("gibbs", "soft") and self._is_svm():
@@ -217,22 +245,28 @@ class CollectiveClassifier(MultiLabelEstimator):
             warnings.warn(unused, stacklevel=3)
         passed = "dependencies", "aggregate", "update", "bootstrap", "max_rounds", "directed"
         options = {name: getattr(self, name) for name in (*passed, "neighbour_penalty")}
-        local = self.local if isinstance(self.local, str) else self._fit_local
+        local = self.local if isinstance(self.local, str) else partial(self._fit_local, self.local)
         return partial(fit_collective, local=local, **options)
 
-    def _table_options(self) -> dict[str, Any]:
+    def _table_options(self) -> dict[str, object]:
         return {}
 
     def _fit_local(
-        self, X: Any, Y: Any, *, key: Any, constraints: Any = None, **weights: Any
-    ) -> tuple[Any, RecipeInfo]:
+        self,
+        estimator: MultiLabelEstimator,
+        X: object,
+        Y: object,
+        *,
+        key: object,
+        constraints: Constraints | None = None,
+        **weights: object,
+    ) -> tuple[Model, RecipeInfo]:
         """The `local` estimator as a recipe. It has its own seed, and gives its own warnings."""
-        X, Y, weights = to_host((X, Y, weights))
-        local: Any = clone(self.local)
+        local = type(estimator)(**estimator.get_params(deep=False))
         local.mesh, local.constraints = self.mesh, constraints
         local.memory_budget = min(self.memory_budget, local.memory_budget)
-        local.fit(as_scipy(X), Y, **weights)
-        used: Any = True, local.penalty_, local.label_penalty_, None
+        local.fit(as_scipy(to_host(X)), to_host(Y), **to_host(weights))
+        used = jax.device_put((True, local.penalty_, local.label_penalty_, None))
         return local.model_, RecipeInfo(*used, details=local.info_)
 
     def _inference(self) -> str:
@@ -264,11 +298,12 @@ class CollectiveClassifier(MultiLabelEstimator):
         return self._core.directed
 
 
-def _by_node(network: Any, groups: Any, n: int) -> np.ndarray | None:
+def _by_node(nodes: NodeNames, groups: object) -> Int[np.ndarray, " n"] | None:
     """Each node's group as a number. A node that is not named is a group of its own."""
-    groups, rows = network.align(groups, "groups")
-    if rows is None:
-        return checked_groups(groups, n)
-    numbers: Any = -1 - np.arange(n)
-    numbers[rows] = checked_groups(groups, len(rows))
+    (groups, rows), n = nodes.locate(groups, "groups"), len(nodes.names)
+    given = checked_groups(groups, n if rows is None else len(rows))
+    if given is None or rows is None:
+        return given
+    numbers = -1 - np.arange(n)
+    numbers[rows] = given
     return numbers

@@ -1,121 +1,187 @@
 """The forms of a graph, each as a sparse matrix or a list of edges for every edge type."""
 
-import warnings
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
+from jaxtyping import Bool, Shaped
+from scipy import sparse
 
 from ..._wording import listed, quoted
+from ...preprocessing import to_pandas
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 MAX_GUESSED_TYPES = 32
-"""More names than this on a multigraph's edges are taken for ids, and not for types."""
+"""More names than this on the edges could be ids, and not types."""
+END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
 
 
 class EdgeList(NamedTuple):
-    """Pairs of nodes as the user names them, `[edges, 2]`, and perhaps their weights."""
+    """Pairs of nodes as the user names them, and perhaps their weights and the names of types."""
 
-    ends: np.ndarray
-    weights: np.ndarray | None
-    directed: bool
+    ends: Shaped[np.ndarray, "edges 2"]
+    weights: Shaped[np.ndarray, " edges"] | None = None
+    types: Shaped[np.ndarray, " edges"] | None = None
+    directed: bool = True
+
+    def only(self, kept: Bool[np.ndarray, " edges"]) -> "EdgeList":
+        weights = None if self.weights is None else self.weights[kept]
+        return EdgeList(self.ends[kept], weights, None, self.directed)
 
 
-def is_networkx(graph: Any) -> bool:
+Edges = EdgeList | sparse.csr_array
+
+
+def is_networkx(graph: object) -> TypeGuard["nx.Graph"]:
     return hasattr(type(graph), "is_directed")
 
 
-def edge_lists(
-    graph: Any, n: int | None, edge_type: str | None, types: list[str] | None
-) -> tuple[list[Any], list[str] | None, list[Any]]:
-    """Each edge type's edges, the types' names if they have any, and any networkx graphs."""
-    if is_networkx(graph) and (found := _edge_types(graph, edge_type, types)) is not None:
-        types = types or sorted(set(found))
-        if unseen := set(found) - set(types):
+def as_several(graph: object) -> Sequence[object]:
+    """The graphs in a tuple or list of them, or else the one graph."""
+    if isinstance(graph, tuple | list) and len(graph) > 0 and all(map(_is_graph, graph)):
+        return graph
+    return [graph]
+
+
+def read_edges(
+    graph: object, n: int | None, edge_type: str | None, trained: list[str] | None
+) -> tuple[list[Edges], list[str] | None]:
+    """The edges of each type, and any names of the types. Those of training are `trained`."""
+    graphs = as_several(graph)
+    if graphs[0] is graph and (is_networkx(graph) or _is_frame(graph)):
+        edges = _read(graph, n, edge_type, is_typed=trained is not None)
+        if isinstance(edges, EdgeList) and edges.types is not None:
+            return _split_by_type(edges, edges.types, edge_type, trained)
+        return [edges], None
+    if edge_type not in ("auto", None) and trained is None:
+        raise ValueError(
+            f"edge_type={edge_type!r} names an attribute of one networkx graph, or a column of "
+            "one data frame."
+        )
+    parts = [_read(each, n, edge_type if _is_frame(each) else None) for each in graphs]
+    for edges in parts:
+        if isinstance(edges, EdgeList) and edges.types is not None and len(set(edges.types)) > 1:
             raise ValueError(
-                f"The graph has edges of type {listed(sorted(unseen))}, but the model was fitted "
-                f"on {listed(types)}."
+                "Each graph of a tuple is one type of edge, but a frame in it has several. Pass "
+                "one frame with all the edges, or drop its column of types."
             )
-        edges, kinds = _from_networkx(graph), np.array(found, object)
-        return [_only(edges, kinds == name) for name in types], types, [graph]
-    if edge_type not in ("auto", None) and not is_networkx(graph) and types is None:
-        raise ValueError(f"edge_type={edge_type!r} names an attribute of one networkx graph.")
-    several = isinstance(graph, tuple | list) and len(graph) > 0 and all(map(_is_graph, graph))
-    graphs = list(graph) if several else [graph]
-    return [_read(each, n) for each in graphs], None, list(filter(is_networkx, graphs))
+    return parts, None
 
 
-def _is_graph(value: Any) -> bool:
+def _is_frame(graph: object) -> bool:
+    return isinstance(to_pandas(graph), pd.DataFrame)
+
+
+def _is_graph(value: object) -> bool:
     """Whether an item of a list is a whole graph, and not one edge."""
     if isinstance(value, tuple | list):
         return not value or isinstance(value[0], tuple | list | np.ndarray)
     return is_networkx(value) or len(getattr(value, "shape", ())) == 2
 
 
-def _read(graph: Any, n: int | None) -> Any:
-    if scipy.sparse.issparse(graph):
-        return graph
+def _read(graph: object, n: int | None, edge_type: str | None, is_typed: bool = False) -> Edges:
+    if sparse.issparse(graph):
+        return sparse.csr_array(graph)
     if is_networkx(graph):
-        return _from_networkx(graph)
-    edges = np.asarray(graph, None if hasattr(graph, "shape") else object)
+        return _from_networkx(graph, edge_type, is_typed)
+    if isinstance(frame := to_pandas(graph), pd.DataFrame):
+        return _from_frame(frame, edge_type)
+    is_array = hasattr(graph, "shape")
+    edges = np.asarray(graph, None if is_array else object)
     edges = edges.reshape(0, 2) if edges.size == 0 else edges
-    if isinstance(graph, np.ndarray) and graph.shape == (n or len(graph),) * 2 and len(graph) > 3:
-        return scipy.sparse.csr_array(graph)
-    if edges.ndim == 2 and len(edges) == 2 and not hasattr(graph, "columns"):
-        if edges.shape[1] not in (2, 3):
-            edges = edges.T  # PyTorch Geometric's `edge_index`.
-        elif hasattr(graph, "shape") and edges.dtype.kind in "iu":
-            warnings.warn(
-                f"A graph of shape {edges.shape} is read as two edges, one in each row. If it has "
-                "an edge in each column, pass list(zip(*graph)).",
-                stacklevel=6,
-            )
+    is_square = is_array and edges.shape == (n or len(edges),) * 2
+    if is_square and len(edges) > 3:
+        return sparse.csr_array(edges)
+    if is_array and edges.dtype.kind in "biuf" and (is_square or edges.shape in ((2, 2), (2, 3))):
+        raise ValueError(
+            f"An array of shape {edges.shape} can be read as a graph in several ways. Pass "
+            "graph.tolist() if each row is an edge, graph.T.tolist() if each column is, or a "
+            "SciPy sparse matrix if it is an adjacency matrix."
+        )
+    if edges.ndim == 2 and len(edges) == 2 and edges.shape[1] not in (2, 3):
+        edges = edges.T  # PyTorch Geometric's `edge_index`.
     if edges.ndim != 2 or edges.shape[1] not in (2, 3):
         raise ValueError(
             "An edge list has a row for each edge, with its two ends and perhaps a weight, or is "
             f"2 × edges. This graph has shape {edges.shape}{f', and X has {n} rows' if n else ''}."
         )
-    return EdgeList(edges[:, :2], edges[:, 2] if edges.shape[1] == 3 else None, directed=True)
+    return EdgeList(edges[:, :2], edges[:, 2] if edges.shape[1] == 3 else None)
 
 
-def _from_networkx(graph: Any) -> EdgeList:
+def _from_frame(frame: pd.DataFrame, edge_type: str | None) -> EdgeList:
+    """Columns go by name. Ends of no usual name are the two columns that are left."""
+    if list(frame.columns) == [0, 1, 2] and edge_type in ("auto", None):
+        frame = frame.set_axis(["source", "target", "weight"], axis="columns")
+    columns = {str(name).strip().lower(): column.to_numpy() for name, column in frame.items()}
+    if len(columns) < frame.shape[1]:
+        raise ValueError(f"The edges' columns {listed(frame.columns)} need names that differ.")
+    is_named = edge_type not in ("auto", None)
+    types = columns.pop(str(edge_type).strip().lower() if is_named else "type", None)
+    if is_named and types is None:
+        raise ValueError(f"The edges have no column {quoted(edge_type)}, which edge_type names.")
+    weights = columns.pop("weight", None)
+    if len(columns) != 2:
+        raise ValueError(
+            f"The edges have the columns {listed(frame.columns)}. Keep those of the two ends, and "
+            'call a column of weights "weight" and one of edge types "type". Drop any others.'
+        )
+    pair = next((pair for pair in END_NAMES if set(pair) == set(columns)), columns)
+    ends = np.column_stack([columns[name] for name in pair])
+    return EdgeList(ends, weights, None if edge_type is None else types)
+
+
+def _from_networkx(graph: "nx.Graph", edge_type: str | None, is_typed: bool) -> EdgeList:
     edges = np.empty((graph.number_of_edges(), 3), object)
     for row, edge in zip(edges, graph.edges(data="weight"), strict=True):
         row[0], row[1], row[2] = edge
     unweighted = pd.isna(edges[:, 2])
     weights = None if unweighted.all() else np.where(unweighted, 1, edges[:, 2])
-    return EdgeList(edges[:, :2], weights, graph.is_directed())
+    types = None if edge_type is None else _networkx_types(graph, edge_type, is_typed)
+    return EdgeList(edges[:, :2], weights, types, graph.is_directed())
 
 
-def _only(edges: EdgeList, kept: np.ndarray) -> EdgeList:
-    weights = None if edges.weights is None else edges.weights[kept]
-    return EdgeList(edges.ends[kept], weights, edges.directed)
-
-
-def _edge_types(graph: Any, edge_type: str | None, types: list[str] | None) -> list[str] | None:
-    """The type of each edge of a networkx graph, or None if they are all of one kind."""
-    if edge_type is None or (edge_type == "auto" and not (graph.is_multigraph() or types)):
+def _networkx_types(graph: "nx.Graph", edge_type: str, is_typed: bool) -> np.ndarray | None:
+    """The type of each edge, or None if they are all of one kind."""
+    is_automatic = edge_type == "auto"
+    if is_automatic and not (graph.is_multigraph() or is_typed):
         return None
-    attribute = "type" if edge_type == "auto" else edge_type
-    found = [value for *_, value in graph.edges(data=attribute)]
-    if edge_type == "auto" and all(value is None for value in found) and graph.is_multigraph():
+    found = [value for *_, value in graph.edges(data="type" if is_automatic else edge_type)]
+    if is_automatic and graph.is_multigraph() and all(value is None for value in found):
         # networkx numbers parallel edges itself, so only other keys are names.
-        found = [None if isinstance(key, Integral) else key for *_, key in graph.edges(keys=True)]
-    named = {str(value) for value in found if value is not None}
-    if edge_type == "auto" and not types and not 0 < len(named) <= MAX_GUESSED_TYPES:
-        attributes = {key for *_, data in graph.edges(data=True) for key in data} - {"weight"}
-        if named or attributes:
-            warnings.warn(
-                "The multigraph's edges are read as one type. If an attribute holds their types, "
-                "name it in edge_type=, or else pass edge_type=None.",
-                stacklevel=6,
-            )
-        return None
-    for (source, target), value in zip(graph.edges(), found, strict=True):
-        if value is None:
-            raise ValueError(
-                f"The edge from {source} to {target} has no {quoted(attribute)}. Give every edge "
-                "a type, or fit with edge_type=None to read them all as one."
-            )
-    return list(map(str, found)) if found or types else None
+        found = [None if isinstance(key, Integral) else key for *_, key in graph.edges]
+    if is_typed or (found and not is_automatic) or any(value is not None for value in found):
+        return np.fromiter(found, object, len(found))
+    if others := {key for *_, data in graph.edges(data=True) for key in data} - {"weight"}:
+        raise ValueError(
+            f"The multigraph's edges have {listed(sorted(others, key=str))}. If one of those holds "
+            "their types, name it in edge_type=. Pass edge_type=None to read them all as one type."
+        )
+    return None
+
+
+def _split_by_type(
+    edges: EdgeList, types: np.ndarray, edge_type: str | None, trained: list[str] | None
+) -> tuple[list[Edges], list[str]]:
+    for source, target in edges.ends[pd.isna(types)]:
+        attribute = quoted("type" if edge_type == "auto" else edge_type)
+        raise ValueError(
+            f"The edge from {source} to {target} has no {attribute}. Give every edge a type, or "
+            "fit with edge_type=None to read them all as one."
+        )
+    types = np.array(list(map(str, types)), object)
+    names = trained or sorted(set(types))
+    if unseen := set(types) - set(names):
+        raise ValueError(
+            f"The graph has edges of type {listed(sorted(unseen))}, but the model was fitted on "
+            f"{listed(names)}."
+        )
+    if edge_type == "auto" and trained is None and len(names) > MAX_GUESSED_TYPES:
+        raise ValueError(
+            f"The edges have {len(names):,} types, which could be ids. Name what holds them in "
+            "edge_type= if they are types, or pass edge_type=None to read them all as one."
+        )
+    return [edges.only(types == name) for name in names], names

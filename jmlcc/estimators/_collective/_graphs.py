@@ -1,91 +1,58 @@
 """From any graph that a user may pass to one sparse matrix for each edge type."""
 
-import hashlib
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sized
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
-from jaxtyping import Int
+from scipy import sparse
 
-from ..._wording import listed, quoted
+from ..._alignment import index_of
+from ..._inputs import FeaturesLike, GraphLike, LabelsLike
+from ..._wording import listed
 from ...data._adjacency import adjacency
-from ...preprocessing import as_features, to_pandas
-from .._targets import index_of
-from ._edge_lists import EdgeList, edge_lists, is_networkx
-from ._node_names import as_index, edge_index, find, is_default, rows_by_name
+from ...preprocessing import as_features, shape
+from ._edge_lists import EdgeList, Edges, as_several, is_networkx, read_edges
+from ._node_names import (
+    NodeNames,
+    Source,
+    as_index,
+    find,
+    is_default,
+    names_or_numbers,
+    refuse_shuffled_numbers,
+)
 
 
-@dataclass(frozen=True)
-class Network:
+class AlignedGraph(NamedTuple):
     """A user's graph, lined up with the rows of `X`.
 
     Attributes:
         X: The features, with no columns if none were given.
         edges: An `[n, n]` matrix for each edge type.
-        edge_types: The names of those types, if they came from a multigraph.
-        index: The name of each row's node, if nodes have names.
-        ends: What the edges call each row's node: its name, or its row number.
-        graphs: The networkx graphs that were given, whose nodes may have attributes.
-        nodes: The estimator's `nodes`, which says how to read whole numbers.
-        names_from: Whether `index` is that of `X` or of the graph.
+        edge_types: The names of those types, if they have any.
+        nodes: Which row each node is.
     """
 
-    X: Any
-    edges: tuple[Any, ...]
+    X: FeaturesLike
+    edges: tuple[sparse.csr_array, ...]
     edge_types: list[str] | None
-    index: pd.Index | None
-    ends: pd.Index
-    graphs: list[Any]
-    nodes: str
-    names_from: str
-
-    def align(self, values: Any, name: str) -> tuple[Any, Int[np.ndarray, " given"] | None]:
-        """An argument with a value per node, and which rows it is about: None for all, in order.
-
-        It may be the name of a node attribute, a dictionary by node, or have the nodes' names as
-        its index. Anything else has a row for each node.
-        """
-        names = pd.RangeIndex(len(self.ends)) if self.index is None else self.index
-        if isinstance(values, str):
-            return _from_mapping(self._attribute(values, name), [self.ends], name)
-        if isinstance(values, Mapping):
-            numbers = pd.RangeIndex(len(names))
-            readings = {"auto": [names, numbers], "names": [names], "rows": [numbers, names]}
-            return _from_mapping(values, readings[self.nodes], name)
-        rows = None
-        if values is not None and self.nodes != "rows":
-            rows = rows_by_name(index_of(values), names, name, self.nodes, self._source())
-        column = to_pandas(values)
-        if getattr(column, "ndim", None) == 1 and (missing := np.asarray(pd.isna(column))).any():
-            if rows is None and len(column) != len(names):
-                raise ValueError(f"X has {len(names)} rows, but {name} has {len(column)}.")
-            return column[~missing], (np.arange(len(names)) if rows is None else rows)[~missing]
-        return values, rows
-
-    def _source(self) -> str:
-        return "none" if self.index is None else self.names_from
-
-    def _attribute(self, attribute: str, name: str) -> dict[Any, Any]:
-        if not self.graphs:
-            raise ValueError(f"{name}={attribute!r} names a node attribute, so it needs networkx.")
-        held = [each for graph in self.graphs for each in graph.nodes(data=True)]
-        if found := {node: data[attribute] for node, data in held if attribute in data}:
-            return found
-        others = listed(sorted({str(key) for _, data in held for key in data})) or "none"
-        raise ValueError(f"No node has the attribute {quoted(attribute)}. They have {others}.")
+    nodes: NodeNames
 
 
-def read_network(
-    X: Any, graph: Any, labels: Any, nodes: str, edge_type: Any, types: list[str] | None = None
-) -> Network:
+def read_graph(
+    X: FeaturesLike | GraphLike | None,
+    graph: GraphLike | None,
+    labels: LabelsLike | None,
+    nodes: str,
+    edge_type: str | None,
+    trained: list[str] | None = None,
+) -> AlignedGraph:
     """Line a graph up with `X`. Without `X`, the rows are the graph's nodes in its own order.
 
-    `labels` only tells the number of nodes, where nothing else does. `types` are the edge types of
-    training, which a later multigraph must keep to.
+    `labels` only tells the number of nodes, where nothing else does. `nodes` and `edge_type` are
+    the estimator's, and `trained` the edge types of training, which a later graph must keep to.
     """
     if graph is None and is_networkx(X):
         X, graph = None, X
@@ -94,46 +61,62 @@ def read_network(
             "A collective classifier needs graph=: a SciPy sparse matrix, an edge list or a "
             "networkx graph."
         )
-    X = None if X is None else as_features(X)
-    parts, types, graphs = edge_lists(graph, None if X is None else X.shape[0], edge_type, types)
-    lists = [part for part in parts if isinstance(part, EdgeList)]
-    own_order = as_index({node: None for graph in graphs for node in graph}) if graphs else None
-    index, names_from = index_of(X), "X"
-    if X is None:
-        index, names_from = _nodes_of(parts, own_order, labels, nodes), "graph alone"
-        X = np.empty((len(index), 0))
-    ends = edge_index(lists, own_order, index, X.shape[0], nodes, names_from)
-    if ends is own_order and (index is None or is_default(index)) and names_from == "X":
-        index, names_from = ends, "graph"
-    edges = tuple(_matrix(part, ends) if isinstance(part, EdgeList) else part for part in parts)
-    if own_order is not None and len(lost := own_order[find(own_order, ends) < 0]):
+    features = None if X is None else as_features(X)
+    parts, types = read_edges(graph, None if X is None else shape(features)[0], edge_type, trained)
+    graphs = list(filter(is_networkx, as_several(graph)))
+    own_order = as_index({node: None for each in graphs for node in each})
+    ends = [part.ends.ravel() for part in parts if isinstance(part, EdgeList)]
+    mentioned = own_order if graphs else as_index([])
+    if len(ends) > len(graphs):
+        mentioned = as_index(np.concatenate([own_order.to_numpy(object), *ends])).unique()
+
+    if features is None:
+        names, source = _names_without_features(parts, mentioned, bool(graphs), labels, nodes)
+        features, in_edges = np.empty((len(names), 0)), names
+    else:
+        names, source, in_edges = _names_beside(features, own_order, mentioned, nodes)
+    edges = tuple(_matrix(part, in_edges) if isinstance(part, EdgeList) else part for part in parts)
+    if len(lost := own_order[find(own_order, in_edges) < 0]):
         warnings.warn(f"X has no row for the isolated nodes {listed(lost)}.", stacklevel=4)
-    return Network(X, edges, types, index, ends, graphs, nodes, names_from)
+    named = NodeNames(names, source, in_edges, mentioned, nodes, graphs)
+    return AlignedGraph(features, edges, types, named)
 
 
-def _nodes_of(parts: list[Any], own_order: pd.Index | None, labels: Any, nodes: str) -> pd.Index:
-    """The nodes of a graph that comes without `X`."""
-    if own_order is not None:
-        return pd.RangeIndex(len(own_order)) if nodes == "rows" else own_order
+def _names_beside(
+    X: FeaturesLike, own_order: pd.Index, mentioned: pd.Index, nodes: str
+) -> tuple[pd.Index, Source, pd.Index]:
+    """The name of each row of `X`, what gave it, and what the edges call that row."""
+    index, numbers = index_of(X), pd.RangeIndex(shape(X)[0])
+    is_unnamed = index is None or (is_default(index) and not mentioned.isin(index).all())
+    names = numbers if index is None else index
+    if len(mentioned) == 0:
+        return names, "X", numbers
+    if not (is_unnamed and len(own_order) == len(numbers)):
+        return names, "X", names_or_numbers(mentioned, names, nodes, "The graph's nodes")
+    if names_or_numbers(mentioned, own_order, nodes, "The graph's nodes") is not own_order:
+        return names, "X", numbers
+    if nodes != "names":
+        refuse_shuffled_numbers(own_order, "X")
+    return own_order, "graph", own_order
+
+
+def _names_without_features(
+    parts: list[Edges], mentioned: pd.Index, has_order: bool, labels: object, nodes: str
+) -> tuple[pd.Index, Source]:
+    if has_order:
+        return pd.RangeIndex(len(mentioned)) if nodes == "rows" else mentioned, "graph alone"
     if matrices := [part for part in parts if not isinstance(part, EdgeList)]:
-        return pd.RangeIndex(matrices[0].shape[0])
-    named = as_index(np.concatenate([part.ends.ravel() for part in parts])).unique()
-    is_positional = hasattr(labels, "__len__") and not isinstance(labels, str | Mapping)
-    n = (getattr(labels, "shape", None) or [len(labels)])[0] if is_positional else 0
-    are_rows = named.dtype.kind in "iuf" and (find(named, pd.RangeIndex(max(n, len(named)))) >= 0)
-    if nodes != "names" and np.all(are_rows):
-        return pd.RangeIndex(max(n, len(named)))
-    if is_positional and index_of(labels) is None:
-        raise ValueError(
-            "The edges name their ends, and nothing says which row of the labels is which node. "
-            "Give the labels as a dictionary by node, or as a frame with the nodes as its index."
-        )
-    return named
+        return pd.RangeIndex(shape(matrices[0])[0]), "graph alone"
+    has_rows = isinstance(labels, Sized) and not isinstance(labels, str | Mapping)
+    numbers = pd.RangeIndex(max(shape(labels)[0] if has_rows else 0, len(mentioned)))
+    if nodes != "names" and mentioned.isin(numbers).all():
+        return numbers, "graph alone"
+    return mentioned, "edges alone"
 
 
-def _matrix(edges: EdgeList, index: pd.Index) -> Any:
+def _matrix(edges: EdgeList, index: pd.Index) -> sparse.csr_array:
     ends, weights = edges.ends, edges.weights
-    rows = find(ends.ravel(), index).reshape(-1, 2)
+    rows = find(as_index(ends.ravel()), index).reshape(-1, 2)
     for edge, end in np.argwhere(rows < 0):
         raise ValueError(
             f"Edge {edge}, from {ends[edge, 0]} to {ends[edge, 1]}: there is no node "
@@ -147,25 +130,3 @@ def _matrix(edges: EdgeList, index: pd.Index) -> Any:
                 f"Edge {edge} has weight {given[edge]}. A weight must be finite, and not negative."
             )
     return adjacency(rows, len(index), weights, directed=edges.directed)
-
-
-def _from_mapping(
-    values: Mapping[Any, Any], readings: list[pd.Index], name: str
-) -> tuple[Any, Int[np.ndarray, " given"]]:
-    """A dictionary's values that are not missing, and their rows by the reading that fits best."""
-    values = {node: each for node, each in values.items() if pd.isna(each) is not True}
-    nodes, given = as_index(values), list(values.values())
-    rows = min((find(nodes, index) for index in readings), key=lambda rows: (rows < 0).sum())
-    if (rows < 0).any():
-        raise ValueError(f"{name} names nodes that are not there: {listed(nodes[rows < 0])}.")
-    by_label = given and all(isinstance(each, Mapping) for each in given)
-    return pd.DataFrame(given) if by_label else given, rows
-
-
-def fingerprint(matrices: tuple[Any, ...]) -> str:
-    """A digest of the nodes' degrees, by which a graph is known again in any numbering."""
-    digest = hashlib.sha256()
-    for A in map(scipy.sparse.csr_array, matrices):
-        degrees = np.diff(A.indptr), np.bincount(A.indices, minlength=len(A.indptr) - 1)
-        digest.update(np.sort(np.concatenate(degrees)).astype("<i8").tobytes())
-    return digest.hexdigest()[:16]

@@ -1,24 +1,175 @@
 """Which row a node is. Names are matched by name, and whole numbers may be names or row numbers.
 
-Where both readings fit and differ, the estimator's `nodes` chooses. `"auto"` keeps row numbers,
-and warns.
+Where both readings fit and differ, the estimator's `nodes` must choose.
 """
 
-import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
 
-from ..._wording import listed
-from ._edge_lists import EdgeList
+from ..._alignment import are_positions, index_of, same_names
+from ..._wording import listed, quoted
+from ...preprocessing import to_pandas
+from .._located import Rows
 
+if TYPE_CHECKING:
+    import networkx as nx
+
+Source = Literal["X", "graph", "graph alone", "edges alone"]
 CHOOSE = 'Pass nodes="names" or nodes="rows" to the estimator to say which you mean.'
 
 
-def as_index(nodes: Iterable[Any]) -> pd.Index:
+@dataclass(frozen=True)
+class NodeNames:
+    """The nodes of a graph, row by row.
+
+    Attributes:
+        names: Each row's name, or its number if it has none.
+        source: What gave the names: the index of `X`, a networkx `"graph"` beside an `X` without
+            names, or, where there is no `X`, the `"graph alone"` or the `"edges alone"`.
+        in_edges: What the edges call each row: its name, or its number.
+        mentioned: The nodes that an edge list or a networkx graph mentions. A matrix names none.
+        nodes: The estimator's `nodes`, which says how to read whole numbers.
+        graphs: The networkx graphs that were given, whose nodes may have attributes.
+    """
+
+    names: pd.Index
+    source: Source
+    in_edges: pd.Index
+    mentioned: pd.Index
+    nodes: str
+    graphs: list["nx.Graph"]
+
+    def locate(self, values: object, name: str) -> tuple[object, Rows | None]:
+        """An argument's values that are not missing, and their rows: None for all, in order.
+
+        It may be the name of a node attribute, a dictionary by node, or have the nodes' names as
+        its index. Anything else has a row for each node.
+        """
+        if values is None:
+            return None, None
+        if isinstance(values, str | Mapping):
+            return self._locate_by_node(values, name)
+        rows, n = self._rows_of(index_of(values), name), len(self.names)
+        column = to_pandas(values)
+        if getattr(column, "ndim", None) == 1 and (missing := np.asarray(pd.isna(column))).any():
+            if rows is None and len(column) != n:
+                raise ValueError(f"X has {n} rows, but {name} has {len(column)}.")
+            return column[~missing], (np.arange(n) if rows is None else rows)[~missing]
+        return values, rows
+
+    def _locate_by_node(self, values: str | Mapping, name: str) -> tuple[object, Rows]:
+        by_node = self._attribute(values, name) if isinstance(values, str) else values
+        by_node = {node: each for node, each in by_node.items() if pd.isna(each) is not True}
+        given, found = as_index(by_node), list(by_node.values())
+        index = self.in_edges if isinstance(values, str) else self._reading(given, name)
+        by_label = [dict(each) for each in found if isinstance(each, Mapping | pd.Series)]
+        is_by_label = found and len(by_label) == len(found)
+        return pd.DataFrame(by_label) if is_by_label else found, _rows(given, index, name)
+
+    def _attribute(self, attribute: str, name: str) -> dict[Hashable, object]:
+        if not self.graphs:
+            raise ValueError(f"{name}={attribute!r} names a node attribute, so it needs networkx.")
+        held = [each for graph in self.graphs for each in graph.nodes(data=True)]
+        if found := {node: data[attribute] for node, data in held if attribute in data}:
+            return found
+        others = listed(sorted({str(key) for _, data in held for key in data})) or "none"
+        raise ValueError(f"No node has the attribute {quoted(attribute)}. They have {others}.")
+
+    def _reading(self, given: pd.Index, name: str) -> pd.Index:
+        """Edges that go by name settle that other arguments do."""
+        is_settled = self.nodes == "auto" and self.in_edges is self.names
+        if is_settled and given.isin(self.names).all():
+            return self.names
+        return names_or_numbers(given, self.names, self.nodes, f"The nodes in {name}")
+
+    def _rows_of(self, given: pd.Index | None, name: str) -> Rows | None:
+        """The rows that an argument with the index `given` is about."""
+        names, is_automatic = self.names, self.nodes == "auto"
+        if given is None:
+            return self._by_position(None, name)
+        if given.equals(names):
+            return None
+        if len(given) != len(names):
+            if is_automatic and is_default(given) and len(given):
+                raise ValueError(
+                    f"X has {len(names)} rows, but the labels have {len(given)}. Give {name} its "
+                    'nodes as its index, or pass nodes="names" if they are the numbers that it has.'
+                )
+            index = self._reading(given, name)
+            return _rows(given, index if self.nodes == "rows" else names, name)
+        if not same_names(given, names):
+            is_unnamed = is_default(given) or is_default(names)
+            is_unrelated = self.source == "X" and not given.isin(names).any()
+            if self.nodes == "rows" or (is_automatic and (is_unnamed or is_unrelated)):
+                return self._by_position(given, name)
+        elif are_positions(names) and self.nodes == "rows":
+            return None
+        elif are_positions(names) and is_automatic:
+            raise ValueError(
+                f"The index of {name} has the nodes' numbers in another order, so its rows could "
+                f"be matched by name or by position. Pass {name}.loc[X.index] or "
+                f"{name}.to_numpy(). Or else: {CHOOSE}"
+            )
+        elif self.source == "graph" and self.nodes != "names":
+            raise ValueError(
+                f"X has no index, so its rows could be in the order of the graph's nodes or in "
+                f'that of {name}. Give X the nodes as its index, or pass nodes="names" if they are '
+                "in the graph's order."
+            )
+        return _rows(given, names, name)
+
+    def _by_position(self, given: pd.Index | None, name: str) -> None:
+        """Refuse to match rows by position where the nodes' order is in doubt."""
+        if self.source == "edges alone":
+            raise ValueError(
+                f"The edges name their ends, and nothing says which row of {name} is which node. "
+                "Give it as a dictionary by node, or as a frame with the nodes as its index."
+            )
+        if self.source == "graph alone" and self.nodes != "names":
+            refuse_shuffled_numbers(self.names, name)
+        if self.nodes != "auto" or given is None or not given.is_unique:
+            return
+        rows = find(self.mentioned, given)
+        if (rows >= 0).all() and (rows != find(self.mentioned, self.in_edges)).any():
+            raise ValueError(
+                f"The graph's nodes could be names in the index of {name}, which X does not share. "
+                f"Give X that index if they are, or else pass {name}.to_numpy()."
+            )
+
+
+def names_or_numbers(given: pd.Index, names: pd.Index, nodes: str, subject: str) -> pd.Index:
+    """The rows' `names` or their numbers: whichever `nodes` says, or else finds more of `given`."""
+    numbers = pd.RangeIndex(len(names))
+    n_named, n_numbered = given.isin(names).sum(), given.isin(numbers).sum()
+    if nodes != "auto":
+        return numbers if nodes == "rows" and n_numbered else names
+    # Repeated names cannot be what is meant.
+    is_tied = n_named == n_numbered and names.is_unique
+    if is_tied and (find(given, names) != find(given, numbers)).any():
+        raise ValueError(
+            f"{subject} could be row numbers of X, or the names {listed(names, 3)}, which would "
+            f"make them other rows. {CHOOSE}"
+        )
+    return names if n_named > n_numbered else numbers
+
+
+def refuse_shuffled_numbers(names: pd.Index, name: str) -> None:
+    """Rows without names could follow consecutive numbers as well as the graph's own order."""
+    if names.dtype.kind not in "iu" or names.is_monotonic_increasing:
+        return
+    if np.ptp(names.to_numpy()) + 1 == len(names):
+        raise ValueError(
+            f"The graph lists its nodes as {listed(names, 3)}, so the rows of {name} could be in "
+            f"that order or in the order of the numbers. Give {name} the nodes as its index, or "
+            'pass nodes="names" if they are in the graph\'s order.'
+        )
+
+
+def as_index(nodes: Iterable[Hashable]) -> pd.Index:
     nodes = nodes if isinstance(nodes, np.ndarray | pd.Index) else list(nodes)
     return pd.Index(nodes, tupleize_cols=False).infer_objects()
 
@@ -28,9 +179,8 @@ def is_default(index: pd.Index) -> bool:
     return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
 
 
-def find(nodes: Any, index: pd.Index) -> Int[np.ndarray, " nodes"]:
+def find(nodes: pd.Index, index: pd.Index) -> Rows:
     """The row of each node, or −1."""
-    nodes = as_index(nodes)
     if index.is_unique:
         return index.get_indexer(nodes)
     if nodes.isin(index).any():
@@ -39,102 +189,10 @@ def find(nodes: Any, index: pd.Index) -> Int[np.ndarray, " nodes"]:
     return np.full(len(nodes), -1)
 
 
-def edge_index(
-    lists: list[EdgeList],
-    own_order: pd.Index | None,
-    index: pd.Index | None,
-    n: int,
-    nodes: str,
-    names_from: str,
-) -> pd.Index:
-    """What the edges call each of `n` rows: by `index`, by number, or in networkx's `own_order`."""
-    numbers = pd.RangeIndex(n)
-    if names_from != "X" and index is not None:
-        return index
-    if not lists:
-        return numbers
-    used = as_index(np.concatenate([edges.ends.ravel() for edges in lists])).unique()
-    used = used if own_order is None else own_order.append(used).unique()
-    names = index
-    if own_order is not None and len(own_order) == n:
-        if index is None or (is_default(index) and not used.isin(index).all()):
-            names = own_order
-        elif not used.isin(index).any() and not used.isin(numbers).all():
-            warnings.warn(
-                "No node of the graph is in the index of X, so the rows are taken to be in the "
-                "graph's own order. Give X the index list(graph) if they are.",
-                stacklevel=5,
-            )
-            names = own_order
-    if names is None:
-        return numbers
-    as_names, as_numbers = used.isin(names), used.isin(numbers)
-    if nodes == "names" or (as_names.any() and not as_numbers.any() and nodes == "auto"):
-        return names
-    if nodes == "rows":
-        return numbers if used.dtype.kind in "iuf" else names
-    # Repeated names cannot be what the edges mean.
-    if as_numbers.all() and as_names.all() and names.is_unique:
-        if (find(used, names) != find(used, numbers)).any():
-            where = "the graph's own order of nodes" if names is own_order else "the index of X"
-            warnings.warn(
-                f"The graph's nodes are read as row numbers of X, but they could be names in "
-                f"{where}, which would make them other rows. {CHOOSE}",
-                stacklevel=5,
-            )
-        return numbers
-    return names if as_names.sum() > as_numbers.sum() else numbers
-
-
-def rows_by_name(
-    given: pd.Index | None, names: pd.Index, name: str, nodes: str, names_from: str
-) -> Int[np.ndarray, " given"] | None:
-    """The rows that an argument with the index `given` is about, or None for all, in order.
-
-    `names_from` says what named the nodes: `"X"`, the `"graph"` beside an `X` without names, the
-    `"graph alone"`, or `"none"`.
-    """
-
-    def warn(message: str) -> None:
-        warnings.warn(message, stacklevel=6)
-
-    def are_row_numbers(index: pd.Index) -> bool:
-        return index.dtype.kind in "iu" and bool(pd.RangeIndex(len(names)).isin(index).all())
-
-    is_automatic = nodes == "auto"
-    if given is None:
-        is_shuffled = are_row_numbers(names) and not names.is_monotonic_increasing
-        if is_automatic and names_from == "graph alone" and is_shuffled:
-            warn(
-                f"{name} is taken to be in the graph's own order of nodes, though the nodes could "
-                f"be its row numbers. {CHOOSE}"
-            )
-        return None
-    if given.equals(names):
-        return None
-    is_there, is_whole = given.isin(names), len(given) == len(names)
-    if is_automatic and is_whole and not is_there.all():
-        if is_default(given) or is_default(names):
-            return None
-        if not is_there.any():
-            warn(f"The index of {name} names no node, so its rows are matched by position.")
-            return None
-    if is_automatic and is_whole and are_row_numbers(given) and names_from != "graph alone":
-        warn(f"{name} is matched by position, though its index could name other rows. {CHOOSE}")
-        return None
-    if is_automatic and not is_whole and is_default(given) and len(given):
-        raise ValueError(
-            f"X has {len(names)} rows, but the labels have {len(given)}. Give {name} its nodes as "
-            'its index, or pass nodes="names" if they are the numbers that it has.'
-        )
-    if not is_there.all():
-        raise ValueError(f"{name} names nodes that are not there: {listed(given[~is_there])}.")
+def _rows(given: pd.Index, index: pd.Index, name: str) -> Rows:
+    if ((rows := find(given, index)) < 0).any():
+        raise ValueError(f"{name} names nodes that are not there: {listed(given[rows < 0])}.")
     if not given.is_unique:
         repeated = listed(given[given.duplicated()].unique())
         raise ValueError(f"{name} has several rows for the nodes {repeated}.")
-    if is_automatic and is_whole and names_from == "graph":
-        warn(
-            f"X has no index, so its rows are taken to be in the graph's own order, which is not "
-            f'that of {name}. Give X the nodes as its index, or confirm with nodes="names".'
-        )
-    return find(given, names)
+    return rows

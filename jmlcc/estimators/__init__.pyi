@@ -1,0 +1,11 @@
+from ._auto import AutoClassifier as AutoClassifier
+from ._base import MultiLabelEstimator as MultiLabelEstimator
+from ._classifiers import BinaryRelevance as BinaryRelevance
+from ._classifiers import ChainEnsemble as ChainEnsemble
+from ._classifiers import ChainMixture as ChainMixture
+from ._classifiers import ClassifierChain as ClassifierChain
+from ._classifiers import ClassifierTree as ClassifierTree
+from ._collective import CollectiveClassifier as CollectiveClassifier
+from ._collective import read_graph as read_graph
+from ._explanations import explained_labels as explained_labels
+from ._located import spread as spread

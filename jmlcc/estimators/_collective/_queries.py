@@ -1,0 +1,108 @@
+"""A query about a graph: run the rounds, then the local model on the unlabelled nodes."""
+
+import dataclasses
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float, Int
+
+from ...collective import infer
+from ...collective._internal import Inference, Update, request_of, settled, with_suited_model
+from ...models import Model
+from ...solvers import Matrix, append_columns, pad_rows, place, to_host
+from .._located import Locate, Rows
+from .._queries import Query
+from ._graphs import AlignedGraph
+
+if TYPE_CHECKING:
+    from ._classifier import CollectiveClassifier
+
+
+class _AppendColumns(eqx.Module):
+    """A feature map that appends the relational inputs."""
+
+    relational: Float[Array, "n q"]
+
+    def __call__(self, X: Matrix) -> Matrix:
+        return append_columns(X, self.relational)
+
+
+class _LastRound(NamedTuple):
+    """The local model that suits so many known labels, its answers, and its relational inputs."""
+
+    local: Model
+    labels: Int[np.ndarray, "n d"]
+    scores: Float[np.ndarray, "n d"]
+    relational: Float[np.ndarray, "n q"]
+
+
+class GraphQuery(Query):
+    """The nodes of a graph that a fitted `CollectiveClassifier` is to answer for."""
+
+    estimator: "CollectiveClassifier"
+
+    def __init__(self, estimator: "CollectiveClassifier", graph: AlignedGraph, known: object):
+        self.edges, self.nodes = graph.edges, graph.nodes
+        super().__init__(estimator, graph.X, known)
+        self.active = np.asarray(np.isnan(self.known).any(1))
+        self.update: Update = "synchronous" if estimator.update == "stacked" else estimator.update
+
+    def _naming(self, **arguments: object) -> tuple[pd.Index, Locate]:
+        return self.nodes.names, self.nodes.locate
+
+    def take(self, rows: Rows | slice) -> Self:
+        """Some of the nodes, which keep what the last round told them of their neighbours."""
+        part, (local, *by_node) = super().take(rows), self.last_round
+        part.last_round = _LastRound(local, *(each[rows] for each in by_node))
+        return part
+
+    def _model_for(self, rows: Rows, size: int) -> Model:
+        local, relational = self.last_round.local, self.last_round.relational[rows]
+        beside = _AppendColumns(place(self.estimator.mesh, pad_rows(relational, size))[0])
+        features = (*self.estimator._core.features, beside, *local.features)
+        return dataclasses.replace(local, features=features)
+
+    def _direct_labels(self) -> Int[np.ndarray, "n d"]:
+        if self.estimator._answers_jointly():
+            return super()._direct_labels()
+        if self.estimator._core.joint or self.update == "gibbs":
+            return np.asarray(self.rounds().labels)
+        self.refuse_nan(self.last_round.scores)
+        return self.last_round.labels
+
+    def _direct_scores(self) -> Float[np.ndarray, "n d"]:
+        return np.asarray(self.rounds().scores)
+
+    @cached_property
+    def last_round(self) -> _LastRound:
+        estimator = self.estimator
+        graph = estimator._core, self.scaled(self.X), self.edges, self.known
+        where = estimator.mesh, estimator.memory_budget
+        local, by_node = with_suited_model(
+            lambda request: (request.model.local, to_host(settled(request, estimator.max_rounds))),
+            request_of(*graph, self.update, estimator._key(), *where),
+        )
+        return _LastRound(local, *by_node)
+
+    def rounds(self, history: bool = False) -> Inference:
+        """Where collective inference ends."""
+        estimator = self.estimator
+        graph = estimator._core, self.scaled(self.X), self.edges
+        run = infer(
+            *graph,
+            known=self.known,
+            update=self.update,
+            max_rounds=estimator.max_rounds,
+            n_sweeps=estimator.n_sweeps,
+            history=history,
+            key=estimator._key(),
+            mesh=estimator.mesh,
+            memory_budget=estimator.memory_budget,
+        )
+        run = jax.device_get(run)
+        self.refuse_nan(run.scores)
+        return run

@@ -1,0 +1,53 @@
+"""Recognising the nodes that a model was trained on, in any order of the nodes."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.sparse import csr_array
+
+from ...preprocessing import Matrix, shape
+from .._seen_rows import SeenRows
+
+Edges = tuple[csr_array, ...]
+Labels = Float[np.ndarray, "n d"]
+
+
+def fingerprint(edges: Edges) -> str:
+    """A digest of the nodes' degrees, by which a graph is known again in any numbering."""
+    digest = hashlib.sha256()
+    for A in edges:
+        degrees = np.diff(A.indptr), np.bincount(A.indices, minlength=len(A.indptr) - 1)
+        digest.update(np.sort(np.concatenate(degrees)).astype("<i8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def sketch_of_nodes(
+    X: Matrix, edges: Edges, Y: Labels, weight: Float[np.ndarray, " n"]
+) -> SeenRows:
+    """A sketch of the labelled nodes, by the first description that tells most of them apart."""
+    sketches = (SeenRows.of(each, Y, weight) for each in _descriptions(X, edges))
+    return next(sketch for sketch in sketches if sketch.n_repeated <= sketch.n_rows / 2)
+
+
+def share_of_nodes_seen(
+    seen: SeenRows, X: Matrix, edges: Edges | None, Y: Labels, held_out: Bool[np.ndarray, " n"]
+) -> float:
+    """The share of the held-out nodes that training saw. `edges` is None in any other graph."""
+    rows = np.flatnonzero(held_out)
+    return max(seen.share_among(each[rows], Y[rows]) for each in _descriptions(X, edges))
+
+
+def _descriptions(X: Matrix, edges: Edges | None) -> Iterator[Matrix]:
+    """The nodes' features; the numbers of walks of up to four steps from each; their rows."""
+    yield X
+    if edges is None:
+        return
+    walks = [np.ones(shape(X)[0])]
+    links = [csr_array(A + A.T != 0, dtype=float) for A in edges]
+    for _ in range(4):
+        # A prime modulus keeps the counts exact in float32.
+        walks.append(np.sum([A @ walks[-1] for A in links], axis=0) % 16_777_213)
+    yield np.column_stack(walks[1:])
+    yield np.arange(shape(X)[0], dtype=float)[:, None]

@@ -1,0 +1,129 @@
+"""What an estimator holds once it is fitted, and which answers its settings allow."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from sklearn.exceptions import NotFittedError
+
+from .._alignment import numbered_columns
+from .._inputs import FeaturesLike, GraphLike, LabelsLike
+from ..learning import Thresholds
+from ..models import Encoded, Model, Rules, SeenSets, Standardize
+from ..preprocessing import Encoder, Matrix
+from ._parameters import AMONG_SEEN, ConditionalLike
+from ._queries import Query, key_from
+from ._targets import Targets
+
+
+class Fitted:
+    """The base of the classes that add methods to an estimator."""
+
+    conditional: ConditionalLike
+    mesh: Mesh | None
+    memory_budget: int
+    _encoder: Encoder
+    _scaling: Standardize
+    _targets: Targets
+    _core: Model
+    _seed: int
+    _rules: Rules | None = None
+    _thresholds: Thresholds | None = None
+    _network: Encoded | None = None
+
+    @property
+    def model_(self) -> Any:
+        """The whole predictor. It takes numeric features as `fit` did, and scales them itself."""
+        model = self._predictor()
+        first = self._scaling if self._network is None else self._network
+        return dataclasses.replace(model, features=(first, *model.features))
+
+    @property
+    def thresholds_(self) -> Thresholds:
+        if (thresholds := self._fitted()._thresholds) is None:
+            raise AttributeError("Thresholds are tuned only with tune_thresholds=True.")
+        return thresholds
+
+    @property
+    def label_names_(self) -> list[Hashable] | None:
+        return self._fitted()._targets.format.names
+
+    @property
+    def classes_(self) -> np.ndarray:
+        targets = self._fitted()._targets
+        d = targets.format.n_labels
+        if targets.classes is not None:
+            return targets.classes
+        # Scorers would take the numbers of one or two labels for the classes of a single target.
+        return np.arange(d) if d > 2 else np.tile(targets.format.values, (d, 1))
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted()._encoder.n_inputs
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if (names := self._fitted()._encoder.names) is None:
+            raise AttributeError("The features had no names.")
+        return np.array(names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_core")
+
+    def _fitted(self) -> Self:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self
+
+    def _predictor(self) -> Model:
+        """The pure model of scaled features, with the label sets that `inference` picks among."""
+        core, inference = self._fitted()._core, self._inference()
+        seen = getattr(core, "seen", None)
+        if seen is None or (inference == "powerset" and seen.powerset is not None):
+            return core
+        return dataclasses.replace(
+            core, seen=SeenSets(seen.label_sets) if inference == "seen" else None
+        )
+
+    def _query(
+        self,
+        X: FeaturesLike | None,
+        known: LabelsLike | None,
+        graph: GraphLike | None,
+        Y: LabelsLike | None = None,
+    ) -> Query:
+        """A method's arguments, checked. True labels `Y` may name the rows, if `X` does not."""
+        if graph is not None:
+            raise TypeError(f"{type(self).__name__} takes no graph. Use a CollectiveClassifier.")
+        if X is None:
+            raise TypeError(f"{type(self).__name__} needs X, the rows to answer for.")
+        return Query(self._fitted(), X, known, Y)
+
+    def _encode(self, X: FeaturesLike) -> Matrix:
+        encoder = self._fitted()._encoder
+        X = numbered_columns(X, encoder.names, "X") if self._network is None else self._network(X)
+        return encoder.transform(X, owner=type(self).__name__)
+
+    def _key(self) -> jax.Array:
+        return key_from(self._fitted()._seed)
+
+    def _is_svm(self) -> bool:
+        return isinstance(self.conditional, str) and self.conditional == "svm"
+
+    def _inference(self) -> str:
+        return "greedy" if self._is_svm() else getattr(self, "inference", "exact")
+
+    def _answers_jointly(self) -> bool:
+        """Whether each row has a distribution over label sets."""
+        return not self._is_svm()
+
+    def _predicts_modes(self) -> bool:
+        """Whether `predict` searches for the most probable label set."""
+        return self._answers_jointly() and self._inference() in ("exact", "anneal", *AMONG_SEEN)
+
+    def _has_modes(self) -> bool:
+        """Whether `mode` and costs may be asked for."""
+        return self._predicts_modes()

@@ -1,0 +1,46 @@
+"""Progress of long work, on standard error."""
+
+import sys
+from time import monotonic
+
+QUIET_SECONDS, INTERVAL_SECONDS = 10, 5
+
+
+class Progress:
+    """Writes a line now and then, once work has taken ten seconds.
+
+    Parameters:
+        task: What each line starts with.
+        total: How many units `advance` will count in all.
+        unit: What they are called.
+        verbose: True writes from the start, and False never.
+    """
+
+    def __init__(self, task: str, total: int = 0, unit: str = "rows", verbose: bool | str = "auto"):
+        self.task, self.total, self.unit, self.verbose = task, total, unit, verbose
+        self.start, self.done = monotonic(), 0
+        self.last_line: float | None = None
+
+    def advance(self, count: int = 1) -> None:
+        """Count some units as done, and say how long the others will take at this rate."""
+        self.done += count
+        now, counts = monotonic(), f"{self.done:,} of {self.total:,} {self.unit}"
+        if self.done >= self.total:
+            if self.last_line is not None:
+                self.report(counts)
+        elif self.done and (self.last_line is None or now - self.last_line >= INTERVAL_SECONDS):
+            left = (now - self.start) * (self.total - self.done) / self.done
+            self.report(f"{counts}, about {_duration(left)} left")
+
+    def report(self, step: str) -> None:
+        """Name a finished step, for work whose length is not known."""
+        now = monotonic()
+        if now - self.start > QUIET_SECONDS if self.verbose == "auto" else self.verbose:
+            print(f"{self.task}: {step} ({_duration(now - self.start)})", file=sys.stderr)
+            self.last_line = now
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,285 @@
+"""The rows of one call to a fitted estimator, and the pure functions run on them in batches."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+from jax.sharding import Mesh
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.special import logit
+
+from .._alignment import RowNames, index_of
+from .._inputs import FeaturesLike
+from ..inference import (
+    Marginals,
+    Mode,
+    anneal,
+    best_allowed,
+    greedy,
+    greedy_margins,
+    log_prob,
+    marginals,
+    mode,
+    top_label_sets,
+)
+from ..models import Model, refuse_impossible
+from ..preprocessing import Matrix, shape
+from ..solvers import as_array, bucket, on_host, pad_rows, runs_on_host, uses_device
+from ._located import Locate, Rows, spread
+from ._parameters import AMONG_SEEN
+from ._progress import Progress
+
+if TYPE_CHECKING:
+    from ._fitted import Fitted
+
+BATCH_ROWS = 16_384
+SEARCH_CELLS = 2**18
+"""A batch that is sampled or searched has about this many labels, so that its progress shows."""
+NEARLY_SURE = 0.999
+"""Above this, a float32 probability is too coarse to give its log-odds."""
+
+Labels = Float[np.ndarray, "n d"]
+Result = TypeVar("Result")
+
+
+def key_from(seed: int) -> jax.Array:
+    """`jax.random.key(seed)`, which would itself compile a program."""
+    words = jax.device_put(np.array([0, seed], np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+class Query:
+    """The rows of a table that a fitted estimator is to answer for.
+
+    Attributes:
+        given_X: The features as the user gave them.
+        X: The features as numbers, before scaling.
+        index: The names of the rows, if they have any.
+        locate: Finds the rows that another argument is about.
+        known: The labels to hold fixed, with NaN elsewhere.
+        active: Which rows the model is run on. On a table, that is all of them.
+        edges: A graph's matrix for each type of edge. A table has none.
+    """
+
+    edges: tuple[csr_array, ...] = ()
+
+    def __init__(self, estimator: "Fitted", X: FeaturesLike, known: object, Y: object = None):
+        self.estimator, self.given_X, self.X = estimator, X, estimator._encode(X)
+        self.index, self.locate = self._naming(X=X, y=Y, known=known)
+        n, d = shape(self.X)[0], estimator._targets.format.n_labels
+        self.known = np.broadcast_to(np.nan, (n, d))
+        if known is not None:
+            self.known = self.labels(known, "known")
+            if estimator._rules is not None:
+                refuse_impossible(estimator._rules, self.known, "known", estimator.label_names_)
+        self.active = np.ones(n, bool)
+
+    def _naming(self, **arguments: object) -> tuple[pd.Index | None, Locate]:
+        return index_of(arguments["X"]), RowNames(**arguments).locate
+
+    def labels(self, Y: object, name: str) -> Labels:
+        """Labels in any of the user's forms, as 0, 1 and NaN for each row."""
+        if Y is None:
+            raise TypeError(f"{name} is missing: give the labels of the rows.")
+        Y, rows = self.locate(Y, name)
+        if rows is not None and len(rows) == 0:
+            return np.full_like(self.known, np.nan)
+        return spread(self.estimator._targets.encode(Y), rows, len(self.known))
+
+    def take(self, rows: Rows | slice) -> Self:
+        """The same query about some of its rows."""
+        part = copy.copy(self)
+        part.X, part.known, part.active = self.X[rows], self.known[rows], self.active[rows]
+        part.index = self.row_names.take(np.arange(len(self.known))[rows])
+        return part
+
+    def in_parts(self, size: int) -> Iterator[Self]:
+        """The same query about `size` rows at a time."""
+        progress = self._progress(len(self.known))
+        for first in range(0, len(self.known), size):
+            yield (part := self.take(slice(first, first + size)))
+            progress.advance(len(part.known))
+
+    @property
+    def row_names(self) -> pd.Index:
+        return pd.RangeIndex(len(self.known)) if self.index is None else self.index
+
+    @property
+    def search_rows(self) -> int:
+        """How many rows to sample or search at a time."""
+        return max(32, SEARCH_CELLS // self.known.shape[1])
+
+    def mode(self) -> Mode:
+        inference, only_known = self.estimator._inference(), (self.known, 0, True)
+        if inference == "anneal":
+            return self.run(anneal, only_known, key=self.estimator._key())
+        if inference in AMONG_SEEN and self.estimator._predictor().seen is None:
+            raise ValueError(f'inference="{inference}" must be set before fit, which lists sets.')
+        return self.run(mode, only_known)
+
+    def marginals(self) -> Marginals:
+        return self.run(marginals, (self.known, 0, True, 0), key=self.estimator._key())
+
+    def top_label_sets(self, k: int) -> Mode:
+        only_known = self.known[:, None], np.where(np.arange(k) == 0, 0, -np.inf), True
+        top = self.run(top_label_sets, only_known, k=k)
+        log_probs = np.asarray(top.log_prob) - self.log_evidence(self.known)[:, None]
+        return top._replace(log_prob=self.refuse_nan(log_probs))
+
+    def log_prob(self, Y: Labels) -> Float[np.ndarray, " n"]:
+        """`ln P(y | x, known)`, summed over any labels that are NaN."""
+        both = np.where(np.isnan(self.known), Y, self.known)
+        log_probs = self.refuse_nan(self.log_evidence(both) - self.log_evidence(self.known))
+        return np.where((self.known == 1 - Y).any(1), -np.inf, log_probs)
+
+    def log_evidence(self, Y: Labels) -> Float[np.ndarray, " n"]:
+        """`ln P` of the labels in `Y` that are not NaN."""
+
+        def of_all(
+            model: Model, X: Matrix, known: Labels, mesh: Mesh | None, memory_budget: int
+        ) -> jax.Array:
+            return log_prob(model, X, known, mesh=mesh, memory_budget=memory_budget)
+
+        unknown, total = np.isnan(Y), np.zeros(len(Y))
+        if (rows := self.active & ~unknown.any(1)).any():
+            total += np.asarray(self.run(of_all, (0,), given=Y, where=rows))
+        if (rows := self.active & unknown.any(1) & ~unknown.all(1)).any():
+            key = self.estimator._key()
+            found = self.run(marginals, (0, 0, True, 0), given=Y, where=rows, key=key)
+            total += np.asarray(found.log_evidence)
+        return total
+
+    def scores(self) -> Float[np.ndarray, "n d"]:
+        """Each label's probability, or an SVM's margin."""
+        if self.estimator._answers_jointly():
+            return np.asarray(self.marginals().probabilities, float)
+        return self._direct_scores().astype(float)
+
+    def log_odds(self, rows: Rows) -> Float[np.ndarray, "some d"]:
+        """In some rows, each unknown label's log-odds, or an SVM's margin."""
+        if not self.estimator._answers_jointly():
+            scores = self.scores()[rows]
+            return scores if self.estimator._is_svm() else logit(scores.clip(1e-38, 1 - 1e-6))
+        part = self.take(rows)
+        present = part.scores()
+        absent, is_sure = 1 - present, (present > NEARLY_SURE) & np.isnan(part.known)
+        for label in np.flatnonzero(is_sure.any(0)):
+            sure = part.take(np.flatnonzero(is_sure[:, label]))
+            without = np.where(np.arange(present.shape[1]) == label, 0, sure.known)
+            absent[is_sure[:, label], label] = np.exp(sure.log_prob(without))
+        return np.log(present.clip(1e-38)) - np.log(absent.clip(1e-38))
+
+    def best_labels(self) -> Int[np.ndarray, "n d"]:
+        """What `predict` gives by default."""
+        if self.estimator._predicts_modes():
+            return np.asarray(self.mode().labels)
+        labels = self._direct_labels()
+        if self.estimator._rules is None or self.estimator._answers_jointly():
+            return labels
+        # To keep the rules, the least confident labels are changed first.
+        confidence = abs(self.scores() - (0 if self.estimator._is_svm() else 0.5)) + 1e-6
+        return self.best_allowed(confidence * (2 * labels - 1))
+
+    def best_allowed(self, gains: Float[np.ndarray, "n d"]) -> Int[np.ndarray, "n d"]:
+        """The labels of greatest total gain that keep the rules and agree with `known`."""
+        with on_host():
+            found = best_allowed(self.estimator._rules, as_array(gains), as_array(self.known))
+        return np.asarray(found, int)
+
+    def _direct_labels(self) -> Int[np.ndarray, "n d"]:
+        """The answer of a model that does not search for the best one."""
+        labels = np.asarray(self.run(greedy, (self.known,)))
+        if self.estimator._is_svm():
+            self._direct_scores()  # A margin of NaN would pass for a "no".
+            return labels
+        return self.checked(labels)
+
+    def _direct_scores(self) -> Float[np.ndarray, "n d"]:
+        """The scores of a model that has no distribution over label sets."""
+        return np.asarray(self.run(greedy_margins, (0,)))
+
+    def run(
+        self,
+        function: Callable[..., Result],
+        otherwise: tuple[ArrayLike, ...],
+        *,
+        given: Labels | None = None,
+        where: Bool[np.ndarray, " n"] | bool = True,
+        **options: object,
+    ) -> Result:
+        """Call `function(model, X, known=given, **options)`, with `known` as `given` by default.
+
+        It runs on the rows that are `active` and in `where`, in batches, which are padded to a few
+        sizes if they are compiled. The other rows get `otherwise`, which has a value per field.
+        """
+        rows, estimator = np.flatnonzero(self.active & where), self.estimator
+        given = self.known if given is None else given
+        is_free = len(rows) > 0 and np.isnan(given[rows]).all()
+        options |= {"mesh": estimator.mesh, "memory_budget": estimator.memory_budget}
+        is_compiled = uses_device(estimator.mesh) or not runs_on_host(estimator._core)
+        size = min(bucket(len(rows)) if is_compiled else max(len(rows), 1), self._batch_rows())
+        answers, progress = [], self._progress(len(rows))
+        for some in np.split(rows, range(size, len(rows), size)):
+            length = size if is_compiled else max(len(some), 1)
+            known = None if is_free else pad_rows(given[some], length)
+            X = pad_rows(self.scaled(self.X[some]), length)
+            found = function(self._model_for(some, length), X, known=known, **options)
+            answers.append(jax.device_get(found))
+            progress.advance(len(some))
+
+        def join(rest: ArrayLike, *parts: np.ndarray) -> np.ndarray:
+            field = np.concatenate(parts)[: len(rows)]
+            if len(rows) < len(given):
+                found, field = field, np.empty((len(given), *field.shape[1:]), field.dtype)
+                field[:] = np.nan_to_num(rest, neginf=-np.inf)
+                field[rows] = found
+            return self.refuse_nan(field)
+
+        fields = map(join, otherwise, *map(jax.tree.leaves, answers))
+        return jax.tree.structure(answers[0]).unflatten(fields)
+
+    def _batch_rows(self) -> int:
+        core, d = self.estimator._core, self.known.shape[1]
+        candidates = getattr(core, "shortlist", None)
+        width = d + (0 if candidates is None else len(candidates.label_sets))
+        most = min(BATCH_ROWS, max(32, self.estimator.memory_budget // (32 * width)))
+        structure = getattr(getattr(core, "experts", core), "structure", None)
+        is_searched = structure is not None and structure.max_parents not in (0, 1)
+        return min(most, self.search_rows) if is_searched else most
+
+    def _model_for(self, rows: Rows, size: int) -> Model:
+        """The pure model of the scaled features of some rows, which are padded to `size`."""
+        return self.estimator._predictor()
+
+    def _progress(self, n_rows: int) -> Progress:
+        verbose = "auto" if getattr(self.estimator, "verbose", True) else False
+        return Progress(type(self.estimator).__name__, n_rows, verbose=verbose)
+
+    def scaled(self, X: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):  # `refuse_nan` names the row.
+            return self.estimator._scaling.transform(X)
+
+    def checked(self, labels: Int[np.ndarray, "n d"]) -> Int[np.ndarray, "n d"]:
+        """Labels, once each row has a probability: as whole numbers they cannot show a NaN."""
+        self.log_evidence(labels.astype(float))
+        return labels
+
+    def refuse_nan(self, answer: np.ndarray) -> np.ndarray:
+        """An answer for each row, unless one is NaN."""
+        failed = np.flatnonzero(np.isnan(answer).any(tuple(range(1, answer.ndim))))
+        if len(failed) == 0:
+            return answer
+        # On a graph NaN spreads to the neighbours, so name the likeliest source.
+        sizes = abs(self.scaled(self.X[failed])) @ np.ones(shape(self.X)[1])
+        row = failed[np.argmax(sizes)]
+        name = "" if self.row_names[row] == row else f" ({self.row_names[row]})"
+        others = f", nor for {len(failed) - 1:,} more" if len(failed) > 1 else ""
+        raise ValueError(
+            f"The model has no answer for row {row}{name}{others}: its log-odds are not finite. "
+            "Look for a huge value in that row, or a conditional that gives an infinite logit."
+        )

@@ -1,0 +1,135 @@
+"""From the data that `evaluate` is given, under any names, to rows that line up by position."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .. import estimators
+from .._alignment import RowNames, index_of, numbered_columns
+from .._constraints import Constraints
+from .._inputs import FeaturesLike, GraphLike, LabelsLike
+from ..data import Dataset, load
+from ..data._dataset import in_order
+from ..data._labels import LabelFormat, encode_labels
+from ..preprocessing import column_names
+from ._examples import Examples, Graph, Rows, count_rows, indexable_features
+from ._row_keys import column_of, group_numbers, time_ranks, without_columns
+
+Data = Dataset | str | tuple[FeaturesLike | None, LabelsLike]
+
+
+class Arguments(NamedTuple):
+    """The data, any test data, and the rank of each row's time."""
+
+    data: Examples
+    test: Examples | None
+    time: Rows | None
+
+
+@dataclass(frozen=True)
+class _Given:
+    """A data set or a pair, not yet lined up. `rows` has the rows' names as its index, if any."""
+
+    X: object
+    Y: LabelsLike
+    rows: pd.DataFrame | np.ndarray | None
+    feature_names: list[str] | None = None
+    label_names: list[str] | None = None
+    sample_weight: object = None
+    graph: Graph | None = None
+    constraints: Constraints | None = None
+    n_train: int | None = None
+
+
+def read_arguments(
+    data: Data,
+    test: Data | None,
+    graph: GraphLike | None,
+    groups: object,
+    time: object,
+    methods: Collection[object],
+) -> Arguments:
+    """`evaluate` describes these. The `methods` say how to read a graph, and if `X` is a pytree."""
+    for_encoder = any(getattr(each, "encoder", None) is not None for each in methods)
+    given = _unpack(data, for_encoder)
+    locate = RowNames(X=given.rows, Y=given.Y).locate
+    if graph is not None:
+        if given.graph is not None:
+            raise ValueError("The data has a graph already. Leave out graph=.")
+        reading = _shared_setting(methods, "nodes"), _shared_setting(methods, "edge_type")
+        blank, edges, _, nodes = estimators.read_graph(given.rows, graph, given.Y, *reading)
+        X, locate = blank if given.X is None else given.X, nodes.locate
+        given = replace(given, X=X, graph=edges if edges[1:] else edges[0])
+    n, (Y, rows) = count_rows(given.X), locate(given.Y, "Y")
+    Y, label_format = encode_labels(Y, given.label_names)
+    names, rules = label_format.names, label_format.constraints | given.constraints
+
+    def per_row(values: object, name: str) -> object:
+        if isinstance(values, str):
+            return column_of(given.X, given.feature_names, values)
+        values, rows = locate(values, name)
+        if rows is not None and len(rows) < n:
+            raise ValueError(f"{name} has a value for {len(rows):,} nodes. Give one for all {n:,}.")
+        return values if rows is None else pd.Series(values).iloc[np.argsort(rows)]
+
+    keys = [each for each in (groups, time) if isinstance(each, str)]
+    X, feature_names = without_columns(given.X, given.feature_names, keys)
+    weight = per_row(given.sample_weight, "sample_weight")
+    train = Examples(
+        X,
+        Y if rows is None else estimators.spread(Y, rows, n),
+        feature_names,
+        names,
+        sample_weight=None if weight is None else np.asarray(weight, float),
+        graph=given.graph,
+        constraints=rules.by_position(label_format.n_labels, names) or None,
+        groups=None if groups is None else group_numbers(per_row(groups, "groups"), n),
+        n_train=given.n_train,
+    )
+    later = None if test is None else _like(train, label_format, _unpack(test, for_encoder), keys)
+    return Arguments(train, later, None if time is None else time_ranks(per_row(time, "time"), n))
+
+
+def _unpack(data: Data, for_encoder: bool) -> _Given:
+    data = load(data) if isinstance(data, str) else data
+    if isinstance(data, Dataset):
+        ids = index_of(data.X) if data.ids is None else pd.Index(data.ids)
+        names = data.feature_names, data.label_names
+        others = data.sample_weight, data.graph, data.constraints, data.n_train
+        return _Given(data.X, data.Y, _rows(data.X, ids), *names, *others)
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
+    if data[0] is None:
+        return _Given(None, data[1], None)
+    X = indexable_features(data[0], for_encoder)
+    names = column_names(X) if isinstance(X, pd.DataFrame) else None
+    return _Given(X, data[1], _rows(X, index_of(data[0])), names)
+
+
+def _rows(X: object, index: pd.Index | None) -> pd.DataFrame | np.ndarray:
+    return np.empty((count_rows(X), 0)) if index is None else pd.DataFrame(index=index)
+
+
+def _shared_setting(methods: Collection[object], name: str) -> str:
+    """A parameter that says how to read the graph, which is read once for all the methods."""
+    values = {getattr(each, name, "auto") for each in methods} - {"auto"}
+    if len(values) > 1:
+        raise ValueError(f"The estimators share one graph, so give them all the same {name}=.")
+    return values.pop() if values else "auto"
+
+
+def _like(train: Examples, label_format: LabelFormat, test: _Given, keys: list[str]) -> Examples:
+    """The test data, with its features and labels in the order of training."""
+    X, names = without_columns(test.X, test.feature_names, keys)
+    X = numbered_columns(X, train.feature_names, "The test X")
+    # A model that is fitted on a frame finds its columns in a frame itself.
+    if not (isinstance(X, pd.DataFrame) and isinstance(train.X, pd.DataFrame)):
+        X = in_order(X, names, train.feature_names)
+    Y = RowNames(X=test.rows).align(test.Y, "Y")
+    if test.label_names and not isinstance(Y, pd.DataFrame):
+        Y = pd.DataFrame(encode_labels(Y)[0], columns=test.label_names)
+    Y = label_format.encode(numbered_columns(Y, label_format.names, "The test Y"))
+    return Examples(X, Y, graph=test.graph)

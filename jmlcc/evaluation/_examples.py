@@ -1,0 +1,78 @@
+"""The rows that are evaluated on, from any of the forms that `evaluate` takes."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from .._constraints import Constraints
+from ..data import Dataset
+from ..preprocessing import as_csr, as_features, shape
+
+Rows = Int[np.ndarray, " rows"]
+Graph = sparse.csr_array | tuple[sparse.csr_array, ...]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows that are lined up by position. The attributes are those of a `Dataset`.
+
+    `X` may also be a pytree of arrays, and `groups` has a number for each row's group.
+    """
+
+    X: Any
+    Y: Float[np.ndarray, "n d"]
+    feature_names: list[str] | None = None
+    label_names: list[Hashable] | None = None
+    sample_weight: Float[np.ndarray, " n"] | None = None
+    graph: Graph | None = None
+    constraints: Constraints | None = None
+    groups: Rows | None = None
+    n_train: int | None = None
+
+    def __post_init__(self) -> None:
+        if (n := count_rows(self.X)) != shape(self.Y)[0]:
+            raise ValueError(f"X has {n} rows, but Y has {shape(self.Y)[0]}.")
+
+    @classmethod
+    def of(cls, data: Dataset, groups: Rows | None = None) -> Self:
+        names = None if data.label_names is None else list[Hashable](data.label_names)
+        about = data.feature_names, names, data.sample_weight, data.graph, data.constraints
+        return cls(data.X, data.Y, *about, groups, data.n_train)
+
+    @property
+    def n_edge_types(self) -> int:
+        return len(self.graph) if isinstance(self.graph, tuple) else int(self.graph is not None)
+
+    def take(self, rows: Rows) -> Self:
+        """Some of the rows, without the graph."""
+        X, Y, weight, groups = jax.tree.map(
+            lambda each: each.iloc[rows] if isinstance(each, pd.DataFrame) else each[rows],
+            (self.X, self.Y, self.sample_weight, self.groups),
+        )
+        return replace(self, X=X, Y=Y, sample_weight=weight, groups=groups, graph=None)
+
+
+def count_rows(X: object) -> int:
+    if X is None:
+        raise ValueError("X is missing. Only the nodes of a graph= can do without features.")
+    lengths = {shape(leaf)[:1] for leaf in jax.tree.leaves(X)}
+    if len(lengths) != 1 or lengths == {()}:
+        raise ValueError("X is a table, or a tuple or dict of arrays that are equally long.")
+    return lengths.pop()[0]
+
+
+def indexable_features(X: object, for_encoder: bool) -> object:
+    """`X` as a frame, an array or a CSR array, or as the pytree of arrays that an encoder takes."""
+    if isinstance(X, Mapping) or (for_encoder and isinstance(X, tuple | list)):
+        leaves = jax.tree.leaves(X)
+        if all(isinstance(leaf, np.ndarray | jax.Array) for leaf in leaves):
+            return X
+    if isinstance(table := as_features(X), pd.DataFrame):
+        return table
+    return as_csr(table) if sparse.issparse(table) else np.asarray(table)
