@@ -11,6 +11,7 @@ from ._methods import METHODS
 from ._options import (
     Data,
     Deciding,
+    ForceOption,
     GroupsOption,
     KnownOption,
     Loss,
@@ -22,6 +23,7 @@ from ._options import (
     Training,
     with_flag_groups,
 )
+from ._outputs import Outputs
 
 app = Typer(
     help="Probabilistic multi-label classification, on tables and on graphs.",
@@ -76,6 +78,7 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Also write every fold's figures here.")
     ] = None,
     plots: PlotsOption = None,
+    force: ForceOption = False,
     reading: Reading,
 ) -> None:
     """Compare methods by cross-validation, and rank them if there are several data sets."""
@@ -85,7 +88,10 @@ def evaluate(
     jmlcc.use_cache()
     division = "given" if given_split else folds, test, labelled, groups, time, splits
     plan = Plan(*division, loss, rank_by, by_label)
-    compare(data, methods or [], plan, training, reading, json, plots)
+    outputs = Outputs(
+        "evaluate", [*data, test, splits, training.constraints, *reading.files], force
+    )
+    compare(data, methods or [], plan, training, reading, outputs, json, plots)
 
 
 @app.command()
@@ -108,13 +114,15 @@ def fit(
         Option(metavar="SHARE", help="Hold out this share of the rows, for predict --coverage."),
     ] = None,
     plots: PlotsOption = None,
+    force: ForceOption = False,
     reading: Reading,
 ) -> None:
     """Fit a method to all rows, and save the model."""
     from ._fit import fit_and_save
 
     jmlcc.use_cache()
-    fit_and_save(data, method, training, reading, out, plots, groups, calibrate)
+    outputs = Outputs("fit", [data, training.constraints, *reading.files], force)
+    fit_and_save(data, method, training, reading, outputs, out, plots, groups, calibrate)
 
 
 @app.command()
@@ -124,6 +132,7 @@ def predict(
     data: Data,
     *,
     out: TableOption = None,
+    force: ForceOption = False,
     deciding: Deciding,
     known: KnownOption = False,
     reading: Reading,
@@ -132,7 +141,8 @@ def predict(
     from ._predict import predict_and_write
 
     jmlcc.use_cache()
-    predict_and_write(model, data, reading, deciding, known, out)
+    outputs = Outputs("predict", [model, data, *reading.files], force)
+    predict_and_write(model, data, reading, deciding, known, outputs, out)
 
 
 @app.command()
@@ -167,6 +177,7 @@ def explain(
         Path | None, Option(metavar="FILE", help="A .csv or .tsv file to write, for every row.")
     ] = None,
     plots: PlotsOption = None,
+    force: ForceOption = False,
     reading: Reading,
 ) -> None:
     """Show what each column, word, label and neighbour adds to a label's log-odds."""
@@ -174,4 +185,5 @@ def explain(
 
     jmlcc.use_cache()
     request = Request(rows or [], label or [], all_labels, top, known)
-    explain_and_show(model, data, request, reading, out, plots)
+    outputs = Outputs("explain", [model, data, *reading.files], force)
+    explain_and_show(model, data, request, reading, outputs, out, plots)

@@ -5,11 +5,9 @@ import warnings
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from .._atomic import atomic_write
 from ..evaluation import Evaluation, Outcome, Ranking, cross_validate, rank
 from ._display import console, size_of
 from ._methods import (
@@ -21,9 +19,10 @@ from ._methods import (
     with_constraints,
 )
 from ._options import Reading, Training
+from ._outputs import Outputs
 from ._pictures import Album, check_folder, save_figures, subfolders
 from ._plan import Plan, open_with_keys
-from ._sources import check_output, with_test_file
+from ._sources import with_test_file
 from ._tables import show_labels, show_ranking, show_results
 
 
@@ -33,12 +32,15 @@ def compare(
     plan: Plan,
     training: Training,
     reading: Reading,
+    outputs: Outputs,
     out: Path | None,
     plots: Path | None,
 ) -> None:
     names, methods = _sets_and_methods(arguments, methods)
-    check_output(out, *names, plan.test, plan.splits, training.constraints, *reading.files)
-    check_folder(plots)
+    outputs.check(out)
+    folders = subfolders(plots, names) if plots else {}
+    for folder in folders.values():
+        check_folder(folder, outputs)
     if len(names) > 1 and (plan.test or plan.splits or reading.edges):
         raise ValueError(
             "--test, --splits and --edges belong to one data set, but there are several."
@@ -53,7 +55,7 @@ def compare(
     methods = methods or (DEFAULTS_FOR_GRAPHS if all_graphs else DEFAULTS_FOR_TABLES)
     check_flags(methods, training)
 
-    evaluations, albums = {}, {name: Album() for name in names if plots}
+    evaluations, albums = {}, {name: Album() for name in folders}
     for name, (source, groups, time) in sources.items():
         data, test = (
             with_test_file(source, plan.test, reading) if plan.test else (source.data, None)
@@ -80,11 +82,10 @@ def compare(
     if ranking:
         show_ranking(ranking)
     if out:
-        with atomic_write(out) as file:
+        with outputs.open(out) as file:
             file.write(json.dumps(_report(evaluations, ranking), indent=2).encode())
-    if plots:
-        for name, folder in subfolders(plots, names).items():
-            save_figures(albums[name].figures(), folder)
+    for name, folder in folders.items():
+        save_figures(albums[name].figures(), folder, outputs)
 
 
 def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[str], list[str]]:
@@ -128,7 +129,7 @@ def _ranking(evaluations: dict[str, Evaluation], metric: str) -> Ranking | None:
         return None
 
 
-def _report(evaluations: dict[str, Evaluation], ranking: Ranking | None) -> dict[str, Any]:
+def _report(evaluations: dict[str, Evaluation], ranking: Ranking | None) -> dict[str, object]:
     reports = [{"data": name, **each.to_dict()} for name, each in evaluations.items()]
     if len(reports) == 1:
         return reports[0]

@@ -14,6 +14,7 @@ from .._wording import counted, listed
 from ..estimators import explained_labels
 from ..evaluation import predict_with_scores, uses_graph
 from ._display import console, plain_table
+from ._outputs import Outputs
 from ._pictures import check_folder, save_figures
 from ._query import Query, as_text
 from ._reading import Reading
@@ -41,11 +42,12 @@ def explain_and_show(
     argument: str,
     request: Request,
     reading: Reading,
+    outputs: Outputs,
     out: Path | None,
     plots: Path | None,
 ) -> None:
-    check_folder(plots)
-    query = Query.open(path, argument, reading, request.known, out)
+    check_folder(plots, outputs)
+    query = Query.open(path, argument, reading, request.known, outputs, out)
     table = _explanation(query, request, None if out else SHOWN_ROWS)
     notes = console(stderr=True)
     if out:
@@ -59,7 +61,7 @@ def explain_and_show(
         if len(rows) > DRAWN_ROWS:
             notes.print(f"Drawing the first {DRAWN_ROWS} rows. Choose others with --rows.")
         drawn = (jmlcc.plots.explanation(table, row, top=request.top) for row in rows[:DRAWN_ROWS])
-        save_figures({f"explanation-{k}": each for k, each in enumerate(drawn, 1)}, plots)
+        save_figures({f"explanation-{k}": each for k, each in enumerate(drawn, 1)}, plots, outputs)
 
 
 def _explanation(query: Query, request: Request, most: int | None) -> pd.DataFrame:

@@ -13,9 +13,9 @@ from ._display import console, empty_tags, encoded_columns, size_of, unknown_lab
 from ._memory import remember
 from ._methods import check_flags, make_estimator, with_constraints
 from ._options import Reading, Training
+from ._outputs import Outputs
 from ._pictures import check_folder, model_figures, save_figures
 from ._plan import open_with_keys
-from ._sources import check_output
 
 
 def fit_and_save(
@@ -23,13 +23,14 @@ def fit_and_save(
     method: str | None,
     training: Training,
     reading: Reading,
+    outputs: Outputs,
     out: Path,
     plots: Path | None,
     group_column: str | None,
     share: float | None,
 ) -> None:
-    check_output(out, argument, training.constraints, *reading.files)
-    check_folder(plots)
+    outputs.check(out)
+    check_folder(plots, outputs)
     source, groups, _ = open_with_keys(argument, reading, group_column, None, training.nodes)
     layout = source.layout
     data = with_constraints(source.data, layout.labels, training.constraints)
@@ -62,10 +63,11 @@ def fit_and_save(
     if fold:
         _calibrate(estimator, fold)
     remember(estimator, layout, reading)
+    outputs.check(out)
     estimator.save(out)
     console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
     if plots:
-        save_figures(model_figures(method, estimator, examples), plots)
+        save_figures(model_figures(method, estimator, examples), plots, outputs)
 
 
 def _held_out(data: Examples, share: float, seed: int) -> Fold:

@@ -19,10 +19,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper) and isinstance(sys.stdout.buffer, io.FileIO):
+        # Without a buffer, as under `python -u`, Python drops what a short write leaves over.
+        raw = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), "utf-8", "backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("Warning", message)
         try:
-            app(arguments, prog_name="jmlcc")
+            # A pattern such as --labels "label*" is about columns, and not about files.
+            app(arguments, prog_name="jmlcc", windows_expand_args=False)
         except SystemExit as stop:
             if stop.code == INTERRUPTED and arguments is None:
                 _leave_at_once()
@@ -35,7 +40,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 _report("Error", error)
             else:
                 raise
+    _drop_unwritten_output()
     sys.exit(1)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try to write it again as it exits, and then report that too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _is_out_of_memory(error: Exception) -> bool:

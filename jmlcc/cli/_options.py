@@ -62,6 +62,9 @@ TableOption = Annotated[
 KnownOption = Annotated[
     bool, Option("--known", help="Condition on the labels in DATA, as graph methods always do.")
 ]
+ForceOption = Annotated[
+    bool, Option("--force", help="Replace an output file that this command did not write.")
+]
 GroupsOption = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows with the same value here share a fold.")
 ]

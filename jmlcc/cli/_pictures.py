@@ -1,5 +1,6 @@
 """`--plots DIR`: whichever pictures suit the fitted methods."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,21 +9,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import plots
-from .._atomic import atomic_write
 from .._wording import counted
 from ..estimators import ChainMixture
 from ..evaluation import Examples, Outcome, uses_graph
 from ..plots._canvas import require_matplotlib
 from ..plots._experts import count_restarts, experts_of
 from ._display import console
+from ._methods import METHODS
+from ._outputs import Outputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Figures = dict[str, "Figure"]
 
+_OF_A_MODEL = rf"({'|'.join(METHODS)})-(structures|gate|growth)(-\d+)?"
+_NAMES = {
+    "evaluate": f"{_OF_A_MODEL}|calibration|rounds",
+    "fit": _OF_A_MODEL,
+    "explain": r"explanation-\d+",
+}
+"""What each command may call a picture."""
 
-def check_folder(folder: Path | None) -> None:
+
+def check_folder(folder: Path | None, outputs: Outputs) -> None:
     """Find out before the work, and not after it, that its pictures cannot be drawn."""
     if folder is None:
         return
@@ -30,6 +40,9 @@ def check_folder(folder: Path | None) -> None:
     nearest = next(each for each in [folder, *folder.resolve().parents] if each.exists())
     if not nearest.is_dir():
         raise ValueError(f"Cannot put pictures in {folder}: {nearest} is a file.")
+    for path in folder.glob("*.png"):
+        if re.fullmatch(_NAMES[outputs.command], path.stem):
+            outputs.check(path)
 
 
 def model_figures(method: str, estimator: Any, data: Examples) -> Figures:
@@ -91,13 +104,13 @@ def subfolders(folder: Path, arguments: list[str]) -> dict[str, Path]:
     return {each: folder / f"{k}-{Path(each).stem}" for k, each in enumerate(arguments, 1)}
 
 
-def save_figures(figures: Figures, folder: Path) -> None:
+def save_figures(figures: Figures, folder: Path, outputs: Outputs) -> None:
     if not figures:
         console(stderr=True).print("No pictures: the labels have no structure to draw.")
         return
     folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
-        with atomic_write(folder / f"{name}.png") as file:
-            figure.savefig(file, format="png", dpi=130)
+        with outputs.open(folder / f"{name}.png") as file:
+            figure.savefig(file, format="png", dpi=130, metadata={"Software": outputs.signature})
     note = f"Drew {counted(len(figures), 'picture')} in {folder}."
     console(stderr=True).print(note, soft_wrap=True)

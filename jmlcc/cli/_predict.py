@@ -11,6 +11,7 @@ from ..data._labels import class_label
 from ..data._layout import Layout
 from ..evaluation import predict_with_scores
 from ._options import Deciding, Loss
+from ._outputs import Outputs
 from ._query import Columns, Query, as_text, note
 from ._reading import Reading
 
@@ -18,9 +19,15 @@ UNKNOWN = "?"
 
 
 def predict_and_write(
-    path: Path, argument: str, reading: Reading, deciding: Deciding, known: bool, out: Path | None
+    path: Path,
+    argument: str,
+    reading: Reading,
+    deciding: Deciding,
+    known: bool,
+    outputs: Outputs,
+    out: Path | None,
 ) -> None:
-    query = Query.open(path, argument, reading, known, out)
+    query = Query.open(path, argument, reading, known, outputs, out)
     if deciding.needs_distribution and not hasattr(query.model, "top_label_sets"):
         raise ValueError(
             f"{deciding.needs_distribution} needs the probabilities of whole label sets, which "

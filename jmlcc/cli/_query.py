@@ -12,7 +12,6 @@ import pandas as pd
 
 import jmlcc
 
-from .._atomic import atomic_write
 from .._wording import counted, listed, quoted
 from ..data import Dataset
 from ..data._layout import Layout
@@ -20,10 +19,9 @@ from ..evaluation import uses_graph
 from ._display import console, empty_tags
 from ._memory import rows_to_predict
 from ._nodes import linked, while_reading
+from ._outputs import SEPARATORS, Outputs
 from ._reading import Reading
-from ._sources import check_output
 
-_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _FORMULA = re.compile(r"(?!-[\d.]+$)\s*[=+\-@]")
 
 Columns = list[tuple[str, Any]]
@@ -37,14 +35,21 @@ class Query:
     data: Dataset
     layout: Layout
     context: dict[str, Any]
+    outputs: Outputs
     out: Path | None
 
     @classmethod
     def open(
-        cls, path: Path, argument: str, reading: Reading, known: bool, out: Path | None
+        cls,
+        path: Path,
+        argument: str,
+        reading: Reading,
+        known: bool,
+        outputs: Outputs,
+        out: Path | None,
     ) -> Self:
-        check_output(out, path, argument, *reading.files)
-        if out and out.suffix.lower() not in _SEPARATORS:
+        outputs.check(out)
+        if out and out.suffix.lower() not in SEPARATORS:
             raise ValueError(f"Cannot write {out}: the table goes in a .csv or .tsv file.")
         model: Any = jmlcc.load(path)
         if not hasattr(model, "predict"):
@@ -65,7 +70,7 @@ class Query:
             if data.graph is None:
                 raise ValueError(f"{path} was fitted on a graph. Give the edges with --edges FILE.")
             context["graph"] = data.graph
-        return cls(model, data, layout, context, out)
+        return cls(model, data, layout, context, outputs, out)
 
     def id_column(self, rows: np.ndarray) -> tuple[str, Any]:
         if self.layout.id and self.data.ids:
@@ -75,14 +80,15 @@ class Query:
     def write(self, columns: Columns, noun: str) -> None:
         """Write the table, and then name any category that training never saw."""
         table = pd.concat([pd.Series(cells, name=as_text(name)) for name, cells in columns], axis=1)
-        separator = _SEPARATORS[self.out.suffix.lower() if self.out else ""]
+        separator = SEPARATORS[self.out.suffix.lower() if self.out else ""]
         text = table.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
         if self.out:
-            with atomic_write(self.out) as file:
+            with self.outputs.open(self.out) as file:
                 file.write(text.encode())
             note(f"Wrote {counted(len(table), noun)} to {self.out}.")
         else:
             sys.stdout.write(text)
+            sys.stdout.flush()
         for each in _unseen_categories(self.model, self.data):
             note(each)
 

@@ -78,7 +78,7 @@ def show_ranking(ranking: Ranking) -> None:
     if len(methods) > 1:
         console().print("p-values of Wilcoxon's test, with Holm's correction", style="bold")
         p_values = ranking.p_values.loc[methods, methods]
-        _show({name: list(map(_share, p_values.loc[name])) for name in methods}, methods)
+        _show({name: list(map(_p_value, p_values.loc[name])) for name in methods}, methods)
         if len(scores) < (needed := fewest_sets(len(methods))):
             console().print(
                 f"With {len(methods)} methods, no p-value can reach 0.05 on fewer than {needed} "
@@ -106,6 +106,10 @@ def _decimals(metric: str) -> int:
 
 def _share(value: float) -> Text:
     return Text(_NOTHING if np.isnan(value) else f"{value:.3f}")
+
+
+def _p_value(value: float) -> Text:
+    return Text(f"{value:.1e}") if value < 0.001 else _share(value)
 
 
 def _show(rows: Rows, methods: list[str]) -> None:

@@ -1,11 +1,9 @@
 """Ranks of methods, and tests of whether their differences are more than chance."""
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,14 +35,16 @@ class Ranking:
     p_values: pd.DataFrame
     friedman: float | None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Every attribute, as plain values that `json` can write. Tables go column by column."""
-        return {
-            name: json.loads(value.to_json() or "")
-            if isinstance(value, pd.DataFrame | pd.Series)
-            else value
-            for name, value in vars(self).items()
-        }
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+
+def _plain(value: object) -> object:
+    """Every digit is kept, which pandas' `to_json` would not do for a small p-value."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return {str(name): _plain(each) for name, each in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def rank(
@@ -96,7 +96,7 @@ def fewest_sets(n_methods: int) -> int:
     return math.ceil(math.log2(2 * math.comb(n_methods, 2) / 0.05))
 
 
-def _with_ties(values: Any, noise: float) -> Float[np.ndarray, " values"]:
+def _with_ties(values: pd.Series | np.ndarray, noise: float) -> Float[np.ndarray, " values"]:
     """The values, with each run of those within `noise` of the next set to its least."""
     distinct, place = np.unique(values, return_inverse=True)
     starts_run = np.diff(distinct, prepend=-np.inf) > noise

@@ -150,6 +150,6 @@ def test_folds_by_time_and_from_a_file(jmlcc, songs):
 )
 def test_bad_input_gets_one_line_and_replaces_nothing(jmlcc, arguments, cause):
     Path("out.json").write_text("earlier")
-    [line] = jmlcc(f"evaluate --json out.json {arguments}", status=1).err.splitlines()
+    [line] = jmlcc(f"evaluate --json out.json --force {arguments}", status=1).err.splitlines()
     assert cause in line
     assert Path("out.json").read_text() == "earlier"

@@ -165,6 +165,6 @@ def test_bad_input_gets_one_line_and_replaces_nothing(jmlcc, songs, command, cau
     jmlcc(f"fit {SONGS} {BR}")
     Path("short.csv").write_text("song,tempo\ns1,60\n")
     Path("out.csv").write_text("earlier")
-    [line] = jmlcc(command, status=1).err.splitlines()
+    [line] = jmlcc(f"{command} --force", status=1).err.splitlines()
     assert cause in line
     assert Path("out.csv").read_text() == "earlier"

@@ -8,7 +8,7 @@ import sys
 import jax
 import pytest
 
-from jmlcc.cli import _fit
+from jmlcc.cli import _describe, _fit, main
 
 
 def run(*arguments, **environment):
@@ -31,7 +31,7 @@ def test_fit_caches_its_compiled_code_and_needs_no_matplotlib(songs, tmp_path):
     flags = ["--labels", "-2", "--id", "song", "--method", "br", "--conditional", "mlp"]
     data, model = tmp_path / "songs.csv", tmp_path / "model"
     result = run("fit", data, *flags, "--out", model, XDG_CACHE_HOME=str(tmp_path))
-    assert any((tmp_path / "jmlcc" / "compiled").iterdir())
+    assert any((tmp_path / "jmlcc" / "compiled").glob("*/*-cache"))
     assert "matplotlib" not in result.stderr
 
 
@@ -58,6 +58,48 @@ def test_ctrl_c_leaves_without_tearing_python_down_under_the_compiler():
         assert child.stdout.readline() == "busy\n"
         child.send_signal(signal.SIGINT)
         assert (child.stdout.read(), child.wait()) == ("", 130)
+
+
+CUT_OFF = """
+import resource, signal, sys
+from jmlcc.cli import main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_standard_output_that_is_cut_off_is_a_failure(unbuffered, jmlcc, songs, tmp_path):
+    jmlcc("fit songs.csv --labels -2 --id song --method br --out model")
+    command = [sys.executable, "-B", "-c", CUT_OFF, "predict", "model", "songs.csv"]
+    settings = {"PYTHONUNBUFFERED": unbuffered, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    with (tmp_path / "out.csv").open("w") as file:
+        result = subprocess.run(
+            command, stdout=file, stderr=subprocess.PIPE, env=os.environ | settings, text=True
+        )
+    assert (tmp_path / "out.csv").stat().st_size == 500
+    assert (result.returncode, result.stderr) == (1, "Error: [Errno 27] File too large\n")
+
+
+def test_a_pattern_of_columns_is_not_expanded_to_files_on_windows(songs, tmp_path, monkeypatch):
+    class Windows:
+        name = "nt"
+
+        def __getattr__(self, name):
+            return getattr(os, name)
+
+    given = []
+    (tmp_path / "sad notes.txt").touch()
+    monkeypatch.chdir(tmp_path)
+    for module in {"typer.core", "click.core"} & set(sys.modules):
+        monkeypatch.setattr(f"{module}.os", Windows())
+    monkeypatch.setattr(_describe, "show_description", lambda _, flags: given.append(flags.labels))
+    monkeypatch.setattr(sys, "argv", ["jmlcc", "describe", "songs.csv", "--labels", "sad*"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert given == [["sad*"]]
 
 
 def test_a_device_that_runs_out_of_memory_gets_one_line(jmlcc, songs, monkeypatch):

@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -41,6 +42,13 @@ def test_on_one_set_the_t_test_is_corrected_for_shared_training_rows():
     ranking = rank(evaluation(a=first, b=second))
     assert ranking.p_values.loc["a", "b"] == pytest.approx(2 * stats.t.sf(corrected, 3))
     assert ranking.friedman is None
+
+
+def test_a_tiny_p_value_keeps_its_digits_in_json():
+    ranking = rank({f"set {i}": evaluation(a=[0.9 + i / 999], b=[0.5]) for i in range(45)})
+    written = json.loads(json.dumps(ranking.to_dict(), allow_nan=False))
+    assert written["p_values"]["a"] == {"a": None, "b": pytest.approx(2 / 2**45, abs=0)}
+    assert written["average_rank"] == {"a": 1, "b": 2}
 
 
 def test_identical_methods_do_not_differ():
