@@ -40,7 +40,8 @@ class SeenRows(NamedTuple):
 
     def _share(self, hashes: UInt64[np.ndarray, " n"]) -> float:
         if len(self.hashes) == MOST_HASHES:
-            hashes = hashes[hashes <= self.hashes[-1]]
+            # A very common row that happens to hash low must not stand for the whole sample.
+            hashes = np.unique(hashes[hashes <= self.hashes[-1]])
         n_seen = int(np.isin(hashes, self.hashes).sum())
         n_single = self.n_rows - self.n_repeated
         by_chance = betabinom.sf(n_seen - 1, len(hashes), self.n_repeated + 1, n_single + 1)

@@ -88,6 +88,21 @@ def test_training_nodes_are_known_again_in_another_order(n_features):
     assert model.calibrate(Y=Y[order], known=known[order], **reordered) is model
 
 
+@pytest.mark.parametrize("n_features", [3, 0])
+def test_blank_and_isolated_nodes_are_not_taken_for_training_nodes(n_features):
+    features = (X * (random.random((len(X), 1)) < 0.7))[:, :n_features]
+    known = np.where(np.arange(len(Y))[:, None] < 1000, Y, np.nan)
+    graph = random.integers(len(Y), size=(400, 2))
+    model = jmlcc.CollectiveClassifier(max_rounds=0, penalty=1.0).fit(features, known, graph=graph)
+    assert model.calibrate(features, Y, known, graph=graph) is model
+
+
+def test_a_common_row_does_not_make_a_large_new_sample_look_seen():
+    rows = random.normal(size=(60_000, 2)) * (random.random((60_000, 1)) < 0.9)
+    model = jmlcc.BinaryRelevance(penalty=1.0).fit(rows[:50_000], rows[:50_000] > 0)
+    assert model.calibrate(rows[50_000:], rows[50_000:] > 0) is model
+
+
 def test_a_file_keeps_the_calibration_and_another_fit_ends_it(tmp_path):
     calibrated().save(tmp_path / "model")
     model = jmlcc.load(tmp_path / "model")

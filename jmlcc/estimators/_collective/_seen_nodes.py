@@ -27,7 +27,7 @@ def sketch_of_nodes(
     X: Matrix, edges: Edges, Y: Labels, weight: Float[np.ndarray, " n"]
 ) -> SeenRows:
     """A sketch of the labelled nodes, by the first description that tells most of them apart."""
-    sketches = (SeenRows.of(each, Y, weight) for each in _descriptions(X, edges))
+    sketches = (SeenRows.of(*each, weight) for each in _descriptions(X, edges, Y))
     return next(sketch for sketch in sketches if sketch.n_repeated <= sketch.n_rows / 2)
 
 
@@ -36,12 +36,15 @@ def share_of_nodes_seen(
 ) -> float:
     """The share of the held-out nodes that training saw. `edges` is None in any other graph."""
     rows = np.flatnonzero(held_out)
-    return max(seen.share_among(each[rows], Y[rows]) for each in _descriptions(X, edges))
+    return max(seen.share_among(X[rows], Y[rows]) for X, Y in _descriptions(X, edges, Y))
 
 
-def _descriptions(X: Matrix, edges: Edges | None) -> Iterator[Matrix]:
-    """The nodes' features; the numbers of walks of up to four steps from each; their rows."""
-    yield X
+def _descriptions(X: Matrix, edges: Edges | None, Y: Labels) -> Iterator[tuple[Matrix, Labels]]:
+    """The nodes' features; the numbers of walks of up to four steps from each; their rows.
+
+    A further label tells the descriptions apart, since a row of zeros has one hash in all of them.
+    """
+    yield X, np.pad(Y, [(0, 0), (0, 1)], constant_values=3)
     if edges is None:
         return
     walks = [np.ones(shape(X)[0])]
@@ -49,5 +52,5 @@ def _descriptions(X: Matrix, edges: Edges | None) -> Iterator[Matrix]:
     for _ in range(4):
         # A prime modulus keeps the counts exact in float32.
         walks.append(np.sum([A @ walks[-1] for A in links], axis=0) % 16_777_213)
-    yield np.column_stack(walks[1:])
-    yield np.arange(shape(X)[0], dtype=float)[:, None]
+    yield np.column_stack(walks[1:]), np.pad(Y, [(0, 0), (0, 1)], constant_values=4)
+    yield np.arange(shape(X)[0], dtype=float)[:, None], Y
