@@ -1,22 +1,25 @@
 """From any `X` that a user may pass to a matrix of finite numbers."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._wording import listed, quoted
-from ._frames import as_features
-from ._matrices import Matrix, as_csr, shape
-from ._vocabularies import Categories, Words, reads_as_text
+from ._cells import is_missing
+from ._frames import as_features, column_names
+from ._kinds import kind_of
+from ._matrices import LARGEST, Matrix, as_csr, shape
+from ._vectors import as_vector, element_names, vector_size, vectors_among
+from ._vocabularies import Categories, Words
 
-LARGEST = float(np.finfo(np.float32).max)
 MAX_DENSE_INDICATORS = 256
 
 
@@ -25,7 +28,8 @@ class Encoder:
     """What the training rows taught about each column of `X`.
 
     The output holds the numeric columns in order, then the indicators of each categorical
-    column, then the words of each text column, then the indicators of any gaps.
+    column, then the words of each text column, then any vectors, then the indicators of any gaps.
+    A column `v` of vectors counts as the numeric input columns `v[0]`, `v[1]` and so on.
 
     Attributes:
         names: The names of the input columns, if they had any.
@@ -33,6 +37,7 @@ class Encoder:
         categories: The values of each categorical column, by its position.
         texts: The words of each text column, by its position.
         gaps: The numeric columns, counted among those, whose missing values are marked.
+        vectors: The size of each column of vectors, by its name.
     """
 
     names: list[str] | None
@@ -40,6 +45,7 @@ class Encoder:
     categories: dict[int, Categories]
     texts: dict[int, Words]
     gaps: tuple[int, ...] = ()
+    vectors: dict[str, int] = field(default_factory=dict)
 
     @property
     def n_inputs(self) -> int:
@@ -47,7 +53,10 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, X: Any, sample_weight: Float[np.ndarray, " n"] | None = None, mark_gaps: bool = False
+        cls,
+        X: object,
+        sample_weight: Float[np.ndarray, " n"] | None = None,
+        mark_gaps: bool = False,
     ) -> Self:
         """Learn means, categories and words from the training rows."""
         X = as_features(X)
@@ -63,49 +72,73 @@ class Encoder:
         if not isinstance(X, pd.DataFrame):
             return cls(None, _means(X, weights, None), {}, {}, gaps(X))
 
+        declared = set(map(str, X.attrs.get("text", ())))
+        sizes = {
+            str(name): vector_size(column)
+            for name, column in X.items()
+            if types.is_string_dtype(column.dtype) and str(name) not in declared
+        }
+        X = _spread(X, {name: size for name, size in sizes.items() if size})
         names, categories, texts = column_names(X), {}, {}
         for place, (name, column) in enumerate(X.items()):
-            if name in X.attrs.get("text", ()):
+            kind = "text" if str(name) in declared else kind_of(column)
+            if kind == "text":
                 texts[place] = Words.fit(column, weights)
-            elif isinstance(column.dtype, pd.CategoricalDtype):
+            elif kind == "categories":
                 categories[place] = Categories.fit(column, weights)
-            elif types.infer_dtype(column) in ("string", "mixed", "mixed-integer"):
-                if reads_as_text(column):
-                    texts[place] = Words.fit(column, weights)
-                else:
-                    categories[place] = Categories.fit(column, weights)
         numbers, headers = _numeric_part(X, categories | texts)
-        return cls(names, _means(numbers, weights, headers), categories, texts, gaps(numbers))
+        means = _means(numbers, weights, headers)
+        return cls(names, means, categories, texts, gaps(numbers), vectors_among(headers))
 
-    def transform(self, X: Any, *, owner: str = "the model") -> Matrix:
+    def transform(self, X: object, *, owner: str = "the model") -> Matrix:
         """Encode rows as float64. A clean float64 array comes back as it is, not as a copy."""
-        X, vocabularies = as_features(X), self.categories | self.texts
-        if not vocabularies and not isinstance(X, pd.DataFrame):
-            X = _as_matrix(X)
-            self._check_width(X, owner)
-            return self._with_marks(_imputed(X, self.means, self.names), X)
-
-        frame = self._in_training_order(pd.DataFrame(X), owner)
-        given, headers = _numeric_part(frame, vocabularies)
-        numbers = _imputed(given, self.means, headers)
-        if not vocabularies:
-            return self._with_marks(numbers, given)
-        blocks = [each.transform(frame.iloc[:, place]) for place, each in vocabularies.items()]
+        given, vocabularies, blocks = as_features(X), self.categories | self.texts, []
+        if vocabularies or isinstance(given, pd.DataFrame):
+            frame = self._in_training_order(pd.DataFrame(given), owner)
+            numbers, headers = _numeric_part(frame, vocabularies)
+            blocks = [each.transform(frame.iloc[:, place]) for place, each in vocabularies.items()]
+        else:
+            numbers, headers = _as_matrix(given), self.names
+            self._check_width(numbers, owner)
+        if self.gaps:
+            blocks.append(sparse.csr_array(_missing(numbers[:, list(self.gaps)])))
+        encoded = _imputed(numbers, self.means, headers)
+        if not blocks:
+            return encoded[:, self.order] if self.vectors else encoded
         n_indicators = sum(len(each.values) for each in self.categories.values())
         if self.texts or sparse.issparse(numbers) or n_indicators > MAX_DENSE_INDICATORS:
-            return self._with_marks(
-                as_csr(sparse.hstack([sparse.csr_array(numbers), *blocks])), given
-            )
-        dense = np.hstack([np.asarray(numbers), *(block.toarray() for block in blocks)])
-        return self._with_marks(dense, given)
+            encoded = as_csr(sparse.hstack([sparse.csr_array(encoded), *blocks]))
+            return encoded[:, self.order].sorted_indices() if self.vectors else encoded
+        encoded = np.hstack([np.asarray(encoded), *(block.toarray() for block in blocks)])
+        return encoded[:, self.order] if self.vectors else encoded
 
-    def _with_marks(self, encoded: Matrix, numbers: Matrix) -> Matrix:
-        if not self.gaps:
-            return encoded
-        marks: Any = sparse.csr_array(_missing(numbers[:, list(self.gaps)]))
-        if isinstance(encoded, np.ndarray):
-            return np.hstack([encoded, marks.toarray()])
-        return as_csr(sparse.hstack([encoded, marks]))
+    def columns_by_kind(self) -> dict[str, Int[np.ndarray, " columns"]]:
+        """The positions in the encoded matrix of each kind of column that occurs.
+
+        The kinds are `"numbers"`, `"indicators"` (of categories and gaps), `"words"` and
+        `"vectors"`.
+        """
+        n_elements = sum(self.vectors.values())
+        counts = [
+            len(self.means) - n_elements,
+            sum(len(each.values) for each in self.categories.values()),
+            sum(len(each.idf) for each in self.texts.values()),
+            n_elements,
+            len(self.gaps),
+        ]
+        kinds = np.repeat(["numbers", "indicators", "words", "vectors", "indicators"], counts)
+        return {kind: np.flatnonzero(kinds == kind) for kind in dict.fromkeys(kinds.tolist())}
+
+    @cached_property
+    def order(self) -> Int[np.ndarray, " encoded"]:
+        """Each encoded column's position if the vectors' elements stood among the other numbers."""
+        vocabularies = self.categories | self.texts
+        numeric = [x for place, x in enumerate(self.names or ()) if place not in vocabularies]
+        elements = [x for name, size in self.vectors.items() for x in element_names(name, size)]
+        rank = np.zeros(sum(map(len, self.columns_by_kind().values())))
+        rank[np.flatnonzero(np.isin(numeric, elements))] = 1
+        rank[len(rank) - len(self.gaps) :] = 2
+        return np.argsort(rank, kind="stable")
 
     def to_state(self) -> dict[str, Any]:
         """The encoder as plain JSON values."""
@@ -115,6 +148,7 @@ class Encoder:
             "categories": [[place, asdict(each)] for place, each in self.categories.items()],
             "texts": [[place, asdict(each)] for place, each in self.texts.items()],
             "gaps": list(self.gaps),
+            "vectors": self.vectors,
         }
 
     @classmethod
@@ -125,9 +159,11 @@ class Encoder:
             {place: Categories(**each) for place, each in state["categories"]},
             {place: Words(**each) for place, each in state["texts"]},
             tuple(state.get("gaps", ())),
+            state.get("vectors", {}),
         )
 
     def _in_training_order(self, frame: pd.DataFrame, owner: str) -> pd.DataFrame:
+        frame = _spread(frame, self.vectors)
         given = column_names(frame)
         wanted = self.names or [str(place) for place in range(self.n_inputs)]
         if given is not None:
@@ -140,39 +176,44 @@ class Encoder:
         self._check_width(frame, owner)
         return frame
 
-    def _check_width(self, X: Any, owner: str) -> None:
-        if X.shape[1] != self.n_inputs:
+    def _check_width(self, X: Matrix | pd.DataFrame, owner: str) -> None:
+        if shape(X)[1] != self.n_inputs:
             raise ValueError(
-                f"X has {X.shape[1]} features, but {owner} is expecting {self.n_inputs} "
+                f"X has {shape(X)[1]} features, but {owner} is expecting {self.n_inputs} "
                 "features as input."
             )
 
 
-def column_names(frame: pd.DataFrame) -> list[str] | None:
-    """A frame's column names as text, or None if they are just pandas' default numbers."""
-    if list(frame.columns) == list(range(frame.shape[1])):
-        return None
-    names = pd.Index(map(str, frame.columns))
-    if names.has_duplicates:
-        repeated = names[names.duplicated()]
-        raise ValueError(f"Several columns are named {listed(set(repeated))}. Rename them.")
-    return names.tolist()
+def _spread(frame: pd.DataFrame, sizes: dict[str, int]) -> pd.DataFrame:
+    """The frame with a column for each element, in place of each named column of vectors."""
+    if not sizes.keys() & set(map(str, frame.columns)):
+        return frame
+    parts = []
+    for name, column in frame.rename(columns=str).items():
+        if size := sizes.get(str(name)):
+            try:
+                values = np.array([as_vector(cell, size) for cell in column]).reshape(-1, size)
+            except ValueError as error:
+                raise ValueError(f"X, column {quoted(name)}: {error}") from None
+            column = pd.DataFrame(values, frame.index, element_names(str(name), size))
+        parts.append(column)
+    return pd.concat(parts, axis="columns")
 
 
-def _as_matrix(X: Any) -> Matrix:
+def _as_matrix(X: object) -> Matrix:
     options: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr", "input_name": "X"}
-    X = check_array(X, ensure_all_finite=False, ensure_min_features=0, **options)
-    if not sparse.issparse(X):
-        return X
-    X = sparse.csr_array(X)
-    if not (X.has_canonical_format and X.data.all()):
-        X = X.copy()  # One stored value per cell that is not zero, as a dense copy would give.
-        X.sum_duplicates()
-        X.eliminate_zeros()
-    return X
+    matrix = check_array(X, ensure_all_finite=False, ensure_min_features=0, **options)
+    if not sparse.issparse(matrix):
+        return np.asarray(matrix)
+    matrix = sparse.csr_array(matrix)
+    if not (matrix.has_canonical_format and matrix.data.all()):
+        matrix = matrix.copy()  # One stored value per cell that is not zero, as in a dense copy.
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
 
 
-def _numeric_part(frame: pd.DataFrame, others: dict[int, Any]) -> tuple[Matrix, list[str]]:
+def _numeric_part(frame: pd.DataFrame, others: Collection[int]) -> tuple[Matrix, list[str]]:
     """The matrix of the columns whose positions are not in `others`, and their names."""
     if others:
         frame = frame.iloc[:, [place for place in range(frame.shape[1]) if place not in others]]
@@ -189,6 +230,8 @@ def _as_numbers(column: pd.Series) -> Float[np.ndarray, " n"]:
     advice = "Convert it to numbers or to categories, or drop it."
     if column.dtype.kind in "mMc":
         raise ValueError(f"X, column {quoted(column.name)} holds {column.dtype}. {advice}")
+    if column.dtype.kind == "O":
+        column = column.astype(object).mask([is_missing(cell) for cell in column])
     try:
         return column.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:

@@ -8,6 +8,8 @@ from scipy import sparse
 
 Matrix: TypeAlias = Float[np.ndarray, "n m"] | sparse.csr_array
 
+LARGEST = float(np.finfo(np.float32).max)
+
 
 def shape(values: Any) -> tuple[int, ...]:
     """The shape of an array, a sparse matrix or a frame, and the length of anything else."""

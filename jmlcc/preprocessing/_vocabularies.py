@@ -1,7 +1,5 @@
 """Columns that are not numbers: categories become indicators, and text TF-IDF weights."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,24 +13,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from . import _tokens
+from ._cells import folded, spelling
 
 MAX_WORDS = 50_000
 MIN_GRAMS = 1_000
-
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0*")
-
-
-def spelling(value: object) -> str:
-    """One spelling for 3, 3.0 and "3", which is how different files hold the same name."""
-    text = str(value).strip()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
-
-
-def folded(name: str) -> str:
-    """What is left of a name without its letter case, its spacing and a closing full stop."""
-    text = unicodedata.normalize("NFKC", name).replace("_", " ").casefold()
-    return " ".join(text.removesuffix(".").split())
 
 
 @dataclass(frozen=True)
@@ -124,13 +108,6 @@ def _weighted(
 
 def _counter(split: Any, **options: Any) -> CountVectorizer:
     return CountVectorizer(analyzer=split, **options)
-
-
-def reads_as_text(column: pd.Series) -> bool:
-    """Whether a column of strings holds mostly distinct phrases, not repeated values."""
-    values = [str(value) for value in column.dropna()]
-    phrases = {value for value in values if _tokens.is_phrase(value)}
-    return 2 * len(phrases) > len(values)
 
 
 def _documents(column: pd.Series) -> list[str]:

@@ -1,0 +1,54 @@
+"""Whether a column of a data frame holds numbers, categories or text."""
+
+import re
+from typing import Literal
+
+import pandas as pd
+from pandas.api import types
+
+from .._wording import quoted
+from . import _tokens
+from ._cells import is_missing
+
+FEW_CATEGORIES = 20
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_AMOUNT = re.compile(r"[^\w\s]*\s*\d[\d.,\s]*[^\w\s]*")
+
+
+def kind_of(column: pd.Series) -> Literal["numbers", "categories", "text"]:
+    """Strings that spell numbers are numbers, and mostly distinct phrases are text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "categories"
+    if types.infer_dtype(column) not in ("string", "mixed", "mixed-integer"):
+        return "numbers"
+    cells = column.dropna().tolist()
+    for cell in cells:
+        if not isinstance(cell, str | tuple) and types.is_list_like(cell):
+            raise ValueError(
+                f"X, column {quoted(column.name)}: {quoted(cell)} is not a vector of numbers. "
+                "Join it into one string, or drop the column."
+            )
+    distinct = {str(cell).strip() for cell in cells}
+    values = {value for value in distinct if not is_missing(value)}
+    others = sorted(value for value in values if not _NUMBER.fullmatch(value))
+    if values and not others:
+        is_typed = not all(isinstance(cell, str) for cell in cells)
+        has_gaps = len(values) < len(distinct)
+        return "numbers" if is_typed or not _are_codes(values, has_gaps) else "categories"
+    n_amounts = sum(bool(_AMOUNT.fullmatch(value)) for value in values)
+    if n_amounts > max(FEW_CATEGORIES, 0.8 * len(values)):
+        raise ValueError(
+            f"X, column {quoted(column.name)} seems to hold numbers, but {quoted(others[0])} is "
+            "not one. Convert it to numbers, with NaN for a gap, or give it the dtype category."
+        )
+    phrases = {str(cell) for cell in cells if _tokens.is_phrase(str(cell))}
+    return "text" if 2 * len(phrases) > len(cells) else "categories"
+
+
+def _are_codes(digits: set[str], has_gaps: bool) -> bool:
+    """Like postcodes: with leading zeros, or of one width and with no `?` to explain the quotes."""
+    if not all(map(str.isdecimal, digits)):
+        return False
+    is_padded = any(value[0] == "0" and value[1:] for value in digits)
+    return is_padded or (len(set(map(len, digits))) == 1 and not has_gaps)
