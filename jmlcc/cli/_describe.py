@@ -1,15 +1,13 @@
 """`jmlcc describe`."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from .._wording import counted, listed, quoted
-from ..data import Dataset
-from ..data._dates import ISO
-from ..data._layout import Layout
+from ..data import ISO, Dataset, Layout
+from ..preprocessing import Matrix
 from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
 from ._reading import Reading
 from ._sources import open_source
@@ -66,7 +64,7 @@ def _hierarchy(data: Dataset) -> str | None:
     return f"Hierarchy: {counted(count, 'link')} from a label to a parent." if count else None
 
 
-def _unknown(Y: Any) -> Any:
+def _unknown(Y: Matrix) -> Matrix:
     """A mask that is as sparse as the labels."""
     return Y != Y
 
@@ -82,10 +80,12 @@ def _choices(layout: Layout) -> list[str]:
     quote = '"' if dialect.quote is None else dialect.quote or "none"
     choices = [
         ("Encoding", dialect.encoding, "--encoding"),
+        ("Sheet", dialect.sheet and quoted(dialect.sheet), "--sheet"),
         ("Separator", dialect.sep and _mark(dialect.sep), "--sep"),
         ("Quote", dialect.sep and quote, "--quote"),
         ("Header", dialect.header and "yes", "--no-header"),
         ("Header", dialect.header is False and "no", "--header"),
+        ("Header rows", (dialect.header_rows or 0) > 1 and dialect.header_rows, "--header-rows"),
         ("Decimal mark", dialect.decimal and _mark(dialect.decimal), "--decimal"),
         ("Dates, in days since 1970", dates, "--date-format"),
         ("Ids", layout.id and quoted(layout.id), "--id"),
@@ -93,7 +93,8 @@ def _choices(layout: Layout) -> list[str]:
         ("Tag separator", layout.tags and (separators or "none"), "--tag-separator"),
         ("Lines with one id", layout.long and "joined", "--long"),
         ("Labels by position", listed(layout.aliases, 3), "--label-names"),
-        ("A cross is 1 and an empty cell 0", listed(layout.crossed), "--empty-tags"),
+        ("An empty cell is 0", listed(layout.crossed), "--empty-tags"),
+        ("Also unknown", listed(layout.unknown), "--unknown"),
         ("Left out", listed(layout.ignored), "--ignore"),
     ]
     lines = [f"  {what}: {value} ({flag})" for what, value, flag in choices if value]
@@ -106,7 +107,7 @@ def _mark(text: str) -> str:
 
 def _label_sets(data: Dataset) -> list[str]:
     """Figures on the rows whose labels are all known."""
-    Y: Any = scipy.sparse.csr_array(data.Y[_unknown(data.Y).sum(axis=1) == 0] == 1).sorted_indices()
+    Y = scipy.sparse.csr_array(data.Y[_unknown(data.Y).sum(axis=1) == 0] == 1).sorted_indices()
     if (n := Y.shape[0]) == 0:
         return []
     counts = Counter(row.tobytes() for row in np.split(Y.indices, Y.indptr[1:-1]))

@@ -7,8 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from .._wording import counted, listed
-from ..data import Dataset
-from ..data._layout import Layout
+from ..data import Dataset, Layout
 from ..preprocessing import shape
 
 
@@ -38,13 +37,18 @@ def size_of(data: Dataset) -> str:
 
 def encoded_columns(layout: Layout) -> list[str]:
     """A sentence on each kind of feature that is not a number."""
-    kinds = {"Categorical": layout.categorical, "Text": layout.text}
+    kinds = {"Categorical": layout.categorical, "Text": layout.text, "Vector": list(layout.vectors)}
     return [f"{kind} features: {listed(names)}." for kind, names in kinds.items() if names]
 
 
 def empty_tags(data: Dataset, layout: Layout) -> str | None:
-    """A sentence on empty cells of tags, if they were read as the empty set."""
+    """A sentence on empty cells of tags or labels, if they were read as absent."""
     count = int((data.Y.sum(axis=1) == 0).sum())
+    if layout.crossed and layout.empty_tags == "empty":
+        return (
+            f"Empty cells in {listed(layout.crossed, 3)} are read as 0. "
+            "If they are unlabelled, pass --empty-tags unknown."
+        )
     if not (layout.tags and count and layout.empty_tags == "empty"):
         return None
     return (

@@ -1,17 +1,13 @@
 """What a model remembers of its training file, and reading later files in the same way."""
 
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from .._wording import listed
-from ..data import Dataset
-from ..data._dataset import in_order
-from ..data._label_names import name_labels
-from ..data._layout import Layout, tag_separators
-from ..data._table import Table
+from ..data import Dataset, Layout, choose_layout, in_order, open_table, read_later
 from ..evaluation._trial import uses_graph
 from ._reading import Reading
-from ._sources import is_named_set, layout_from_flags, open_source, open_table, read_like
+from ._sources import is_named_set, open_source, read_options
 
 
 def remember(model: Any, layout: Layout, reading: Reading) -> None:
@@ -30,39 +26,14 @@ def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Datase
         Y = in_order(source.data.Y, source.layout.labels, layout.labels)
         return replace(source.data, X=X, Y=Y), layout
 
-    table = open_table(argument, reading, layout)
-    if layout and reading.label_names:
-        layout = _with_positions(table, layout, reading.label_names)
-    layout = layout or _with_names_of(model, layout_from_flags(table, reading, need_labels=False))
-    layout = replace(
-        layout,
-        id=table.require(reading.id) if reading.id else layout.id,
-        tags=table.require(reading.tags) if reading.tags else _tag_column(table, layout),
-        empty_tags=reading.empty_tags or layout.empty_tags,
-        tag_separators=tag_separators(reading.tag_separator or layout.tag_separators),
-        long=reading.long or layout.long,
-        dates={name: reading.date_format or form for name, form in layout.dates.items()},
-    )
-    if uses_graph(model) and (reading.edges or table.graph is not None):
+    options = read_options(reading)
+    if layout is None:
+        found = choose_layout(open_table(argument, options), options, need_labels=False)
+        layout = _with_names_of(model, found)
+    if uses_graph(model) and (reading.edges or Path(argument).suffix.lower() in (".mat", ".npz")):
         edge_weight = reading.edge_weight or memory.get("edge_weight")
-        reading = replace(reading, directed=model.directed, edge_weight=edge_weight)
-    return read_like(table, layout, reading), layout
-
-
-def _tag_column(table: Table, layout: Layout) -> str | None:
-    """A file of labels brings its own column of tags, whatever the training file's was called."""
-    return table.tags if layout.tags and table.tags in table.origins else layout.tags
-
-
-def _with_positions(table: Table, layout: Layout, label_names: str) -> Layout:
-    """The layout for a file whose tags are positions among these names."""
-    names, positions = name_labels(table, [], label_names, are_tags=True)
-    if names == layout.labels and not layout.tags:
-        return layout
-    if set(names) != set(layout.labels) or not layout.tags:
-        raise ValueError(f"--label-names must be the model's tags: {listed(layout.labels)}.")
-    position_of = dict(zip(names, positions, strict=True))
-    return replace(layout, aliases=[position_of[name] for name in layout.labels])
+        options = replace(options, directed=model.directed, edge_weight=edge_weight)
+    return read_later(Path(argument), layout, options)
 
 
 def _recalled(model: Any) -> dict[str, Any]:
@@ -90,5 +61,8 @@ def _with_names_of(model: Any, layout: Layout) -> Layout:
     if names := encoder.names:
         categorical = [names[place] for place in encoder.categories]
         text = [names[place] for place in encoder.texts]
-        layout = replace(layout, features=names, categorical=categorical, text=text)
+        vectors = layout.vectors if names == layout.features else encoder.vectors
+        layout = replace(
+            layout, features=names, categorical=categorical, text=text, vectors=vectors
+        )
     return layout

@@ -1,10 +1,8 @@
 """`--nodes`: whether edge lists give ids or row numbers. By default, ids where there are any."""
 
 from dataclasses import replace
-from typing import Any
 
-from ..data import Dataset
-from ..data._edges import read_edges
+from ..data import Dataset, read_edges
 from ._reading import Reading
 
 
@@ -22,6 +20,8 @@ def linked(data: Dataset, reading: Reading, nodes: str | None) -> Dataset:
         return data
     if data.graph is not None:
         raise ValueError("--nodes rows is for data whose edges are all in --edges files.")
-    how: Any = {"directed": reading.directed, "weight": reading.edge_weight, "encoding": None}
-    graphs = tuple(read_edges(path, len(data.Y), None, **how) for path in reading.edges)
+    graphs = tuple(
+        read_edges(path, len(data.Y), None, directed=reading.directed, weight=reading.edge_weight)
+        for path in reading.edges
+    )
     return replace(data, graph=graphs if graphs[1:] else graphs[0], directed=reading.directed)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -13,7 +13,7 @@ class EmptyTags(StrEnum):
     unknown = "unknown"
 
 
-def _reading(name: str, metavar: str | None, help: str) -> Any:
+def _reading(name: str, metavar: str | None, help: str) -> object:
     return Option(name, metavar=metavar, help=help, rich_help_panel="Reading a file")
 
 
@@ -31,6 +31,9 @@ class Reading:
     empty_tags: Annotated[
         EmptyTags | None,
         _reading("--empty-tags", "MEANING", "What an empty cell of tags is: empty, or unknown."),
+    ] = None
+    unknown: Annotated[
+        list[str] | None, _reading("--unknown", "TEXT", "A further spelling of an unknown label.")
     ] = None
     id: Annotated[str | None, _reading("--id", "COLUMN", "The column that names each row.")] = None
     ignore: Annotated[
@@ -66,6 +69,10 @@ class Reading:
     header: Annotated[
         bool | None, _reading("--header/--no-header", None, "Whether a first row names columns.")
     ] = None
+    header_rows: Annotated[
+        int | None, _reading("--header-rows", "N", "How many rows the header has.")
+    ] = None
+    sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of a workbook.")] = None
     sep: Annotated[
         str | None, _reading("--sep", "TEXT", "What separates the columns, such as tab.")
     ] = None

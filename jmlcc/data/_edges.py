@@ -1,7 +1,9 @@
 """Edge lists, whose ends are row numbers or the values of an id column."""
 
+import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +12,70 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from .._wording import listed, quoted, warn
-from ..preprocessing import spelling
+from ..preprocessing import folded, spelling
 from ._adjacency import adjacency
-from ._cells import decimal_mark, numbers
-from ._delimited import split_lines
-from ._files import Text, open_text, uncompressed
-from ._grid import INDEX
-from ._table import TEXT, Table
+from ._dataset import Dataset
+from ._dialect import GUESSED
+from ._layout import Layout
+from ._numbers import decimal_mark, numbers
+from ._options import ReadOptions, as_list
+from ._table import INDEX, Table, as_text, objects
+from .readers import Hints, Text, open_text, read_delimited, uncompressed
 
+_NODE_NAMES = re.compile(r"(.* )?(id|idx|index|node|vertex)|node ?(id|name)|name")
+_ATTRIBUTES = re.compile(r"([ \t,;])(\{(?:'.*)?\})[ \t]*$", re.MULTILINE)
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
 _ADJACENCY_ADVICE = "If each line is a node and its neighbours, give the file the suffix .adjlist."
+
+
+def with_graph(data: Dataset, table: Table, layout: Layout, options: ReadOptions) -> Dataset:
+    """The rows, linked by the graph that their file holds and by those of any edge lists."""
+    graphs, directed, weight, edges = [], options.directed, options.edge_weight, options.edges
+    if (own := table.graph) is not None:
+        graphs.append(own if directed else sparse.csr_array(own.maximum(own.T)))
+    for file in [edges] if isinstance(edges, str | os.PathLike) else edges or ():
+        _check_nodes(table, layout, data)
+        n, encoding = data.Y.shape[0], table.dialect.encoding
+        graphs.append(
+            read_edges(Path(file), n, data.ids, directed=directed, weight=weight, encoding=encoding)
+        )
+        if data.ids is None:
+            ignored = table.select([*layout.ignored, *as_list(options.ignore)], must_exist=False)
+            _refuse_other_numbers(table, graphs[-1], {*ignored, *layout.label_columns})
+    if graphs:
+        return replace(data, graph=tuple(graphs) if graphs[1:] else graphs[0], directed=directed)
+    if directed or weight:
+        raise ValueError("--directed and --edge-weight describe a graph. Give it with --edges.")
+    return data
+
+
+def _check_nodes(table: Table, layout: Layout, data: Dataset) -> None:
+    """Refuse rows that an edge could not name without doubt."""
+    if data.ids is not None and layout.id:
+        for row in np.flatnonzero(pd.Index(map(spelling, data.ids)).duplicated()):
+            problem = f"the id {quoted(data.ids[row])} is used twice. Each node needs its own."
+            raise table.error(row, layout.id, problem)
+    elif table.blank_lines and not layout.features:
+        raise ValueError(
+            f"{table.path}, {table.unit} {table.blank_lines[0]} is empty, so row numbers are in "
+            "doubt. Write ? for the unknown labels of a node, or remove the row."
+        )
+
+
+def _refuse_other_numbers(table: Table, graph: sparse.csr_array, passed_over: set[str]) -> None:
+    """Refuse edges by row number where a column numbers the same nodes in another way."""
+    ends = np.unique(graph.nonzero())
+    for place, name in enumerate(table.names):
+        is_likely = place == 0 or name == INDEX or _NODE_NAMES.fullmatch(folded(name))
+        if is_likely and name in table.cells and name not in passed_over:
+            nodes = pd.Index([spelling(text) for text in table.strings(name)])
+            rows = nodes.get_indexer(pd.Index(map(str, ends))) if nodes.is_unique else ends
+            if (rows >= 0).all() and (rows != ends).any():
+                raise ValueError(
+                    f"The edges could name nodes by the column {quoted(name)} of {table.path}, or "
+                    f"by row number, and the two differ. Give --id {quoted(name)} for the first, "
+                    f"or --ignore {quoted(name)} for the second (id= or ignore= in Python)."
+                )
 
 
 def read_edges(
@@ -29,8 +85,9 @@ def read_edges(
     *,
     directed: bool,
     weight: str | None,
-    encoding: str | None,
+    encoding: str | None = None,
 ) -> sparse.csr_array:
+    """The graph of an edge list or an adjacency list, whose ends are `ids` or row numbers."""
     nodes = None if ids is None else pd.Index(map(spelling, ids))
     patterns = {"0"} if nodes is None else set(map(_pattern, nodes))
 
@@ -39,21 +96,18 @@ def read_edges(
         return not any(_pattern(spelling(cell)) in patterns for cell in cells[:2])
 
     file = open_text(path, usual=encoding)
-    if uncompressed(path).suffix.lower() == ".adjlist":
-        if weight is not None:
-            raise ValueError(
-                f"{path} is an adjacency list, which has no weights for --edge-weight."
-            )
-        table = _adjacency_list(file)
-    else:
-        table = _edge_list(file, is_header)
+    is_adjacency_list = uncompressed(path).suffix.lower() == ".adjlist"
+    if is_adjacency_list and weight is not None:
+        raise ValueError(f"{path} is an adjacency list, which has no weights for --edge-weight.")
+    table = _adjacency_list(file) if is_adjacency_list else _edge_list(file, is_header, weight)
     used = _end_columns(table)
     ends = np.column_stack([_rows(table, name, n, nodes) for name in used])
     if weight is not None:
-        used.append(table.find(f"column {weight}") or table.require(weight))
-    # An edge without attributes is `{}` to networkx.
-    unused = [name for name in table.names if name not in (*used, INDEX)]
-    if unused := [name for name in unused if set(table.cells[name]) != {"{}"}]:
+        # Networkx's weighted lists have no header, and their third column is the weight.
+        is_third = not table.named and (weight == "weight" or f"'{weight}': " in file.content)
+        position = "3" if is_third else weight
+        used.append(table.find(weight) or table.find(f"column {position}") or table.require(weight))
+    if unused := [name for name in table.names if name not in (*used, INDEX, *table.no_features)]:
         warn(
             f"{path}: {listed(unused)} went unused. Name a column of weights in --edge-weight. "
             f"{_ADJACENCY_ADVICE}"
@@ -62,10 +116,21 @@ def read_edges(
     return adjacency(ends, n, weights, directed=directed)
 
 
-def _edge_list(file: Text, is_header: Callable[[list[str]], bool]) -> Table:
-    lines = ("\n" if re.match(r"[#%](\s|$|[#%])", text) else text for text in file.lines())
+def _edge_list(file: Text, is_header: Callable[[list[str]], bool], weight: str | None) -> Table:
+    """Of the attributes that networkx prints, as in `{'weight': 2}`, the weight is a column."""
+
+    def column(printed: re.Match[str]) -> str:
+        found = re.search(
+            rf"'{re.escape(weight or 'weight')}': (?:np\.\w+\()?([^,)}}]+)", printed[2]
+        )
+        return printed[1] + (found[1] if found else "1") if has_weights else ""
+
+    has_weights = f"'{weight or 'weight'}': " in file.content
+    content = _ATTRIBUTES.sub(column, re.sub(r"(?m)^[#%]([ \t#%].*)?$", "", file.content))
     try:
-        return split_lines(file.path, lines, is_header)
+        return read_delimited(
+            replace(file, content=content), GUESSED, Hints(is_header=is_header, texts=["*"])
+        )
     except ValueError as error:
         problem, is_ragged, _ = str(error).partition(" Put quotes around")
         raise ValueError(f"{problem} {_ADJACENCY_ADVICE}" if is_ragged else problem) from None
@@ -81,10 +146,8 @@ def _adjacency_list(file: Text) -> Table:
         rows += [(line, nodes[0], node) for node in nodes]
     if not rows:
         raise ValueError(f"{file.path} is empty.")
-    lines, *ends = zip(*rows, strict=True)
-    cells = {
-        name: np.array(end, TEXT) for name, end in zip(("node", "neighbour"), ends, strict=True)
-    }
+    lines, nodes, neighbours = zip(*rows, strict=True)
+    cells = {"node": objects(nodes), "neighbour": objects(neighbours)}
     return Table(file.path, list(cells), np.array(lines), cells)
 
 
@@ -97,7 +160,7 @@ def _end_columns(table: Table) -> list[str]:
     for pair in _END_NAMES:
         if all(map(table.find, pair)):
             return list(map(table.require, pair))
-    names = [name for name in table.names if name != INDEX]
+    names = [name for name in table.names if name not in (INDEX, *table.no_features)]
     if len(names) < 2:
         raise ValueError(f"{table.path} needs two columns, one for each end of an edge.")
     return names[:2]
@@ -111,7 +174,8 @@ def _rows(table: Table, name: str, n: int, nodes: pd.Index | None) -> Int[np.nda
         is_node = (rows >= 0) & (rows < n) & (rows == np.floor(rows))
     else:
         advice = "Each end must be a value of the id column."
-        rows = nodes.get_indexer(pd.Index(map(spelling, table.strings(name))))
+        codes, cells = table.factorized(name)
+        rows = nodes.get_indexer(pd.Index([spelling(as_text(cell)) for cell in cells]))[codes]
         is_node = rows >= 0
     for row in np.flatnonzero(~is_node):
         raise table.error(

@@ -1,59 +1,47 @@
 """Names for labels that a file gives only by position."""
 
+import json
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import TypeAlias
 
-from .._wording import counted, listed, quoted
-from ..preprocessing import spelling
-from ._files import File, open_text
-from ._table import Table
+from .._wording import listed, quoted
+from ._options import File
+from ._table import as_text
+from .readers import open_text
 
-LabelNames: TypeAlias = File | Sequence[str] | None
-
-
-def name_labels(
-    table: Table, found: list[str], given: File | Sequence[str], *, are_tags: bool
-) -> tuple[list[str], list[str]]:
-    """The labels' names, and what the file calls each: a column, or a position from 0."""
-    names = _names(given, table.dialect.encoding)
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"--label-names has {listed(repeated)} more than once.")
-    if are_tags and found and {*map(str.casefold, found)} <= {*map(str.casefold, names)}:
-        return names, []
-    if not are_tags and len(found) in (0, len(names)):
-        return names, found
-    if not (are_tags or table.omits_zeros):
-        raise ValueError(
-            f"--label-names has {counted(len(names), 'name')}, but {table.path} has "
-            f"{counted(len(found), 'label')}."
-        )
-    positions = [f"{'' if are_tags else 'label '}{position}" for position in range(len(names))]
-    if stray := sorted(set(map(spelling, found)) - set(positions)):
-        raise ValueError(
-            f"--label-names has {counted(len(names), 'name')}, for the positions 0 to "
-            f"{len(names) - 1}, but {table.path} has {listed(stray)}. Positions count from 0."
-        )
-    return names, positions
+_FORMS = (
+    "--label-names is a file with a name on each line, a JSON list, a JSON object from positions "
+    "to names, or names joined by commas."
+)
 
 
-def _names(given: File | Sequence[str], encoding: str | None) -> list[str]:
-    """A list as it is, a file with a name on each line, or names joined by commas."""
-    if not isinstance(given, str | os.PathLike):
-        names = [str(name).strip() for name in given]
-    elif os.path.isfile(given):
-        content = "".join(open_text(Path(given), usual=encoding).lines()).strip()
-        names = [name.strip() for name in content.split("\n" if "\n" in content else ",")]
+def read_names(given: File | Sequence[str]) -> list[str]:
+    if isinstance(given, str | os.PathLike) and os.path.isfile(given):
+        text = open_text(Path(given)).content.strip()
+        try:
+            is_json = ".json" in Path(given).suffixes or re.match(r'\{|\[\s*"', text)
+            found = json.loads(text) if is_json else text.split("\n" if "\n" in text else ",")
+        except ValueError as error:
+            raise ValueError(f"{given} is not JSON: {error}. {_FORMS}") from None
     elif isinstance(given, str) and "," in given:
-        names = [name.strip() for name in given.split(",")]
+        found = given.split(",")
+    elif isinstance(given, str | os.PathLike):
+        raise ValueError(f"There is no file {quoted(given)}. {_FORMS}")
     else:
-        raise ValueError(
-            f"There is no file {quoted(given)}. --label-names is a file with a name on each line, "
-            "or names joined by commas."
-        )
+        found = given
+    if isinstance(found, Mapping):
+        pairs = found.get("id2label", found).items()  # As in a Hugging Face model's config.json.
+        by_position = dict((str(y), x) if isinstance(y, int) else (str(x), y) for x, y in pairs)
+        found = [by_position.get(str(position)) for position in range(len(pairs))]
+    items = found if isinstance(found, Iterable) and not isinstance(found, str) else ()
+    names = [as_text(each) if isinstance(each, str | Real) else "" for each in items]
     if not names or "" in names:
         position = names.index("") if names else 0
-        raise ValueError(f"--label-names has no name for the position {position}.")
+        raise ValueError(f"--label-names has no name for the position {position}. {_FORMS}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"--label-names has {listed(repeated)} more than once.")
     return names

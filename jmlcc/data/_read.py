@@ -1,56 +1,59 @@
 """Reading a user's own files."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from scipy import sparse
+from narwhals.typing import IntoFrame
 
-from ._assembly import assemble, check_nodes
+from ._assembly import assemble
 from ._dataset import Dataset
-from ._dialect import Dialect
-from ._edges import read_edges
-from ._files import File
-from ._formats import read_table
+from ._dialect import GUESSED
+from ._edges import with_graph
 from ._label_file import with_label_file
-from ._label_names import LabelNames
-from ._layout import Columns, EmptyTags, Layout, choose_layout
+from ._layout import Layout, choose_layout
+from ._options import EmptyTags, File, Names, ReadOptions, as_list
+from ._paths import with_paths
 from ._table import Table
+from .readers import Hints, read_table
 
 
 def read(
-    path: File,
+    path: File | IntoFrame,
     *,
-    labels: Columns | int = None,
+    labels: Names | int = None,
     tags: str | None = None,
     id: str | None = None,
-    ignore: Columns = None,
-    categorical: Columns = None,
-    text: Columns = None,
+    ignore: Names = None,
+    categorical: Names = None,
+    text: Names = None,
     edges: File | Sequence[File] | None = None,
     directed: bool = False,
     edge_weight: str | None = None,
     empty_tags: EmptyTags = "empty",
     header: bool | None = None,
+    header_rows: int | None = None,
+    sheet: str | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     quote: str | None = None,
     encoding: str | None = None,
     date_format: str | None = None,
-    tag_separator: str | Sequence[str] | None = None,
+    tag_separator: Names = None,
+    unknown: Names = None,
     long: bool = False,
     label_file: File | None = None,
-    label_names: LabelNames = None,
-    classes: Columns = None,
+    label_names: File | Sequence[str] | None = None,
+    classes: Names = None,
     sparse_labels: bool = False,
 ) -> Dataset:
     """Read a CSV, TSV, xlsx, Parquet, JSON Lines, fastText, ARFF, LIBSVM, MATLAB or NumPy file.
 
-    Wherever columns are named, a pattern such as `"mood_*"` stands for all that match it.
+    Wherever columns are named, a pattern such as `"mood_*"` stands for all that match it, and a
+    path such as `"data.text"` reaches into nested records.
 
     Parameters:
-        path: The file. Text formats may be compressed as `.gz`, `.bz2` or `.xz`.
+        path: The file, or a data frame. Text may be compressed as `.gz`, `.bz2` or `.xz`.
         labels: The label columns, or how many there are: the first few, or the last few if
             negative. ARFF, LIBSVM and MATLAB files usually say so themselves.
         tags: In place of `labels`, one column of joined tags, such as `Action|Drama`.
@@ -64,13 +67,16 @@ def read(
         edge_weight: The column of the edge lists that holds weights.
         empty_tags: Whether an empty cell of `tags` is the `"empty"` set or `"unknown"`.
         header: Whether the first row names the columns. If not, they are `column 1`, `column 2`
-            and so on. This and the next six are guessed unless given.
+            and so on. This and the marks below are guessed unless given.
+        header_rows: How many rows the header has, as in the exports of surveys.
+        sheet: The name of the sheet to read from a workbook.
         sep: What separates the columns of delimited text.
         decimal: The decimal mark, `"."` or `","`.
         quote: The character that encloses a cell, or `""` if quotes are just text.
         encoding: The encoding of a text file, such as `"cp1250"`.
         date_format: How dates are written, in the codes of `strptime`, such as `"%d/%m/%Y"`.
         tag_separator: What joins the tags in a cell, or a list of such separators.
+        unknown: Further spellings of an unknown label, such as `"-1"`.
         long: Whether each line gives one tag, so that lines with the same `id` are one row.
         label_file: A second file that holds the labels or tags, by `id` or in the same order.
         label_names: Names for labels that are given by position: a list, or a file of them.
@@ -80,55 +86,35 @@ def read(
     Raises:
         ValueError: The file is malformed or ambiguous. The message says where, and what to do.
     """
-    table = read_table(path, Dialect(header, sep, decimal, quote, encoding))
-    if label_file is not None:
-        table = with_label_file(table, Path(label_file), id)
-    layout = choose_layout(
-        table,
-        labels=labels,
-        tags=tags,
-        id=id,
-        ignore=ignore,
-        categorical=categorical,
-        text=text,
-        empty_tags=empty_tags,
-        tag_separator=tag_separator,
-        long=long,
-        label_names=label_names,
-        date_format=date_format,
-        classes=classes,
-        sparse_labels=sparse_labels,
-    )
-    return to_dataset(table, layout, edges=edges, directed=directed, edge_weight=edge_weight)
+    arguments = dict(locals())
+    return read_with_layout(arguments.pop("path"), ReadOptions(**arguments))[0]
 
 
-def to_dataset(
-    table: Table,
-    layout: Layout,
-    *,
-    edges: File | Sequence[File] | None = None,
-    directed: bool = False,
-    edge_weight: str | None = None,
-) -> Dataset:
-    """A table's rows, linked by the graph that it holds and by those of some edge lists."""
-    data, graphs = assemble(table, layout), []
-    if (own := table.graph) is not None:
-        graphs.append(own if directed else sparse.csr_array(own.maximum(own.T)))
-    if files := [edges] if isinstance(edges, str | os.PathLike) else edges:
-        check_nodes(table, layout, data)
-        graphs += [
-            read_edges(
-                Path(file),
-                data.Y.shape[0],
-                data.ids,
-                directed=directed,
-                weight=edge_weight,
-                encoding=table.dialect.encoding,
-            )
-            for file in files
-        ]
-    if graphs:
-        return replace(data, graph=tuple(graphs) if graphs[1:] else graphs[0], directed=directed)
-    if directed or edge_weight:
-        raise ValueError("--directed and --edge-weight describe a graph. Give it with --edges.")
-    return data
+def read_with_layout(path: File | IntoFrame, options: ReadOptions) -> tuple[Dataset, Layout]:
+    """A training file's rows, and how it was understood."""
+    table = open_table(path, options)
+    layout = choose_layout(table, options)
+    if layout.dialect.decimal == ".":  # Spares a second search for the mark.
+        table = replace(table, dialect=layout.dialect)
+    data, layout = assemble(table, layout, is_training=True)
+    return with_graph(data, table, layout, options), layout
+
+
+def open_table(path: File | IntoFrame, options: ReadOptions, usual: Layout | None = None) -> Table:
+    """A file's cells, with the columns that paths name, and those of any file of labels."""
+    names = options.tags, options.id, options.categorical, options.text, options.classes
+    texts = [name for each in names for name in as_list(each)]
+    others = as_list(options.labels if isinstance(options.labels, Iterable) else None)
+    others += as_list(options.ignore)
+    if usual:
+        texts += filter(None, [usual.tags, usual.id, *usual.categorical, *usual.text])
+        texts += [*usual.dates, *usual.targets]
+        others += [*usual.features, *usual.vectors, *([] if usual.tags else usual.label_columns)]
+    all_text = options.date_format or options.unknown or (usual and usual.dialect.decimal == ",")
+    hints = Hints(texts + others, ["*"] if all_text else texts, usual.dialect if usual else GUESSED)
+    table = with_paths(read_table(path, options.dialect, hints), hints.names)
+    if options.label_file is None:
+        return table
+    id = options.id or (usual and usual.id and table.find(usual.id)) or table.id
+    hints = replace(hints, texts=["*"], usual=GUESSED)
+    return with_label_file(table, Path(options.label_file), id, hints, bool(usual and usual.tags))

@@ -7,12 +7,13 @@ import pandas as pd
 from jaxtyping import Int
 from scipy import sparse
 
-from ..preprocessing import Words, _tokens
+from ..preprocessing import Words, format_1_words, tokens
+from ..preprocessing import words as split_words
 
 
 def words_in(vocabulary: Words, texts: pd.Series) -> tuple[Int[np.ndarray, " found"], pd.Series]:
     """The row and spelling of each text's distinct words, but for those that have no feature."""
-    split = _tokens.format_1_words if vocabulary.version == 1 else _tokens.words
+    split = format_1_words if vocabulary.version == 1 else split_words
     found = [
         (row, word)
         for row, text in enumerate(texts)
@@ -50,8 +51,8 @@ def without_word(vocabulary: Words, text: str, word: str) -> str:
 def _pieces(text: str, version: int) -> list[tuple[str, bool]]:
     """The tokens of a text, and which are whole runs of a script without spaces."""
     if version == 1:
-        return [(token, False) for token in _tokens.format_1_words(text)]
-    return [(token, bool(letters)) for token, letters in _tokens._tokens(text)]
+        return [(token, False) for token in format_1_words(text)]
+    return [(token, bool(letters)) for token, letters in tokens(text)]
 
 
 def _features_of(vocabulary: Words, words: pd.Series) -> sparse.csr_array:

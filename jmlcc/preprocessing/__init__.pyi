@@ -14,6 +14,9 @@ from ._matrices import Matrix as Matrix
 from ._matrices import as_csr as as_csr
 from ._matrices import shape as shape
 from ._scaling import fit_scaling as fit_scaling
+from ._tokens import format_1_words as format_1_words
+from ._tokens import tokens as tokens
+from ._tokens import words as words
 from ._vectors import as_vector as as_vector
 from ._vectors import element_names as element_names
 from ._vectors import vector_size as vector_size

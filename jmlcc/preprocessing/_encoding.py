@@ -162,7 +162,8 @@ class Encoder:
             state.get("vectors", {}),
         )
 
-    def _in_training_order(self, frame: pd.DataFrame, owner: str) -> pd.DataFrame:
+    def _in_training_order(self, frame: pd.DataFrame, owner: str = "the model") -> pd.DataFrame:
+        """The input columns of a frame, with one for each element of a vector."""
         frame = _spread(frame, self.vectors)
         given = column_names(frame)
         wanted = self.names or [str(place) for place in range(self.n_inputs)]

@@ -52,7 +52,7 @@ def words(text: str) -> list[str]:
     is a whole run that is short enough to be a word.
     """
     found = []
-    for token, letters in _tokens(text):
+    for token, letters in tokens(text):
         if len(letters) > 1:
             found += [*letters, *map(str.__add__, letters, letters[1:])]
         if len(letters) != 2 and len(letters) <= _LONGEST_UNSPACED_WORD:
@@ -62,7 +62,7 @@ def words(text: str) -> list[str]:
 
 def grams(text: str) -> list[str]:
     """The runs of four characters within each word, with a space for either end of it."""
-    padded = [f" {token} " for token, _ in _tokens(text) if len(token) > 2]
+    padded = [f" {token} " for token, _ in tokens(text) if len(token) > 2]
     return [token[end - _GRAM : end] for token in padded for end in range(_GRAM, len(token) + 1)]
 
 
@@ -76,7 +76,7 @@ def is_phrase(text: str) -> bool:
     return len(text.split()) > 1 or text.translate(_KINDS).count("u") > 3
 
 
-def _tokens(text: str) -> list[tuple[str, list[str]]]:
+def tokens(text: str) -> list[tuple[str, list[str]]]:
     """Each token, with its letters if it is in a script without spaces."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("\ufe0f", "")
     text = text.replace("\u0e4d\u0e32", "\u0e33")  # NFKC takes this Thai vowel apart.

@@ -1,6 +1,6 @@
 """Columns that are not numbers: categories become indicators, and text TF-IDF weights."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -27,7 +27,21 @@ class Categories:
 
     @classmethod
     def fit(cls, column: pd.Series, weights: Float[np.ndarray, " n"]) -> Self:
-        return cls(sorted(set(map(spelling, column.loc[weights > 0].dropna().unique()))))
+        """`major` beside `Major` is a slip, and is merged. `AA` beside `Aa` is not."""
+        codes, distinct = column.factorize()
+        totals = np.bincount(codes + 1, weights, len(distinct) + 1)[1:]  # A missing value is -1.
+        groups: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for text, total in zip(
+            map(spelling, distinct[totals > 0]), totals[totals > 0], strict=True
+        ):
+            groups[folded(text)][text] += total
+        values = []
+        for word, group in groups.items():
+            is_slip = len(word) > 2 and all(
+                x in (x.upper(), x.lower(), x.capitalize(), x.title()) for x in group
+            )
+            values += [max(sorted(group), key=group.__getitem__)] if is_slip else group
+        return cls(sorted(values))
 
     def places(self, column: pd.Series) -> Int[np.ndarray, " n"]:
         """Each cell's value, or else the only one that it differs from just in case, or else -1."""

@@ -85,11 +85,11 @@ def test_libsvm_files_line_up_whichever_indices_occur(jmlcc):
     assert report()["results"]["cc"]["exact_match"] == [1]
 
 
-def test_a_libsvm_file_that_may_count_from_one_gets_a_warning(jmlcc):
+def test_a_libsvm_file_that_seems_to_count_from_one_is_refused(jmlcc):
     Path("train.svm").write_text("0 0:1\n1 1:1\n")
     Path("test.svm").write_text("0 1:1\n1 2:1\n")
-    [line] = jmlcc("evaluate train.svm --test test.svm --methods cc").err.splitlines()
-    assert line.startswith('Warning: test.svm has "feature 2"')
+    [line] = jmlcc("evaluate train.svm --test test.svm --methods cc", 1).err.splitlines()
+    assert line.startswith("Error: test.svm seems to count its features from 1")
 
 
 def test_a_labelled_share_sets_the_size_of_the_training_set(jmlcc):

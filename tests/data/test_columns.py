@@ -52,6 +52,13 @@ def test_without_a_header_an_empty_column_does_not_renumber_the_others(write):
     assert_array_equal(data.Y, [[1], [0]])
 
 
+@pytest.mark.parametrize("header", ["", "x,,y\n"])
+@pytest.mark.parametrize("cell", ["", "note"])
+def test_a_column_without_a_name_can_be_ignored(write, header, cell):
+    path = write("rows.csv", f"{header}5,,1\n6,{cell},0\n")
+    assert read(path, labels=-1, ignore="column 2").X.tolist() == [[5], [6]]
+
+
 def test_a_sparse_file_with_categories_stays_sparse(write):
     header = (
         "@relation '-C 1'\n@attribute y {0,1}\n@attribute n real\n@attribute key {C,G}\n@data\n"

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -53,6 +54,10 @@ def test_tags_are_sorted_and_come_back_as_tags(first, second, form):
         ([[0, 1], [-1, 1]], "absent or unknown"),
         ([[0, 1, 0], [1, 0]], "differ in length"),
         ([[], []], "no labels"),
+        ([["a"], ["b", ["c"]]], "row 1: .* is not a tag"),
+        ([{"a"}, {b"b"}], "row 1: .* is not a tag"),
+        ([{"a": 0.9, "b": 0.2}, {"a": 0.1, "b": 0.6}], "row 0: .* other than 0 and 1"),
+        (np.array([["a", "b"], ["a", ""]]), '"a" is not a label'),
         (np.zeros((2, 2, 2)), "one column per label"),
     ],
 )
@@ -74,9 +79,48 @@ def test_rows_that_spell_a_matrix_are_not_tags(given):
     assert_array_equal(encode_labels(given)[0], [[0, 1], [np.nan, np.nan], [1, np.nan]])
 
 
-def test_one_digit_in_each_row_stays_a_tag_with_a_warning():
-    with pytest.warns(UserWarning, match="read as tags"):
-        assert encode_labels([["0"], ["1"]])[1].names == ["0", "1"]
+def test_one_digit_in_each_row_is_one_label_unless_the_rows_are_sets():
+    assert_array_equal(encode_labels([["0"], ["1"]])[0], [[0], [1]])
+    assert encode_labels([{"0"}, {"1"}])[1].names == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([{"a": 0, "b": 1}, {"a": 1, "b": 0}], [[0, 1], [1, 0]]),
+        ([{"a": False}, {"a": True, "b": 1}, None], [[0, np.nan], [1, 1], [np.nan] * 2]),
+        ([{"a": 1}, {"b": 7}, {}], [[1, 0], [0, 1], [0, 0]]),
+        ([["a", ""], [" a", "b "], ["B", None, "b"]], [[1, 0], [1, 1], [0, 1]]),
+        ([[{"name": "a"}], [{"name": "b", "id": 4}]], [[1, 0], [0, 1]]),
+        (["a|b", None, ""], [[1, 1], [np.nan] * 2, [0, 0]]),
+        (pd.DataFrame({"a": ["yes", "No"], "b": ["x", None]}), [[1, 1], [0, 0]]),
+    ],
+)
+def test_python_has_the_forms_that_files_have(given, expected):
+    encoded, label_format = encode_labels(given)
+    assert label_format.names == ["a", "b"]
+    assert_array_equal(encoded, expected)
+    assert_array_equal(label_format.encode(given), expected)
+
+
+def test_later_dictionaries_are_read_as_in_training():
+    label_format = encode_labels([{"a": 0, "b": 1}])[1]
+    assert_array_equal(label_format.encode([{"a": 1}]), [[1, np.nan]])
+
+
+@pytest.mark.parametrize("form", [lambda masked: masked, list])
+def test_a_masked_label_is_unknown(form):
+    masked = np.ma.array(Y, mask=Y * [1, 0])
+    assert_array_equal(encode_labels(form(masked))[0], [[0, 1], [np.nan, 1], [0, 0]])
+
+
+@pytest.mark.parametrize("classes", [["None", "Mild"], ["None", "NA"], ["N", "F", "?"]])
+def test_declared_classes_are_kept_whole(classes):
+    column = pd.Categorical([classes[0], None], classes)
+    for frame in pd.DataFrame({"pain": column}), pa.table({"pain": column}):
+        encoded, label_format = encode_labels(frame)
+        assert label_format.names == [f"pain={each}" for each in classes]
+        assert_array_equal(encoded, [np.eye(len(classes))[0], [np.nan] * len(classes)])
 
 
 def test_a_format_saved_without_its_signs_gives_zeros_and_ones():

@@ -10,11 +10,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from jmlcc import BinaryRelevance, load
 from jmlcc.cli import _main, main
 from jmlcc.cli._memory import remember, rows_to_predict
 from jmlcc.cli._reading import Reading
-from jmlcc.cli._sources import open_source, open_table, read_like
-from jmlcc.data._layout import Layout
+from jmlcc.cli._sources import open_source
+from jmlcc.data import Layout, ReadOptions, read_later
 from jmlcc.preprocessing._encoding import Encoder
 
 POSITIONS = ["--no-header", "--text", "column 1", "--tags", "column 2", "--id", "column 3"]
@@ -44,7 +45,7 @@ def later(tmp_path):
             )
         layout = open_source(str(tmp_path / names[0]), Reading(**flags)).layout
         layout = Layout.from_state(json.loads(json.dumps(asdict(layout))))
-        return read_like(open_table(tmp_path / names[1], Reading(), layout), layout, Reading())
+        return read_later(tmp_path / names[1], layout, ReadOptions())[0]
 
     return later
 
@@ -92,17 +93,69 @@ def test_a_later_cell_is_split_as_in_training(later):
     ]
 
 
-def test_a_file_without_its_leading_labels_gets_a_warning(later):
+def test_a_file_without_its_leading_labels_is_matched_to_the_other_columns(later):
     flags = {"header": False, "tags": "column 1", "text": ["column 2"], "id": "column 3"}
-    with pytest.warns(UserWarning, match="column 1 must still be there"):
-        later("a,some text,k1\n", "more text,k2\n", **flags)
+    data = later("a,some text,k1\n", "more text,k2\n", **flags)
+    assert (data.X.iloc[0, 0], data.ids) == ("more text", ["k2"])
+
+
+NUMBERED = "7,2.5,3.5,1,0\n8,4.5,5.5,0,1\n"
+
+
+@pytest.mark.parametrize("text", ["9,2,3,0,1\n", "9,2,3\n", "2,3\n", "9,2,3,,,\n"])
+def test_a_file_without_a_header_may_lack_its_labels_and_then_its_id(later, text):
+    assert later(NUMBERED, text, labels=["-2"], id="column 1").X.tolist() == [[2, 3]]
+
+
+@pytest.mark.parametrize("count", ["-2", "-1"])
+def test_a_file_without_a_header_or_its_id_is_not_shifted(later, count):
+    with pytest.raises(ValueError, match="unclear which are missing"):
+        later(NUMBERED, "2,3,0,1\n", labels=[count], id="column 1")
+
+
+@pytest.mark.parametrize(("first", "second"), [("45%", "45"), ("45", "45%"), ("$4", "€4")])
+def test_a_number_in_another_unit_is_refused(later, first, second):
+    with pytest.raises(ValueError, match=f'b.csv, line 2, column "x": "{second}" is in another'):
+        later(f"x,y\n{first},1\n", f"x\n{second}\n", labels=["y"])
+
+
+@pytest.mark.parametrize("second_row", ["", "Your age?,Your pets?\n"])
+def test_a_later_header_has_the_rows_that_it_has(later, second_row):
+    training = "x,t\nYour age?,Your pets?\n31,cat\n"
+    data = later(training, f"x,t\n{second_row}5,cat\n6,\n", tags="t", header_rows=2)
+    assert data.X.tolist() == [[5], [6]]
+
+
+def test_later_labels_are_read_as_in_training(later):
+    assert later("x,a,b\n5,1,\n", "x,a,b\n5,,1\n", labels=["-2"]).Y.tolist() == [[0, 1]]
+    assert_array_equal(later("x,a,b\n5,1,0\n", "x,a,b\n5,,1\n", labels=["-2"]).Y, [[np.nan, 1]])
+    assert np.isnan(later("x,a\n5,0\n", "x,a\n5,9\n", labels=["a"], unknown=["9"]).Y).all()
+
+
+@pytest.mark.parametrize("files", [("1 0:1 1:1\n", "1 1:1 2:1\n"), ("1 1:1 2:1\n", "1 0:1 1:1\n")])
+def test_libsvm_indices_that_count_from_another_number_are_refused(later, files):
+    with pytest.raises(ValueError, match="seems to count its features from"):
+        later(*files, ("a.svm", "b.svm"))
+
+
+@pytest.mark.parametrize("labels", [["0", "1", "2"], ["weather", "sport", "prices", "health"]])
+def test_a_files_own_class_names_count_only_if_the_model_has_them(inputs, labels):
+    layout = Layout([], labels[::-1], "labels", None, [], [], "empty")
+    path = inputs / "as-exported/class-names-in-metadata.parquet"
+    assert read_later(path, layout, ReadOptions())[0].Y[0, ::-1].argmax() == 0
+
+
+def test_a_layout_without_units_takes_a_duration_as_the_number_in_the_file(inputs):
+    layout = Layout(["wait"], ["late"], None, None, [], [], "empty")
+    data = read_later(inputs / "as-exported/durations-us.parquet", layout, ReadOptions())[0]
+    assert data.X[0, 0] == 86_400e6
 
 
 def test_a_layout_of_format_1_reads_tags_and_dates_as_it_did(write):
     kinds = {"id": None, "categorical": [], "text": [], "empty_tags": "empty", "ignored": []}
     layout = Layout.from_state({"features": ["day"], "labels": ["3"], "tags": "t", **kinds})
     text = "@relation r\n@attribute day date yyyyMMdd\n@attribute t string\n@data\n20240317,3.0\n"
-    data = read_like(open_table(write("a.arff", text), Reading(), layout), layout, Reading())
+    data = read_later(write("a.arff", text), layout, ReadOptions())[0]
     assert_array_equal(np.hstack([data.X, data.Y]), [[20240317, 1]])
 
 
@@ -149,3 +202,26 @@ def test_the_flags_of_predict_overrule_what_the_model_remembers(write):
     )
     data, _ = rows_to_predict(model, str(write("b.csv", "id,day\nb,01/02/1970\n")), flags)
     assert (data.X.tolist(), data.Y.tolist()) == ([[1]], [[0, 1]])
+
+
+@pytest.mark.parametrize("fitted_in", ["python", "shell"])
+def test_a_model_reads_vectors_from_a_file_and_from_a_frame(jmlcc, tmp_path, fitted_in):
+    frame = pd.DataFrame({"v": [[0, 1], [9, 1]] * 4, "x": 3, "y": [0, 1] * 4})
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    model, out = tmp_path / "model.jmlcc", tmp_path / "out.csv"
+    if fitted_in == "python":
+        BinaryRelevance(penalty=0.01).fit(frame[["v", "x"]], frame[["y"]]).save(model)
+    else:
+        jmlcc("fit", path, "--labels=y", "--method=br", "--penalty=0.01", "--out", model)
+    jmlcc("predict", model, path, "--out", out)
+    assert pd.read_csv(out)["y"].tolist() == load(model).predict(frame)["y"].tolist() == [0, 1] * 4
+
+
+def test_the_new_flags_reach_the_reader(jmlcc, inputs, monkeypatch):
+    monkeypatch.chdir(inputs / "as-exported")
+    out = jmlcc("describe", "two-sheets.xlsx", "--tags=tags", "--text=text", "--sheet=train")
+    assert 'Sheet: "train"' in out
+    out = jmlcc("describe", "two-header-rows.csv", "--labels=Which*", "--header-rows=2")
+    assert "4 rows, 2 features, 5 labels" in out
+    out = jmlcc("describe", "uncertain-minus-one.csv", "--labels=-3", "--text=note", "--unknown=-1")
+    assert "Unknown: 3 label values" in out

@@ -32,6 +32,7 @@ def days(*dates):
         ("tags-dict.csv", DISHES, (5, 3, 5)),
         ("tags-codes.csv", {"tags": "codes", "id": "visit"}, (5, 6, 6)),
         ("tags-two-separators.csv", {"tags": "genres", "tag_separator": [",", ";"]}, (5, 3, 8)),
+        ("tags-two-separators.csv", {"tags": "genres", "id": "film"}, (5, 3, 8)),
         ("long-table.csv", {"tags": "trait", "id": "plant", "long": True}, (3, 3, 5)),
         ("no-header-text.tsv", POSITIONS, (5, 4, 7)),
         ("stray-quotes.tsv", TEXTS | {"quote": ""}, (5, 2, 6)),
@@ -58,18 +59,21 @@ def test_a_file_gives_its_counts_without_a_warning(name, options, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "warning", "expected"),
+    ("name", "options", "cause"),
     [
-        ("tags-spaces.csv", {"tags": "tags", "id": "tile"}, '--tag-separator " "', (5, 5, 5)),
-        ("tags-two-separators.csv", {"tags": "genres"}, '";", ","', (5, 3, 8)),
-        ("long-table.csv", {"tags": "trait", "id": "plant"}, "ids repeat.*--long", (5, 3, 5)),
-        ("stray-quotes.tsv", TEXTS, 'line 2.*--quote ""', (3, 2, 4)),
-        ("latin1.csv", DISHES, '"crème".*encoding=', (5, 3, 7)),
+        ("tags-spaces.csv", {"tags": "tags", "id": "tile"}, '--tag-separator " "'),
+        ("long-table.csv", {"tags": "trait", "id": "plant"}, '"fern" comes again.*--long'),
+        ("stray-quotes.tsv", TEXTS, 'line 2.*--quote ""'),
     ],
 )
-def test_a_doubtful_file_gets_a_warning_that_names_the_flag(name, options, warning, expected):
-    with pytest.warns(UserWarning, match=warning):
-        assert counts(read(name, **options)) == expected
+def test_a_doubtful_file_is_refused_with_the_flag(name, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(name, **options)
+
+
+def test_a_detected_encoding_is_named():
+    with pytest.warns(UserWarning, match='cp1252.*"crème".*encoding='):
+        assert counts(read("latin1.csv", **DISHES)) == (5, 3, 7)
 
 
 def test_records_give_their_names_and_codes_stay_as_written():

@@ -50,7 +50,8 @@ def test_a_table_written_by_pandas_comes_back(folder, name, data_set):
     WRITERS[name](frame, folder / name)
     data = read(folder / name, labels=-Y.shape[1], id="name")
     assert_allclose(data.X, X, rtol=1e-15)
-    assert_array_equal(data.Y, Y)
+    blank_is_zero = name in ("commas.csv", "book.xlsx") and set(Y[Y == Y]) == {1}
+    assert_array_equal(data.Y, np.nan_to_num(Y) if blank_is_zero else Y)
     assert data.ids == ids
 
 

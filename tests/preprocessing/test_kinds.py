@@ -37,6 +37,12 @@ def test_codes_stay_categories(cells):
     assert Encoder.fit(pd.DataFrame({"code": cells})).categories[0].values == sorted(cells)
 
 
+def test_a_slip_of_case_makes_no_category_but_a_code_does():
+    cells = ["Major", "major", "Major", "MAJOR.", "AA", "Aa", "AaBb", "AABB"]
+    values = Encoder.fit(pd.DataFrame({"key": cells})).categories[0].values
+    assert values == ["AA", "AABB", "Aa", "AaBb", "Major"]
+
+
 @pytest.mark.parametrize("form", [list, tuple, np.array, json.dumps, lambda x: str(np.array(x))])
 def test_a_column_of_vectors_is_a_block_of_numbers(form):
     frame = pd.DataFrame({"v": [each and form(each) for each in VECTORS], "x": [7, 8, 9]})

@@ -2,25 +2,22 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from .._wording import quoted
+from ..._wording import quoted
+from .._table import Table, objects
 from ._files import Text
-from ._table import TEXT, Table, object_cell
 
 _PREFIX = "__label__"
-# Numbers stay as they are written, since 250.0 and 250.00 may be two tags.
-_DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
 
 
 def read_json(text: Text) -> Table:
     """One object per line, or one array of objects. A key that a row lacks is unknown."""
     lines, records = [], []
-    is_array = text.first_line().lstrip().startswith("[")
+    is_array = text.content.lstrip().startswith("[")
     unit = "row" if is_array else "line"
-    for line, record in _array(text) if is_array else _objects(text):
+    for line, record in _values(text, is_array):
         if not isinstance(record, dict):
             raise ValueError(
                 f"{text.path}, {unit} {line}: {quoted(record)} is not an object. "
@@ -31,27 +28,21 @@ def read_json(text: Text) -> Table:
     names = list(dict.fromkeys(name for record in records for name in record))
     if not names:
         raise ValueError(f"{text.path} has no rows.")
-    cells = {
-        name: np.array([object_cell(record.get(name)) for record in records], TEXT)
-        for name in names
-    }
+    cells = {name: objects(record.get(name) for record in records) for name in names}
     return Table(text.path, names, np.array(lines), cells, unit=unit)
 
 
-def _array(text: Text) -> Iterator[tuple[int, Any]]:
-    return enumerate(_decoded(text, 1, "".join(text.lines())), 1)
+def _values(text: Text, is_array: bool) -> Iterator[tuple[int, object]]:
+    if is_array and isinstance(rows := _decoded(text, 1, text.content), list):
+        return enumerate(rows, 1)
+    lines = enumerate(map(str.strip, text.lines()), 1)
+    return ((line, _decoded(text, line, content)) for line, content in lines if content)
 
 
-def _objects(text: Text) -> Iterator[tuple[int, Any]]:
-    for line, content in enumerate(text.lines(), 1):
-        if content.strip():
-            yield line, _decoded(text, line, content.strip())
-
-
-def _decoded(text: Text, line: int, content: str) -> Any:
+def _decoded(text: Text, line: int, content: str) -> object:
     advice = "The file must have one JSON object on each line, or be one array of objects."
     try:
-        return _DECODER.decode(content)
+        return json.loads(content)
     except json.JSONDecodeError as error:
         place = f"{text.path}, line {line + error.lineno - 1}"
         raise ValueError(f"{place}: {error.msg}. {advice}") from None
@@ -71,8 +62,8 @@ def read_fasttext(text: Text) -> Table:
             names = [word.removeprefix(_PREFIX) for word in words if word.startswith(_PREFIX)]
             lines.append(line)
             texts.append(" ".join(word for word in words if not word.startswith(_PREFIX)))
-            tags.append(object_cell(names) if names else "")
+            tags.append(names or "")
     if not lines:
         raise ValueError(f"{text.path} has no rows.")
-    cells = {"text": np.array(texts, TEXT), "labels": np.array(tags, TEXT)}
+    cells = {"text": objects(texts), "labels": objects(tags)}
     return Table(text.path, list(cells), np.array(lines), cells, text=["text"], tags="labels")

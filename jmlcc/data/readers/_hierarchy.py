@@ -1,18 +1,18 @@
 """The hierarchies of Clus's ARFF files, in which a label implies its ancestors."""
 
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from .._wording import listed, quoted
-from ._files import check_size
-from ._table import Table
+from ..._wording import listed, quoted
+from .._table import Table, check_size
 
 _ROOT = "root"
 
 
-def label_columns(table: Table, name: str, declared: tuple[str, ...]) -> dict[str, np.ndarray]:
-    """A 0/1 column for each label, from a column of each row's most specific ones joined by `@`."""
+def with_hierarchy(table: Table, name: str, declared: list[str]) -> Table:
+    """A 0/1 column for each label, in place of one that joins a row's lowest labels by `@`."""
     parents = _parents(declared)
     check_size(table.path, len(table.lines), len(table.names), len(parents))
     places = {label: place for place, label in enumerate(parents)}
@@ -34,15 +34,19 @@ def label_columns(table: Table, name: str, declared: tuple[str, ...]) -> dict[st
                 Y[row, list(implied[label])] = 1
             elif label not in ("", _ROOT):
                 raise table.error(row, name, f"{quoted(label)} is not in the declared hierarchy.")
-    return dict(zip(places, Y.T, strict=True))
+    others = replace(table, names=[each for each in table.names if each != name])
+    return replace(
+        others.with_columns(dict(zip(places, Y.T, strict=True))),
+        labels=[*(each for each in table.labels if each != name), *places],
+        no_features=[*table.no_features, *places],
+        implies=[
+            *table.implies,
+            *((child, x) for child in parents for x in sorted(parents[child])),
+        ],
+    )
 
 
-def implications(declared: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Each label with each of its parents."""
-    return [(child, x) for child, parents in _parents(declared).items() for x in sorted(parents)]
-
-
-def _parents(declared: tuple[str, ...]) -> dict[str, set[str]]:
+def _parents(declared: list[str]) -> dict[str, set[str]]:
     """A tree lists paths such as `1/2/5`. A DAG lists edges `parent/child`, under `root`."""
     paths = [each.split("/") for each in declared]
     parents: dict[str, set[str]] = {}
