@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,9 @@ def _without_header(
             for line, cells in records(text.path, iter(lines), mark)
             if "".join(map(str, cells)).strip() and not str(cells[0]).startswith("# ")
         }
+        below_title = dict(dropwhile(lambda x: not (any(x[1][1:]) or x[1][0] in ids), rows.items()))
+        if mark != " " and any(row[0] in ids for row in list(below_title.values())[:1]):
+            rows = below_title
         cells = list(rows.values())
         if not rows or (id and folded(id) in map(folded, cells[0])):
             return None
