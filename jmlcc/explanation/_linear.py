@@ -115,8 +115,8 @@ def exact_terms(
 ) -> Terms:
     """Terms that sum to each label's log-odds, given its parents' values in `predicted`."""
     listed, parts = features.terms(rows)
-    absent = np.zeros(len(model.centre))
-    absent[: len(features.absent)] = features.absent
+    absent, is_number = np.zeros(len(model.centre)), features.encoder.order < len(features.absent)
+    absent[np.flatnonzero(is_number)] = features.absent[features.encoder.order[is_number]]
     # A model may hold a mean in float32, whose rounding is no real distance from that mean.
     gap = np.where(np.float32(absent) == np.float32(model.centre), 0, absent - model.centre)
     encoded: Any = sparse.csr_array(features.encoder.transform(features.take(rows)))
@@ -124,12 +124,12 @@ def exact_terms(
     baseline = model.intercept + factors * (model.weights @ gap)
 
     # In a script without spaces, an n-gram can span several words and belong to none.
-    first, owner = len(features.absent), pd.Index(rows).get_indexer(listed["row"].to_numpy())
+    others, owner = np.flatnonzero(~is_number), pd.Index(rows).get_indexer(listed["row"].to_numpy())
     owners = sparse.csr_array(
         (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(rows), len(owner))
     )
     unowned: Any = encoded - owners @ parts
-    rest = factors * (unowned[:, first:] @ model.weights[:, first:].T)
+    rest = factors * (unowned[:, others] @ model.weights[:, others].T)
 
     row, parent = np.nonzero(predicted[rows])
     names = [label_term(label_names[label]) for label in parent.tolist()]
@@ -154,6 +154,7 @@ def coefficient_table(
         terms += [word_term(names[place], word) for word in text.words]
         terms += [word_term(names[place], f"[{gram}]") for gram in text.grams]
     terms += [gap_term(numeric[place]) for place in encoder.gaps]
+    terms = [terms[place] for place in encoder.order]
     if graph_model is not None:
         terms += _relational_terms(graph_model, len(experts[0].centre) - len(terms), label_names)
     parents = np.flatnonzero(np.any([each.on_parents for each in experts], axis=(0, 1)))

@@ -46,13 +46,17 @@ class Features:
         self.vocabularies = encoder.categories | encoder.texts
         self.numeric = np.setdiff1d(np.arange(encoder.n_inputs), list(self.vocabularies))
         self.names = np.array(column_names(encoder), object)
+        # Terms are found with a vector's elements among the other numbers, and then reordered.
+        self.plain = replace(encoder, vectors={})
+        if self.vocabularies or (encoder.vectors and isinstance(X, pd.DataFrame)):
+            X = encoder._in_training_order(pd.DataFrame(X))
         self.X: Any
         if self.vocabularies:
-            self.X = encoder._in_training_order(pd.DataFrame(X), "the model")
+            self.X = X
         else:
             # Where a gap is marked, it must stay a gap.
             means = np.where(np.isin(self.numeric, encoder.gaps), np.nan, encoder.means)
-            self.X = replace(encoder, gaps=(), means=means).transform(X)
+            self.X = replace(self.plain, gaps=(), means=means).transform(X)
         self.absent = np.zeros_like(encoder.means) if sparse.issparse(self.X) else encoder.means
 
     def take(self, rows: Int[np.ndarray, " some"]) -> Any:
@@ -65,7 +69,7 @@ class Features:
         A row's parts sum to its features less those of a row in which everything is absent.
         """
         X = self.take(rows)
-        encoded, first = self.encoder.transform(X), len(self.numeric)
+        encoded, first = self.plain.transform(X), len(self.numeric)
         numbers: Any = encoded[:, :first]
         numbers = numbers.toarray() if self.vocabularies and sparse.issparse(numbers) else numbers
         gaps = sparse.coo_array(numbers if sparse.issparse(numbers) else numbers - self.absent)
@@ -94,7 +98,8 @@ class Features:
                 listing(rows[found], "gap", list(map(gap_term, self.names[places])), None, places)
             )
             parts.append(_one_each(np.ones(len(found)), mark, len(self.encoder.gaps)))
-        return pd.concat(listed, ignore_index=True), sparse.csr_array(sparse.block_diag(parts))
+        joined = sparse.csr_array(sparse.block_diag(parts))
+        return pd.concat(listed, ignore_index=True), joined[:, self.encoder.order]
 
     def without(self, X: Any, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Any:
         """Rows from `take`, with each term absent from its row `at`. A baseline means all are."""
