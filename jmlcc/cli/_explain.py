@@ -11,12 +11,13 @@ from jaxtyping import Bool, Int
 import jmlcc
 
 from .._wording import counted, listed
+from ..data import escaped
 from ..estimators import explained_labels
 from ..evaluation import predict_with_scores, uses_graph
 from ._display import console, plain_table
 from ._outputs import Outputs
 from ._pictures import check_folder, save_figures
-from ._query import Query, as_text
+from ._query import Query
 from ._reading import Reading
 
 SHOWN_ROWS, DRAWN_ROWS = 5, 20
@@ -51,7 +52,7 @@ def explain_and_show(
     table = _explanation(query, request, None if out else SHOWN_ROWS)
     notes = console(stderr=True)
     if out:
-        cells = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+        cells = table.map(lambda cell: escaped(cell) if isinstance(cell, str) else cell)
         query.write([(str(name), column.to_numpy()) for name, column in cells.items()], "term")
     else:
         _show(table)

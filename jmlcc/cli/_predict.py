@@ -7,12 +7,11 @@ import numpy as np
 import scipy.sparse
 
 from .._wording import counted, listed, quoted
-from ..data._labels import class_label
-from ..data._layout import Layout
+from ..data import Layout, class_label, escaped, join_tags
 from ..evaluation import predict_with_scores
 from ._options import Deciding, Loss
 from ._outputs import Outputs
-from ._query import Columns, Query, as_text, note
+from ._query import Columns, Query, note
 from ._reading import Reading
 
 UNKNOWN = "?"
@@ -52,7 +51,7 @@ def _write_predictions(query: Query, deciding: Deciding) -> None:
     if layout.sparse_labels and deciding.abstain_below is None:
         found = scipy.sparse.csr_array(model.predict(X, loss.value, **decision))
         rows = np.split(found.indices, found.indptr[1:-1])
-        tags = [as_text("|".join(layout.labels[label] for label in row)) for row in rows]
+        tags = join_tags([layout.labels[label] for label in row] for row in rows)
         columns = [query.id_column(np.arange(len(rows))), (layout.tags or "labels", tags)]
         return query.write(columns, "prediction")
     answers = predict_with_scores(model, X, loss.value, decision, **query.context)
@@ -114,7 +113,7 @@ def _label_columns(
     hidden &= True if known is None else np.isnan(known)
     if layout.tags:
         names = np.array(layout.labels, object)
-        tags = np.array([as_text("|".join(names[row == 1])) for row in labels], object)
+        tags = np.array(join_tags(names[row == 1].tolist() for row in labels), object)
         return [(layout.tags, np.where(hidden.any(1), UNKNOWN, tags))]
     cells = np.where(hidden, UNKNOWN, np.where(labels == 1, "1", "0"))
     columns = list(zip(layout.labels, cells.T, strict=True))
@@ -123,7 +122,7 @@ def _label_columns(
         part = slice(first, first + len(classes))
         # Only --top-k can give a row several classes, or none.
         names = np.array(classes, object)
-        chosen = np.array([as_text("|".join(names[row == 1])) for row in labels[:, part]], object)
+        chosen = np.array([escaped("|".join(names[row == 1])) for row in labels[:, part]], object)
         column = target, np.where(hidden[:, part].any(1), UNKNOWN, chosen)
         columns[part] = [column] + [None] * (len(classes) - 1)  # pyright: ignore
     return list(filter(None, columns))

@@ -1,6 +1,5 @@
 """What `predict` and `explain` share: a saved model, the rows put to it, and the output."""
 
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,16 +12,13 @@ import pandas as pd
 import jmlcc
 
 from .._wording import counted, listed, quoted
-from ..data import Dataset
-from ..data._layout import Layout
+from ..data import Dataset, Layout, escaped
 from ..evaluation import uses_graph
 from ._display import console, empty_tags
 from ._memory import rows_to_predict
 from ._nodes import linked, while_reading
 from ._outputs import SEPARATORS, Outputs
 from ._reading import Reading
-
-_FORMULA = re.compile(r"(?!-[\d.]+$)\s*[=+\-@]")
 
 Columns = list[tuple[str, Any]]
 
@@ -74,12 +70,12 @@ class Query:
 
     def id_column(self, rows: np.ndarray) -> tuple[str, Any]:
         if self.layout.id and self.data.ids:
-            return self.layout.id, [as_text(self.data.ids[row]) for row in rows]
+            return self.layout.id, [escaped(self.data.ids[row]) for row in rows]
         return "row", rows
 
     def write(self, columns: Columns, noun: str) -> None:
         """Write the table, and then name any category that training never saw."""
-        table = pd.concat([pd.Series(cells, name=as_text(name)) for name, cells in columns], axis=1)
+        table = pd.concat([pd.Series(cells, name=escaped(name)) for name, cells in columns], axis=1)
         separator = SEPARATORS[self.out.suffix.lower() if self.out else ""]
         text = table.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
         if self.out:
@@ -95,11 +91,6 @@ class Query:
 
 def note(text: str) -> None:
     console(stderr=True).print(text, soft_wrap=True)
-
-
-def as_text(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _known(data: Dataset, layout: Layout) -> np.ndarray:

@@ -15,7 +15,7 @@ from jmlcc.cli import _main, main
 from jmlcc.cli._memory import remember, rows_to_predict
 from jmlcc.cli._reading import Reading
 from jmlcc.cli._sources import open_source
-from jmlcc.data import Layout, ReadOptions, read_later
+from jmlcc.data import Layout, ReadOptions, read, read_later
 from jmlcc.preprocessing._encoding import Encoder
 
 POSITIONS = ["--no-header", "--text", "column 1", "--tags", "column 2", "--id", "column 3"]
@@ -202,6 +202,18 @@ def test_the_flags_of_predict_overrule_what_the_model_remembers(write):
     )
     data, _ = rows_to_predict(model, str(write("b.csv", "id,day\nb,01/02/1970\n")), flags)
     assert (data.X.tolist(), data.Y.tolist()) == ([[1]], [[0, 1]])
+
+
+@pytest.mark.parametrize("tag", ["a|b", "=sum"])
+def test_predictions_are_read_back_with_their_ids_and_tags(jmlcc, tmp_path, tag):
+    rows = {"id": [f"={row}" for row in range(8)], "x": [0, 9] * 4, "t": [[tag], ["c", tag]] * 4}
+    pd.DataFrame(rows).to_json(path := tmp_path / "a.json", orient="records")
+    model, out = tmp_path / "model.jmlcc", tmp_path / "out.csv"
+    jmlcc("fit", path, "--tags=t", "--id=id", "--method=br", "--penalty=0.01", "--out", model)
+    jmlcc("predict", model, path, "--out", out)
+    written, given = read(out, tags="t", id="id"), read(path, tags="t", id="id")
+    assert (written.ids, written.label_names) == (given.ids, given.label_names)
+    assert_array_equal(written.Y, given.Y)
 
 
 @pytest.mark.parametrize("fitted_in", ["python", "shell"])
