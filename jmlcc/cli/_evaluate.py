@@ -20,7 +20,7 @@ from ._methods import (
 )
 from ._options import Reading, Training
 from ._outputs import Outputs
-from ._pictures import Album, check_folder, save_figures, subfolders
+from ._pictures import EvaluationFigures, check_folder, save_figures, subfolders
 from ._plan import Plan, open_with_keys
 from ._sources import with_test_file
 from ._tables import show_labels, show_ranking, show_results
@@ -55,7 +55,7 @@ def compare(
     methods = methods or (DEFAULTS_FOR_GRAPHS if all_graphs else DEFAULTS_FOR_TABLES)
     check_flags(methods, training)
 
-    evaluations, albums = {}, {name: Album() for name in folders}
+    evaluations, pictures = {}, {name: EvaluationFigures() for name in folders}
     for name, (source, groups, time) in sources.items():
         data, test = (
             with_test_file(source, plan.test, reading) if plan.test else (source.data, None)
@@ -69,7 +69,7 @@ def compare(
         }
         folds = plan.folds_of(data)
         n_folds = len(folds) if isinstance(folds, list) else plan.n_folds
-        with _observer(name, n_folds * len(estimators), albums.get(name)) as observe:
+        with _observer(name, n_folds * len(estimators), pictures.get(name)) as observe:
             how = folds, training.seed, plan.loss.value, test, plan.labelled
             evaluations[name] = cross_validate(estimators, data, *how, observe, groups, time)
         console().print(f"{name}: {size_of(data)}", style="bold")
@@ -85,7 +85,7 @@ def compare(
         with outputs.open(out) as file:
             file.write(json.dumps(_report(evaluations, ranking), indent=2).encode())
     for name, folder in folders.items():
-        save_figures(albums[name].figures(), folder, outputs)
+        save_figures(pictures[name].figures(), folder, outputs)
 
 
 def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[str], list[str]]:
@@ -102,7 +102,7 @@ def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[st
 
 @contextmanager
 def _observer(
-    name: str, n_fits: int, album: Album | None
+    name: str, n_fits: int, pictures: EvaluationFigures | None
 ) -> Generator[Callable[[str, int, Outcome], None]]:
     """What to call after each fit, to move a progress bar and to collect pictures."""
     label = TextColumn("{task.description}", markup=False)
@@ -114,8 +114,8 @@ def _observer(
 
         def observe(method: str, number: int, outcome: Outcome) -> None:
             bar.advance(task)
-            if album:
-                album.add(method, number, outcome)
+            if pictures:
+                pictures.add(method, number, outcome)
 
         yield observe
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,20 +67,21 @@ def explain_and_show(
 def _explanation(query: Query, request: Request, most: int | None) -> pd.DataFrame:
     """The result of `explain`, with the names that the file gives its rows, labels and columns."""
     model, data, layout = query.model, query.data, query.layout
-    X: Any = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else data.X
+    X = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else data.X
     ids = np.array(data.ids or [str(row) for row in range(len(data.Y))], object)
     known = query.context.get("known", np.full((len(ids), len(layout.labels)), np.nan))
     rows = _rows(request, ids, np.isnan(known), most)
     if not uses_graph(model):
         X = X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
         ids, known, rows = ids[rows], known[rows], np.arange(len(rows))
-    context = {"known": known, "graph": query.context.get("graph")}
+    graph = query.context.get("graph")
 
-    wanted = _labels(request, layout.labels, model, X, context)
-    table = model.explain(X, rows=rows, top=request.top, **context)
-    label = pd.Index(explained_labels(model)).get_indexer(table["label"])
+    wanted = _labels(request, layout.labels, model, X, known, graph)
+    table = model.explain(X, known, graph=graph, rows=rows, top=request.top)
+    label = pd.Index(explained_labels(model)).get_indexer(table["label"].to_numpy())
     kept = wanted[table["row"].to_numpy(), label]
-    table = table.assign(row=ids[table["row"]], label=np.array(layout.labels, object)[label])[kept]
+    table = table.assign(row=ids[table["row"]], label=np.array(layout.labels, object)[label])
+    table = table.loc[kept]
     if table.empty:
         raise ValueError("There is nothing to explain: those labels are known in those rows.")
     is_neighbour = table["kind"] == "neighbour"
@@ -112,15 +112,15 @@ def _rows(
 
 
 def _labels(
-    request: Request, names: list[str], model: Any, X: Any, context: dict[str, Any]
+    request: Request, names: list[str], model: object, X: object, known: np.ndarray, graph: object
 ) -> Bool[np.ndarray, "n d"]:
     """The labels that were named, or else each row's predicted labels and its likeliest one."""
-    wanted = np.isnan(context["known"])
+    wanted = np.isnan(known)
     if request.labels:
         return wanted & np.isin(np.arange(len(names)), _places(request.labels, names, "label"))
     if request.all_labels:
         return wanted
-    answers = predict_with_scores(model, X, "subset", **context)
+    answers = predict_with_scores(model, X, "subset", known=known, graph=graph)
     scores = np.where(wanted, np.asarray(answers.scores), -np.inf)
     return wanted & ((answers.labels > 0) | (scores == scores.max(1, keepdims=True)))
 
@@ -135,8 +135,8 @@ def _places(given: list[str], names: list[str], noun: str) -> Int[np.ndarray, " 
 
 
 def _show(table: pd.DataFrame) -> None:
-    for key, lines in table.groupby(["row", "label"], sort=False):
-        shown = plain_table("Row {}, {}".format(*key), "value", "adds")  # pyright: ignore
+    for _, lines in table.groupby(["row", "label"], sort=False):
+        shown = plain_table("Row {row}, {label}".format(**lines.iloc[0]), "value", "adds")
         for line in lines.to_dict("records"):
             value = f"{line['value']:g}" if line["kind"] in ("column", "label") else ""
             shown.add_row(line["term"], value, f"{line['contribution']:+.2f}")

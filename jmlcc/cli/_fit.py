@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._wording import counted
+from ..estimators import MultiLabelEstimator
 from ..evaluation import Examples, Fold, fit_on, takes_groups, uses_graph
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
@@ -84,7 +84,7 @@ def _held_out(data: Examples, share: float, seed: int) -> Fold:
     return Fold.within(data, np.flatnonzero(~is_out), np.flatnonzero(is_out & is_whole))
 
 
-def _calibrate(estimator: Any, fold: Fold) -> None:
+def _calibrate(estimator: MultiLabelEstimator, fold: Fold) -> None:
     Y, n = fold.truth_by_row(), len(fold.scored)
     context = {"graph": fold.query.graph, "known": fold.query.Y} if uses_graph(estimator) else {}
     estimator.calibrate(fold.query.X, Y, **context)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jmlcc
 
@@ -12,14 +12,15 @@ from ._options import Training
 
 if TYPE_CHECKING:
     from ..data import Dataset
+    from ..estimators import MultiLabelEstimator
 
-_GRAPH_METHODS: dict[str, Callable[[], Any]] = {
+_GRAPH_METHODS: dict[str, Callable[[], "MultiLabelEstimator"]] = {
     "sl-ica": lambda: jmlcc.CollectiveClassifier.paper("sl-ica"),
     "ml-ica": lambda: jmlcc.CollectiveClassifier.paper("ml-ica"),
     "icml": lambda: jmlcc.CollectiveClassifier.paper("icml"),
     "collective": lambda: jmlcc.CollectiveClassifier(),
 }
-METHODS: dict[str, Callable[[], Any]] = {
+METHODS: dict[str, Callable[[], "MultiLabelEstimator"]] = {
     "auto": lambda: jmlcc.AutoClassifier(),
     "br": lambda: jmlcc.BinaryRelevance(),
     "cc": lambda: jmlcc.ClassifierChain(inference="greedy"),
@@ -36,14 +37,16 @@ DEFAULTS_FOR_TABLES = ["br", "pcc", "ctbn", "m-cc"]
 DEFAULTS_FOR_GRAPHS = ["br", "ml-ica", "icml", "collective"]
 
 
-def make_estimator(name: str, training: Training, *, has_graph: bool, directed: bool) -> Any:
+def make_estimator(
+    name: str, training: Training, *, has_graph: bool, directed: bool
+) -> "MultiLabelEstimator":
     if name not in METHODS:
         raise ValueError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
     estimator, changes = METHODS[name](), _model_settings(training)
     if name == "bsvm":
         changes.pop("conditional", None)
     if name == "auto":
-        changes = dict[str, Any]({"effort": training.effort.value} if training.effort else {})
+        changes = dict[str, object]({"effort": training.effort.value} if training.effort else {})
     changes["random_state"] = training.seed
     if training.memory_budget is not None:
         changes["memory_budget"] = int(training.memory_budget * 2**30)
@@ -55,7 +58,7 @@ def make_estimator(name: str, training: Training, *, has_graph: bool, directed: 
     return estimator.set_params(**changes)
 
 
-def _model_settings(training: Training) -> dict[str, Any]:
+def _model_settings(training: Training) -> dict[str, object]:
     """The given flags that are about how the labels are modelled, as estimators' parameters."""
     scalings = {"auto": "auto", "yes": True, "no": False, "ranks": "ranks"}
     settings = {
@@ -70,7 +73,7 @@ def _model_settings(training: Training) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _class_weight(text: str) -> Any:
+def _class_weight(text: str) -> str | dict[int, float]:
     try:
         return "balanced" if text.lower() == "balanced" else {0: 1.0, 1: float(text)}
     except ValueError:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -178,7 +178,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter)
 
     @wraps(command)
-    def flat(**flags: Any) -> None:
+    def flat(**flags: object) -> None:
         for name, group in groups.items():
             flags[name] = group(*map(flags.pop, signature(group).parameters))
         command(**flags)

@@ -4,16 +4,14 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import plots
 from .._wording import counted
-from ..estimators import ChainMixture
+from ..estimators import ChainMixture, MultiLabelEstimator
 from ..evaluation import Examples, Outcome, uses_graph
-from ..plots._canvas import require_matplotlib
-from ..plots._experts import count_restarts, experts_of
 from ._display import console
 from ._methods import METHODS
 from ._outputs import Outputs
@@ -36,7 +34,7 @@ def check_folder(folder: Path | None, outputs: Outputs) -> None:
     """Find out before the work, and not after it, that its pictures cannot be drawn."""
     if folder is None:
         return
-    require_matplotlib()
+    plots.require_matplotlib()
     nearest = next(each for each in [folder, *folder.resolve().parents] if each.exists())
     if not nearest.is_dir():
         raise ValueError(f"Cannot put pictures in {folder}: {nearest} is a file.")
@@ -45,37 +43,39 @@ def check_folder(folder: Path | None, outputs: Outputs) -> None:
             outputs.check(path)
 
 
-def model_figures(method: str, estimator: Any, data: Examples) -> Figures:
+def model_figures(method: str, estimator: MultiLabelEstimator, data: Examples) -> Figures:
     """The structures of a model that has any, and the gate and growth of a mixture."""
     if uses_graph(estimator) and not estimator.model_.joint:
         return {}
-    mixture = experts_of(estimator, 0, None).mixture
-    figures, n_restarts = {}, count_restarts(mixture)
+    figures, experts, names = {}, plots.experts_of(estimator, 0, None), data.label_names
     is_grown = isinstance(estimator, ChainMixture)
-    for restart in range(n_restarts):
-        options: dict[str, Any] = {"restart": restart, "label_names": data.label_names}
-        suffix = f"-{restart + 1}" if n_restarts > 1 else ""
-        if np.any(mixture.experts.structure.parents):
-            figures[f"{method}-structures{suffix}"] = plots.structures(estimator, **options)
+    for restart in range(experts.n_restarts):
+        suffix = f"-{restart + 1}" if experts.n_restarts > 1 else ""
+        if np.any(experts.mixture.experts.structure.parents):
+            figures[f"{method}-structures{suffix}"] = plots.structures(
+                estimator, restart=restart, label_names=names
+            )
         if is_grown:
-            figures[f"{method}-gate{suffix}"] = plots.gate(estimator, data.X, data.Y, **options)
+            figures[f"{method}-gate{suffix}"] = plots.gate(
+                estimator, data.X, data.Y, restart=restart, label_names=names
+            )
     if is_grown:
         figures[f"{method}-growth"] = plots.growth(estimator)
     return figures
 
 
 @dataclass
-class Album:
+class EvaluationFigures:
     """Pictures of an evaluation: calibration over all folds, and the rest on the first."""
 
     first: dict[str, Outcome] = field(default_factory=dict)
     truth: dict[int, np.ndarray] = field(default_factory=dict)
-    probabilities: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    probabilities: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, method: str, number: int, outcome: Outcome) -> None:
         self.first.setdefault(method, outcome)
         self.truth[number] = outcome.fold.truth
-        if hasattr(outcome.estimator, "predict_proba"):
+        if outcome.scores is not None and hasattr(outcome.estimator, "predict_proba"):
             self.probabilities[method].append(outcome.scores)
 
     def figures(self) -> Figures:

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +42,7 @@ class Plan:
     def n_folds(self) -> int:
         return 1 if self.test or isinstance(self.folds, str) else self.folds
 
-    def folds_of(self, data: Dataset) -> Any:
+    def folds_of(self, data: Dataset) -> int | str | list[list[list[int]]]:
         """The `folds` argument of `evaluate`."""
         return _read_splits(self.splits, data) if self.splits else self.folds
 
@@ -73,7 +72,7 @@ def open_with_keys(
     source = open_source(argument, while_reading(reading, nodes))
     data, layout = linked(source.data, reading, nodes), source.layout
 
-    def column(name: str) -> Any:
+    def column(name: str) -> object:
         if layout.id and folded(name) == folded(layout.id):
             return data.ids
         found = [each for each in layout.features if folded(each) == folded(name)]
@@ -87,17 +86,17 @@ def open_with_keys(
         X, names = without_columns(data.X, layout.features, dropped)
         data = replace(data, X=X, feature_names=names)
         kinds = "features", "categorical", "text"
-        kept: Any = {kind: [x for x in getattr(layout, kind) if x not in dropped] for kind in kinds}
+        kept = {kind: [x for x in getattr(layout, kind) if x not in dropped] for kind in kinds}
         layout = replace(layout, ignored=[*layout.ignored, *dropped], **kept)
     return Source(data, layout), group, rank
 
 
-def _read_splits(path: Path, data: Dataset) -> list[list[Any]]:
+def _read_splits(path: Path, data: Dataset) -> list[list[list[int]]]:
     """A JSON list of `{"train": rows, "test": rows}`, or of pairs. Text names a row by its id."""
     form = 'It should be a JSON list such as [{"train": [0, 1], "test": [2]}].'
     places = {name: row for row, name in enumerate(data.ids or ())}
 
-    def row(value: Any) -> Any:
+    def row(value: int | str) -> int:
         if isinstance(value, str) and value not in places:
             raise ValueError(f"{path}: no row has the id {quoted(value)}. Name the ids in --id.")
         if isinstance(value, int) and places.get(str(value), value) != value:

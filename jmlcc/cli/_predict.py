@@ -1,7 +1,6 @@
 """`jmlcc predict`."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -44,16 +43,17 @@ def _write_predictions(query: Query, deciding: Deciding) -> None:
     Sparse labels come as one column of tags, with no scores.
     """
     model, X, layout = query.model, query.data.X, query.layout
-    decision: dict[str, Any] = {"top_k": deciding.top_k} if deciding.top_k else {}
-    loss = deciding.loss
-    if deciding.costs:
-        loss, decision = Loss.hamming, {"costs": _costs(deciding.costs, layout.labels)}
+    costs = _costs(deciding.costs, layout.labels) if deciding.costs else None
+    loss = Loss.hamming if costs else deciding.loss
     if layout.sparse_labels and deciding.abstain_below is None:
-        found = scipy.sparse.csr_array(model.predict(X, loss.value, **decision))
+        found = scipy.sparse.csr_array(
+            model.predict(X, loss.value, costs=costs, top_k=deciding.top_k)
+        )
         rows = np.split(found.indices, found.indptr[1:-1])
         tags = join_tags([layout.labels[label] for label in row] for row in rows)
         columns = [query.id_column(np.arange(len(rows))), (layout.tags or "labels", tags)]
         return query.write(columns, "prediction")
+    decision = {"costs": costs, "top_k": deciding.top_k} if costs or deciding.top_k else None
     answers = predict_with_scores(model, X, loss.value, decision, **query.context)
     labels, scores = _label_columns(layout, answers.labels), []
     if answers.scores is not None:
@@ -82,7 +82,7 @@ def _write_label_sets(query: Query, deciding: Deciding) -> None:
     if deciding.label_sets:
         top = model.top_label_sets(X, min(deciding.label_sets, 2**d), **query.context)
         possible = top.log_prob > -np.inf
-        sizes, labels, chances = (
+        sizes, labels, probabilities = (
             possible.sum(1),
             top.labels[possible],
             np.exp(top.log_prob[possible]),
@@ -92,21 +92,28 @@ def _write_label_sets(query: Query, deciding: Deciding) -> None:
     else:
         if "known" in query.context and "graph" not in query.context:
             raise ValueError("--coverage was calibrated with no label known. Leave out --known.")
-        limit = {"max_sets": deciding.max_sets} if deciding.max_sets else {}
-        sets = model.prediction_sets(X, deciding.coverage, **limit, **query.context)
-        sizes, labels, chances = sets.sizes, np.vstack(sets.labels), np.hstack(sets.probabilities)
+        limit = deciding.max_sets
+        sets = model.prediction_sets(X, deciding.coverage, max_sets=limit, **query.context)
+        sizes, labels, probabilities = (
+            sets.sizes,
+            np.vstack(sets.labels),
+            np.hstack(sets.probabilities),
+        )
         flags = [("cut_short", sets.cut_short.repeat(sizes).astype(int))]
         summary = f"The lists have {sizes.mean():.1f} label sets on average."
     rows = np.arange(len(sizes)).repeat(sizes)
     rank = 1 + np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
     columns = [query.id_column(rows), ("rank", rank), *_label_columns(query.layout, labels)]
-    query.write([*columns, ("probability", chances), *flags], "label set")
+    query.write([*columns, ("probability", probabilities), *flags], "label set")
     if summary:
         note(summary)
 
 
 def _label_columns(
-    layout: Layout, labels: np.ndarray, doubtful: Any = False, known: np.ndarray | None = None
+    layout: Layout,
+    labels: np.ndarray,
+    doubtful: np.ndarray | bool = False,
+    known: np.ndarray | None = None,
 ) -> Columns:
     """A column for each label, or one of tags. A `doubtful` row shows only what is `known`."""
     hidden = np.zeros(labels.shape, bool) | np.reshape(doubtful, (-1, 1))
@@ -116,16 +123,17 @@ def _label_columns(
         tags = np.array(join_tags(names[row == 1].tolist() for row in labels), object)
         return [(layout.tags, np.where(hidden.any(1), UNKNOWN, tags))]
     cells = np.where(hidden, UNKNOWN, np.where(labels == 1, "1", "0"))
-    columns = list(zip(layout.labels, cells.T, strict=True))
+    columns = dict(enumerate(zip(layout.labels, cells.T, strict=True)))
     for target, classes in layout.targets.items():
         first = (layout.aliases or layout.labels).index(class_label(target, classes[0]))
         part = slice(first, first + len(classes))
         # Only --top-k can give a row several classes, or none.
         names = np.array(classes, object)
         chosen = np.array([escaped("|".join(names[row == 1])) for row in labels[:, part]], object)
-        column = target, np.where(hidden[:, part].any(1), UNKNOWN, chosen)
-        columns[part] = [column] + [None] * (len(classes) - 1)  # pyright: ignore
-    return list(filter(None, columns))
+        columns[first] = target, np.where(hidden[:, part].any(1), UNKNOWN, chosen)
+        for place in range(first + 1, part.stop):
+            del columns[place]
+    return list(columns.values())
 
 
 def _costs(given: list[str], labels: list[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -4,33 +4,41 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
 
 import jmlcc
 
+from .._inputs import GraphLike
 from .._wording import counted, listed, quoted
 from ..data import Dataset, Layout, escaped
-from ..evaluation import uses_graph
+from ..estimators import CollectiveClassifier, MultiLabelEstimator
 from ._display import console, empty_tags
 from ._memory import rows_to_predict
 from ._nodes import linked, while_reading
 from ._outputs import SEPARATORS, Outputs
 from ._reading import Reading
 
-Columns = list[tuple[str, Any]]
+Columns = list[tuple[str, np.ndarray | list[str]]]
+
+
+class Context(TypedDict, total=False):
+    """The keywords that a model's methods need beside the features, where they apply."""
+
+    known: np.ndarray
+    graph: GraphLike
 
 
 @dataclass(frozen=True)
 class Query:
-    """`context` has the keywords `known` and `graph`, where they apply."""
+    """A saved model, the rows to answer for, how their file was read, and where to write."""
 
-    model: Any
+    model: MultiLabelEstimator
     data: Dataset
     layout: Layout
-    context: dict[str, Any]
+    context: Context
     outputs: Outputs
     out: Path | None
 
@@ -47,18 +55,19 @@ class Query:
         outputs.check(out)
         if out and out.suffix.lower() not in SEPARATORS:
             raise ValueError(f"Cannot write {out}: the table goes in a .csv or .tsv file.")
-        model: Any = jmlcc.load(path)
-        if not hasattr(model, "predict"):
+        model = jmlcc.load(path)
+        if not isinstance(model, MultiLabelEstimator):
             raise ValueError(
                 f"{path} holds a pure model, which knows no columns. Open it with jmlcc.load."
             )
-        on_graph, nodes = uses_graph(model), getattr(model, "nodes", None)
+        nodes = getattr(model, "nodes", None)
         data, layout = rows_to_predict(model, argument, while_reading(reading, nodes))
         if known and layout.sparse_labels:
             raise ValueError(
                 f"{path} was fitted with --sparse-labels, which --known cannot go with."
             )
-        context: dict[str, Any] = {"known": _known(data, layout)} if known or on_graph else {}
+        on_graph = isinstance(model, CollectiveClassifier)
+        context: Context = {"known": _known(data, layout)} if known or on_graph else {}
         if on_graph:
             weight = reading.edge_weight or getattr(model, "source_", {}).get("edge_weight")
             edges = replace(reading, directed=model.directed_, edge_weight=weight)
@@ -68,7 +77,7 @@ class Query:
             context["graph"] = data.graph
         return cls(model, data, layout, context, outputs, out)
 
-    def id_column(self, rows: np.ndarray) -> tuple[str, Any]:
+    def id_column(self, rows: np.ndarray) -> tuple[str, np.ndarray | list[str]]:
         if self.layout.id and self.data.ids:
             return self.layout.id, [escaped(self.data.ids[row]) for row in rows]
         return "row", rows
@@ -101,7 +110,7 @@ def _known(data: Dataset, layout: Layout) -> np.ndarray:
     return data.Y[:, : len(layout.labels)]
 
 
-def _unseen_categories(model: Any, data: Dataset) -> Iterator[str]:
+def _unseen_categories(model: MultiLabelEstimator, data: Dataset) -> Iterator[str]:
     if not isinstance(data.X, pd.DataFrame):
         return
     for place, categories in model._encoder.categories.items():

@@ -42,8 +42,6 @@ class AutoClassifier(MultiLabelEstimator):
         penalty_: The chains' penalty on the stacked log-odds, and `label_penalty_` on parents.
     """
 
-    effort: Effort
-    verbose: bool | str
     missing_indicators = True
     _copies_of_weights = 16
 
@@ -56,7 +54,9 @@ class AutoClassifier(MultiLabelEstimator):
         random_state: RandomStateLike = 0,
         memory_budget: int = MEMORY_BUDGET,
     ):
-        self._keep_parameters(locals())
+        self.effort: Effort = effort
+        self.constraints, self.verbose = constraints, verbose
+        self.random_state, self.memory_budget = random_state, memory_budget
 
     def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_choice("effort", self.effort, get_args(Effort))

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,6 +53,8 @@ if TYPE_CHECKING:
 Recipe = Callable[..., tuple[Any, RecipeInfo]]
 
 
+# A dataclass writes the constructor that scikit-learn asks for, with a subclass's own fields too.
+@dataclass(eq=False, repr=False, kw_only=True)
 class MultiLabelEstimator(
     Predictions, Explanations, Calibration, ClassifierMixin, Persistence, metaclass=ABCMeta
 ):
@@ -108,35 +111,8 @@ class MultiLabelEstimator(
     mesh: Mesh | None = None
     memory_budget: int = MEMORY_BUDGET
 
-    info_: Any
-
     _copies_of_weights = 6
     """About how many a fit holds at once, between its folds and its experts."""
-
-    def __init__(
-        self,
-        *,
-        penalty: float | str = "auto",
-        label_penalty: float | str | None = None,
-        standardize: bool | str = "auto",
-        conditional: ConditionalLike = "linear",
-        n_landmarks: int = LANDMARKS,
-        random_state: RandomStateLike = 0,
-        mesh: Mesh | None = None,
-        memory_budget: int = MEMORY_BUDGET,
-        l1_ratio: float = 0.0,
-        class_weight: ClassWeight | None = None,
-        missing_indicators: bool = False,
-        constraints: Constraints | None = None,
-        tune_thresholds: bool = False,
-        encoder: Network | None = None,
-        optimizer: "optax.GradientTransformation | None" = None,
-    ):
-        self._keep_parameters(locals())
-
-    def _keep_parameters(self, given: Mapping[str, object]) -> None:
-        """Each of a constructor's arguments becomes an attribute, untouched."""
-        vars(self).update({name: value for name, value in given.items() if name != "self"})
 
     @abstractmethod
     def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:

@@ -2,26 +2,19 @@
 
 import warnings
 from collections.abc import Hashable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from jax.sharding import Mesh
 
-from .._constraints import Constraints
-from .._inputs import RandomStateLike
-from ..learning import LANDMARKS, Learner, learn_chain, learn_tree, random_chain
-from ..models import Encoder as Network
+from ..learning import Learner, learn_chain, learn_tree, random_chain
 from ..models import Expert, Gate, Structure, as_mixture, chain, independent
 from ..preprocessing import Matrix
 from ..recipes import RecipeInfo, fit_chain, fit_ensemble, fit_mixture
-from ..solvers import MEMORY_BUDGET
 from ._base import MultiLabelEstimator, Recipe
-from ._parameters import AMONG_SEEN, ClassWeight, ConditionalLike, check_choice, check_count
-
-if TYPE_CHECKING:
-    import optax
+from ._parameters import AMONG_SEEN, check_choice, check_count
 
 
 class BinaryRelevance(MultiLabelEstimator):
@@ -34,6 +27,7 @@ class BinaryRelevance(MultiLabelEstimator):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class ClassifierChain(MultiLabelEstimator):
     """One chain (PCC, or CC), or one model of any other structure.
 
@@ -43,38 +37,16 @@ class ClassifierChain(MultiLabelEstimator):
         structure: A `jmlcc.Structure` or a learner of one, in place of a chain.
         inference: `"exact"` gives the best answer for the loss (PCC). `"greedy"` decides the labels
             one by one (CC). For subset loss, `"anneal"` searches at random, and `"seen"` picks
-            among the label sets of the training rows. `"powerset"` does so with a second opinion
-            from a label powerset, and needs `conditional="kernel"`.
+            among the label sets of the training rows. `"powerset"` combines that with a label
+            powerset classifier, and needs `conditional="kernel"`.
     """
 
-    order: Iterable[str | int] | None
-    structure: Structure | Learner | None
-    inference: str
-    _copies_of_weights = 12
+    order: Iterable[str | int] | None = None
+    _: KW_ONLY
+    structure: Structure | Learner | None = None
+    inference: str = "exact"
 
-    def __init__(
-        self,
-        order: Iterable[str | int] | None = None,
-        *,
-        structure: Structure | Learner | None = None,
-        inference: str = "exact",
-        penalty: float | str = "auto",
-        label_penalty: float | str | None = None,
-        standardize: bool | str = "auto",
-        conditional: ConditionalLike = "linear",
-        n_landmarks: int = LANDMARKS,
-        random_state: RandomStateLike = 0,
-        mesh: Mesh | None = None,
-        memory_budget: int = MEMORY_BUDGET,
-        l1_ratio: float = 0.0,
-        class_weight: ClassWeight | None = None,
-        missing_indicators: bool = False,
-        constraints: Constraints | None = None,
-        tune_thresholds: bool = False,
-        encoder: Network | None = None,
-        optimizer: "optax.GradientTransformation | None" = None,
-    ):
-        self._keep_parameters(locals())
+    _copies_of_weights = 12
 
     def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_choice("inference", self.inference, ("exact", "greedy", "anneal", *AMONG_SEEN))
@@ -105,6 +77,7 @@ class ClassifierChain(MultiLabelEstimator):
         return chain(np.array(order))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ClassifierTree(MultiLabelEstimator):
     """CTBN: a learned tree of labels. Inference is exact at any number of labels.
 
@@ -113,35 +86,15 @@ class ClassifierTree(MultiLabelEstimator):
             place of taking the parent as one more input.
     """
 
-    per_parent: bool
-    _copies_of_weights = 16
+    per_parent: bool = False
 
-    def __init__(
-        self,
-        *,
-        per_parent: bool = False,
-        penalty: float | str = "auto",
-        label_penalty: float | str | None = None,
-        standardize: bool | str = "auto",
-        conditional: ConditionalLike = "linear",
-        n_landmarks: int = LANDMARKS,
-        random_state: RandomStateLike = 0,
-        mesh: Mesh | None = None,
-        memory_budget: int = MEMORY_BUDGET,
-        l1_ratio: float = 0.0,
-        class_weight: ClassWeight | None = None,
-        missing_indicators: bool = False,
-        constraints: Constraints | None = None,
-        tune_thresholds: bool = False,
-        encoder: Network | None = None,
-        optimizer: "optax.GradientTransformation | None" = None,
-    ):
-        self._keep_parameters(locals())
+    _copies_of_weights = 16
 
     def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         return partial(fit_chain, structure=learn_tree, per_parent=self.per_parent)
 
 
+@dataclass(eq=False, repr=False)
 class ChainEnsemble(MultiLabelEstimator):
     """Chains in random orders, each on a random sample of the rows (EPCC, or ECC).
 
@@ -149,37 +102,14 @@ class ChainEnsemble(MultiLabelEstimator):
         n_chains: How many chains.
         inference: `"exact"` decides from the mean of the chains' distributions (EPCC). `"vote"`
             takes the majority of their greedy answers (ECC). The others are as for a chain.
-        subsample: The chance that a chain sees a row. `"auto"` is 0.67 for voting, which needs
-            its chains to differ, and otherwise 1.
+        subsample: The probability that a chain sees a row. `"auto"` is 0.67 for voting, which
+            needs its chains to differ, and otherwise 1.
     """
 
-    n_chains: int
-    inference: str
-    subsample: float | str
-
-    def __init__(
-        self,
-        n_chains: int = 10,
-        *,
-        inference: str = "exact",
-        subsample: float | str = "auto",
-        penalty: float | str = "auto",
-        label_penalty: float | str | None = None,
-        standardize: bool | str = "auto",
-        conditional: ConditionalLike = "linear",
-        n_landmarks: int = LANDMARKS,
-        random_state: RandomStateLike = 0,
-        mesh: Mesh | None = None,
-        memory_budget: int = MEMORY_BUDGET,
-        l1_ratio: float = 0.0,
-        class_weight: ClassWeight | None = None,
-        missing_indicators: bool = False,
-        constraints: Constraints | None = None,
-        tune_thresholds: bool = False,
-        encoder: Network | None = None,
-        optimizer: "optax.GradientTransformation | None" = None,
-    ):
-        self._keep_parameters(locals())
+    n_chains: int = 10
+    _: KW_ONLY
+    inference: str = "exact"
+    subsample: float | str = "auto"
 
     def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_count("n_chains", self.n_chains)
@@ -197,6 +127,7 @@ class ChainEnsemble(MultiLabelEstimator):
         return 6 * self.n_chains
 
 
+@dataclass(eq=False, repr=False)
 class ChainMixture(MultiLabelEstimator):
     """A gated mixture of chains (M-CC) or trees (M-CTBN), grown one expert at a time.
 
@@ -215,40 +146,15 @@ class ChainMixture(MultiLabelEstimator):
         per_parent: For trees, as in `ClassifierTree`.
     """
 
-    structure: str | Structure | Learner
-    n_experts: int | str
-    max_experts: int
-    fitting: str
-    inference: str
-
-    def __init__(
-        self,
-        structure: str | Structure | Learner = "chain",
-        *,
-        n_experts: int | str = "auto",
-        max_experts: int = 8,
-        n_restarts: int | str = "auto",
-        fitting: str = "em",
-        optimizer: "optax.GradientTransformation | None" = None,
-        inference: str = "exact",
-        gate: Gate | None = None,
-        per_parent: bool = False,
-        penalty: float | str = "auto",
-        label_penalty: float | str | None = None,
-        standardize: bool | str = "auto",
-        conditional: ConditionalLike = "linear",
-        n_landmarks: int = LANDMARKS,
-        random_state: RandomStateLike = 0,
-        mesh: Mesh | None = None,
-        memory_budget: int = MEMORY_BUDGET,
-        l1_ratio: float = 0.0,
-        class_weight: ClassWeight | None = None,
-        missing_indicators: bool = False,
-        constraints: Constraints | None = None,
-        tune_thresholds: bool = False,
-        encoder: Network | None = None,
-    ):
-        self._keep_parameters(locals())
+    structure: str | Structure | Learner = "chain"
+    _: KW_ONLY
+    n_experts: int | str = "auto"
+    max_experts: int = 8
+    n_restarts: int | str = "auto"
+    fitting: str = "em"
+    inference: str = "exact"
+    gate: Gate | None = None
+    per_parent: bool = False
 
     def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
         check_choice("fitting", self.fitting, ("em", "gradient"))

@@ -25,6 +25,7 @@ class Fitted:
     conditional: ConditionalLike
     mesh: Mesh | None
     memory_budget: int
+    info_: Any
     _encoder: Encoder
     _scaling: Standardize
     _targets: Targets

@@ -77,7 +77,7 @@ class Query:
             self.known = self.labels(known, "known")
             if estimator._rules is not None:
                 refuse_impossible(estimator._rules, self.known, "known", estimator.label_names_)
-        self.active = np.ones(n, bool)
+        self.active, self._positions = np.ones(n, bool), np.arange(n)
 
     def _naming(self, **arguments: object) -> tuple[pd.Index | None, Locate]:
         return index_of(arguments["X"]), RowNames(**arguments).locate
@@ -91,18 +91,22 @@ class Query:
             return np.full_like(self.known, np.nan)
         return spread(self.estimator._targets.encode(Y), rows, len(self.known))
 
-    def take(self, rows: Rows | slice) -> Self:
+    def take(self, rows: Rows) -> Self:
         """The same query about some of its rows."""
         part = copy.copy(self)
         part.X, part.known, part.active = self.X[rows], self.known[rows], self.active[rows]
-        part.index = self.row_names.take(np.arange(len(self.known))[rows])
+        part._positions = self._positions[rows]
+        part.index = self.row_names.take(rows)
         return part
 
     def in_parts(self, size: int) -> Iterator[Self]:
         """The same query about `size` rows at a time."""
+        if len(self.known) <= size:
+            yield self
+            return
         progress = self._progress(len(self.known))
         for first in range(0, len(self.known), size):
-            yield (part := self.take(slice(first, first + size)))
+            yield (part := self.take(np.arange(first, min(first + size, len(self.known)))))
             progress.advance(len(part.known))
 
     @property
@@ -276,8 +280,9 @@ class Query:
             return answer
         # On a graph NaN spreads to the neighbours, so name the likeliest source.
         sizes = abs(self.scaled(self.X[failed])) @ np.ones(shape(self.X)[1])
-        row = failed[np.argmax(sizes)]
-        name = "" if self.row_names[row] == row else f" ({self.row_names[row]})"
+        worst = failed[np.argmax(sizes)]
+        row, name = self._positions[worst], self.row_names[worst]
+        name = "" if str(name) == str(row) else f" ({name})"
         others = f", nor for {len(failed) - 1:,} more" if len(failed) > 1 else ""
         raise ValueError(
             f"The model has no answer for row {row}{name}{others}: its log-odds are not finite. "

@@ -1,6 +1,6 @@
 """Checking what `fit` is given, and putting the rows in an order of their own."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from ..learning import repeats_by_chance
 from ..models import Standardize
-from ..preprocessing import fit_scaling
+from ..preprocessing import Matrix, fit_scaling, shape
 from ..solvers import as_array, as_matrix
 
 
@@ -50,7 +50,7 @@ def checked_groups(groups: object, n: int) -> Int[np.ndarray, " n"] | None:
 class TrainingSet(NamedTuple):
     """Scaled rows in an order of their own, and the scaling."""
 
-    X: Any
+    X: Matrix
     Y: Float[np.ndarray, "n d"]
     weight: Float[np.ndarray, " n"]
     groups: Int[np.ndarray, " n"] | None
@@ -58,7 +58,7 @@ class TrainingSet(NamedTuple):
 
 
 def training_set(
-    X: Any,
+    X: Matrix,
     Y: Float[np.ndarray, "n d"],
     weight: Float[np.ndarray, " n"],
     groups: Int[np.ndarray, " n"] | None,
@@ -97,15 +97,17 @@ def training_set(
     return TrainingSet(scaled, Y[rows], total, None if groups is None else groups[rows], scaling)
 
 
-def _hash_rows(X: Any, seed: int) -> UInt64[np.ndarray, " n"]:
+def _hash_rows(X: Matrix, seed: int) -> UInt64[np.ndarray, " n"]:
     """A hash of each row, the same for a dense matrix and a sparse one."""
-    salt = np.random.default_rng(seed).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
+    salt = np.random.default_rng(seed).integers(2**63, size=shape(X)[1], dtype=np.uint64) * 2 + 1
 
-    def scrambled(values: np.ndarray) -> np.ndarray:
+    def mixed_bits(values: np.ndarray) -> np.ndarray:
         bits = np.add(values, 0.0, dtype=float).view(np.uint64)
         return bits ^ (bits >> 29)
 
-    if scipy.sparse.issparse(X):
-        return scipy.sparse.csr_array((scrambled(X.data), X.indices, X.indptr), X.shape) @ salt
+    if not isinstance(X, np.ndarray):
+        return scipy.sparse.csr_array((mixed_bits(X.data), X.indices, X.indptr), X.shape) @ salt
     step = max(1, 2**16 // max(X.shape[1], 1))
-    return np.concatenate([scrambled(X[row : row + step]) @ salt for row in range(0, len(X), step)])
+    return np.concatenate(
+        [mixed_bits(X[row : row + step]) @ salt for row in range(0, len(X), step)]
+    )

@@ -1,6 +1,6 @@
 """Figures for each label, fold by fold and then over all folds."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ def label_figures(
     return np.vstack([counts, ranked])
 
 
-def pooled(folds: list[Float[np.ndarray, "5 d"]], labels: list[Any]) -> dict[str, list[Any]]:
+def pooled(folds: list[Float[np.ndarray, "5 d"]], labels: list[Hashable]) -> dict[str, list]:
     """The columns of `Evaluation.by_label`, as plain values."""
     figures = np.stack(folds, axis=1)
     rows, predicted, hits = figures[:3].sum(1).astype(int)
@@ -32,7 +32,10 @@ def pooled(folds: list[Float[np.ndarray, "5 d"]], labels: list[Any]) -> dict[str
         "precision": hits / np.maximum(predicted, 1),
         "recall": hits / np.maximum(rows, 1),
         "f1": 2 * hits / np.maximum(rows + predicted, 1),
-        "ap": np.where(np.isnan(ap), None, ap),  # pyright: ignore
-        "auc": np.where(np.isnan(auc), None, auc),  # pyright: ignore
+        "ap": ap,
+        "auc": auc,
     }
-    return {"label": list(labels)} | {name: each.tolist() for name, each in columns.items()}
+    plain = {
+        name: [None if np.isnan(x) else x for x in each.tolist()] for name, each in columns.items()
+    }
+    return {"label": list(labels)} | plain

@@ -1,6 +1,6 @@
 """Metrics of how each row's scores order its labels.
 
-They equal scikit-learn's where it has them, but those take no unknown labels, and loop over rows.
+They equal scikit-learn's where it has them, but those cannot leave out a row's unknown labels.
 """
 
 import numpy as np

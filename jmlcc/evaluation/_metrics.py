@@ -1,4 +1,8 @@
-"""The metrics, each over the labels that are known."""
+"""The metrics, each over the labels that are known.
+
+They equal scikit-learn's, which cannot leave out the unknown labels of a row. Label by label it
+could, but its AP and AUC took six to nine times as long as these, on 14 to 4,000 labels.
+"""
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -125,7 +129,7 @@ def _average_precision(
 
 
 def _area_under_roc(positive: Float[np.ndarray, " p"], negative: Float[np.ndarray, " q"]) -> float:
-    """The chance that a positive row outscores a negative one, a tie counting half."""
+    """The probability that a positive row outscores a negative one, a tie counting half."""
     overall = rankdata(np.concatenate([positive, negative]))[: len(positive)]
     return float(np.mean(overall - rankdata(positive)) / len(negative))
 

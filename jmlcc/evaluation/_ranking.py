@@ -113,15 +113,16 @@ def _differences(
 def _wilcoxon(differences: Float[np.ndarray, " sets"], noise: float) -> float:
     """The exact p-value over all patterns of signs, without zeros and with mean ranks for ties.
 
-    SciPy's way with ties and zeros depends on its version.
+    With ties, SciPy 1.17 approximates it past 13 sets, and was off by a factor of two on 18. Its
+    exact permutation test took 4 seconds for one pair of methods on 15, and doubles with each.
     """
     differences = differences[differences != 0]
     doubled = (2 * stats.rankdata(_with_ties(np.abs(differences), noise))).astype(int)
-    chances = np.ones(1)  # Of each sum of the positive differences' doubled ranks.
+    probabilities = np.ones(1)  # Of each sum of the positive differences' doubled ranks.
     for each in doubled:
-        chances = (np.pad(chances, (0, each)) + np.pad(chances, (each, 0))) / 2
+        probabilities = (np.pad(probabilities, (0, each)) + np.pad(probabilities, (each, 0))) / 2
     lesser = min(doubled[differences > 0].sum(), doubled[differences < 0].sum())
-    return min(1.0, 2 * float(chances[: lesser + 1].sum()))
+    return min(1.0, 2 * float(probabilities[: lesser + 1].sum()))
 
 
 def _friedman(ranks: Float[np.ndarray, "sets methods"]) -> float:

@@ -1,7 +1,7 @@
 """What an evaluation found."""
 
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ class Evaluation:
     test_sizes: list[int]
     loss: str
     seed: int
-    label_results: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    label_results: dict[str, dict[str, list[Hashable]]] = field(default_factory=dict)
 
     def by_fold(self, metric: str) -> pd.DataFrame:
         """One metric, with a row per fold and a column per method."""
@@ -77,7 +77,7 @@ class Evaluation:
             parts = {metric: self.by_fold(metric).agg(["mean", "std"]).T for metric in METRICS}
         return pd.concat(parts, axis="columns")
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Every attribute, as plain values that `json` can write."""
         return asdict(self)
 

@@ -74,9 +74,9 @@ def _assign(
     while left.any():
         label = np.where(left > 0, left, n + 1).argmin()
         rows = random.permutation(np.flatnonzero(Y[:, label] & (folds < 0)))
-        for row, chance in zip(rows, random.rand(len(rows), n_folds), strict=True):
+        for row, jitter in zip(rows, random.rand(len(rows), n_folds), strict=True):
             # Of the folds with room: fewest of this label, then most room, then by chance.
-            fold = np.lexsort((chance, -room, placed[:, label], room == 0))[0]
+            fold = np.lexsort((jitter, -room, placed[:, label], room == 0))[0]
             folds[row] = fold
             room[fold] -= 1
             placed[fold] += Y[row]

@@ -120,7 +120,7 @@ def predict_with_scores(
     estimator: Any,
     X: object,
     loss: str,
-    decision: dict[str, object] | None = None,
+    decision: Mapping[str, object] | None = None,
     **context: object,
 ) -> Predicted:
     """Predict, with the richest methods that an estimator has, and running each at most once.

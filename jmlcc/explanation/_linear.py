@@ -1,15 +1,24 @@
 """Linear models in the user's own units: their coefficients, and their exact terms."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from ..models import Directions, Expert, Linear, ListedLinear, Standardize
-from ..preprocessing import Encoder
+from ..models import (
+    Directions,
+    Expert,
+    Linear,
+    ListedLinear,
+    Mixture,
+    Model,
+    Standardize,
+)
+from ..preprocessing import Encoder, Matrix, shape
+from ..solvers import as_array
 from ._terms import (
     Features,
     Terms,
@@ -17,9 +26,12 @@ from ._terms import (
     column_names,
     gap_term,
     label_term,
-    listing,
+    term_table,
     word_term,
 )
+
+if TYPE_CHECKING:
+    from ..collective._internal import CollectiveModel
 
 
 class LinearModel(NamedTuple):
@@ -38,16 +50,20 @@ class LinearModel(NamedTuple):
     directions: Directions | None = None
     units: Float[np.ndarray, " m"] | float = 1.0
 
-    def before(self, feature_map: Any) -> "LinearModel | None":
+    def before(self, feature_map: object) -> "LinearModel | None":
         """The same model on the inputs of a map that feeds its first columns, if that is linear."""
-        if type(feature_map) is Standardize:
+        if isinstance(feature_map, Standardize):
             scale, shift = np.asarray(feature_map.scale, float), feature_map.shift
             m, weights, centre = len(scale), self.weights.copy(), self.centre.copy()
             weights[:, :m] /= scale
             centre[:m] = centre[:m] * scale + (0 if shift is None else np.asarray(shift, float))
             units = self.units if self.directions is None else self.units * scale
             return self._replace(weights=weights, centre=centre, units=units)
-        if type(feature_map) is Directions and self.directions is None and not self.centre.any():
+        if (
+            isinstance(feature_map, Directions)
+            and self.directions is None
+            and not self.centre.any()
+        ):
             return self._replace(directions=feature_map)
         if type(scorer := getattr(feature_map, "scorer", None)) is Linear:
             # A graph model condenses many features to one linear score for each label.
@@ -60,24 +76,23 @@ class LinearModel(NamedTuple):
             )
         return None
 
-    def row_factors(self, encoded: Any) -> Float[np.ndarray, " n"]:
+    def row_factors(self, encoded: Matrix) -> Float[np.ndarray, " n"]:
         """What each row's features are multiplied by."""
         if self.directions is None:
-            return np.ones(encoded.shape[0])
-        parts: Any = self.centre, self.units * np.ones_like(self.centre)
-        scaled = Standardize(*parts, sparse=True).transform(encoded).astype(float)
-        return np.asarray(self.directions.factors((scaled**2).sum(1) ** 0.5), float)
+            return np.ones(shape(encoded)[0])
+        ones = sparse.csr_array(np.ones((shape(encoded)[0], 1)))
+        centred = encoded - ones @ sparse.csr_array(self.centre[None])
+        lengths = (centred**2 @ (np.ones_like(self.centre) / self.units**2)) ** 0.5
+        return np.asarray(self.directions.factors(as_array(lengths)), float)
 
 
-def linear_models(model: Any) -> list[LinearModel] | None:
+def linear_models(model: "Model | CollectiveModel") -> list[LinearModel] | None:
     """Each expert of a pure model, or None unless they are all linear in the encoded features."""
-    local = getattr(model, "local", model)
+    local = model if isinstance(model, Expert | Mixture) else model.local
     if isinstance(local, Expert):
         experts = [local]
-    elif hasattr(local, "expert"):
-        experts = [local.expert(slot) for slot in np.flatnonzero(local.active)]
     else:
-        return None
+        experts = [local.expert(slot) for slot in np.flatnonzero(local.active).tolist()]
     found = []
     for expert in experts:
         linear = _as_linear(expert)
@@ -110,7 +125,7 @@ def exact_terms(
     model: LinearModel,
     features: Features,
     predicted: Int[np.ndarray, "n d"],
-    label_names: Sequence[Any],
+    label_names: Sequence[Hashable],
     rows: Int[np.ndarray, " some"],
 ) -> Terms:
     """Terms that sum to each label's log-odds, given its parents' values in `predicted`."""
@@ -119,7 +134,7 @@ def exact_terms(
     absent[np.flatnonzero(is_number)] = features.absent[features.encoder.order[is_number]]
     # A model may hold a mean in float32, whose rounding is no real distance from that mean.
     gap = np.where(np.float32(absent) == np.float32(model.centre), 0, absent - model.centre)
-    encoded: Any = sparse.csr_array(features.encoder.transform(features.take(rows)))
+    encoded = sparse.csr_array(features.encoder.transform(features.take(rows)))
     factors = model.row_factors(encoded)[:, None]
     baseline = model.intercept + factors * (model.weights @ gap)
 
@@ -128,21 +143,24 @@ def exact_terms(
     owners = sparse.csr_array(
         (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(rows), len(owner))
     )
-    unowned: Any = encoded - owners @ parts
+    unowned = sparse.csr_array(encoded - owners @ parts)
     rest = factors * (unowned[:, others] @ model.weights[:, others].T)
 
     row, parent = np.nonzero(predicted[rows])
     names = [label_term(label_names[label]) for label in parent.tolist()]
     return Terms.join(
         Terms(listed, factors[owner] * (parts @ model.weights.T)),
-        Terms(listing(rows[row], "label", names, 1, parent), model.on_parents.T[parent]),
-        Terms(listing(rows, "rest", "other terms"), np.where(abs(rest) > 1e-9, rest, 0)),
-        Terms(listing(rows, "baseline", "baseline"), baseline),
+        Terms(term_table(rows[row], "label", names, 1, parent), model.on_parents.T[parent]),
+        Terms(term_table(rows, "rest", "other terms"), np.where(abs(rest) > 1e-9, rest, 0)),
+        Terms(term_table(rows, "baseline", "baseline"), baseline),
     )
 
 
 def coefficient_table(
-    experts: list[LinearModel], encoder: Encoder, label_names: Sequence[Any], graph_model: Any
+    experts: list[LinearModel],
+    encoder: Encoder,
+    label_names: Sequence[Hashable],
+    graph_model: "CollectiveModel | None",
 ) -> pd.DataFrame:
     """A row for each term, and a column for each label of each expert."""
     names, others = column_names(encoder), encoder.categories | encoder.texts
@@ -176,7 +194,9 @@ def coefficient_table(
     return table
 
 
-def _relational_terms(model: Any, count: int, label_names: Sequence[Any]) -> list[str]:
+def _relational_terms(
+    model: "CollectiveModel", count: int, label_names: Sequence[Hashable]
+) -> list[str]:
     """Names for a graph model's inputs about the neighbours, in the order that it reads them."""
     ways = ["out-neighbours", "in-neighbours"] if model.directed else ["neighbours"]
     types = [f" of type {n}" for n in range(model.n_edge_types)] if model.n_edge_types > 1 else [""]

@@ -5,15 +5,14 @@ It needs only a model's predictions, one for each term that a row has. With `f` 
     f(row) = f(everything absent) + Σ_t [f(row) − f(row without t)] + interaction
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from ._terms import Features, Terms, label_term, listing
+from ._terms import Features, Terms, label_term, term_table
 
 LogOdds = Callable[..., Float[np.ndarray, "some d"]]
 """`log_odds(X, known, graph, rows)` gives the labels' log-odds in some of the rows."""
@@ -25,7 +24,7 @@ def occlude_on_table(
     log_odds: LogOdds,
     features: Features,
     known: Float[np.ndarray, "n d"],
-    label_names: Sequence[Any],
+    label_names: Sequence[Hashable],
     rows: Int[np.ndarray, " some"],
 ) -> Terms:
     """The terms of some rows, their known labels among them."""
@@ -43,8 +42,8 @@ def occlude_on_graph(
     log_odds: LogOdds,
     features: Features,
     known: Float[np.ndarray, "n d"],
-    label_names: Sequence[Any],
-    edges: tuple[Any, ...],
+    label_names: Sequence[Hashable],
+    edges: tuple[sparse.csr_array, ...],
     node_names: pd.Index,
     rows: Int[np.ndarray, " some"],
 ) -> Terms:
@@ -66,13 +65,13 @@ def occlude_on_graph(
         graph = tuple(_cut_copies(A, copies, listed) for A in matrices)
         return log_odds(X, _without_labels(known[nodes], at, listed), graph, at)
 
-    linked: Any = sparse.csr_array(sum(A + A.T for A in matrices))[rows].tocoo()
+    linked = sparse.coo_array(sparse.csr_array(sum(A + A.T for A in edges))[rows])
     is_edge = (linked.data != 0) & (rows[linked.row] != linked.col)
     row, neighbour = rows[linked.row[is_edge]], linked.col[is_edge]
     names = node_names[neighbour].to_numpy(object)
-    neighbours = listing(row, "neighbour", [f"node {name}" for name in names], names, neighbour)
+    neighbours = term_table(row, "neighbour", [f"node {name}" for name in names], names, neighbour)
     listed = [features.terms(rows)[0], _known_labels(known, rows, label_names), neighbours]
-    listed.append(listing(np.unique(row), "neighbours", "neighbours together"))
+    listed.append(term_table(np.unique(row), "neighbours", "neighbours together"))
     copies = max(1, min(_batch_rows(features) // n, sum(map(len, listed)) + 2 * len(rows)))
     return _occlude(evaluate, rows, listed, copies)
 
@@ -80,13 +79,13 @@ def occlude_on_graph(
 def _occlude(
     evaluate: Callable[[pd.DataFrame], Float[np.ndarray, "terms d"]],
     rows: Int[np.ndarray, " some"],
-    listings: list[pd.DataFrame],
+    tables: list[pd.DataFrame],
     size: int,
 ) -> Terms:
     """`evaluate` gives the log-odds of each term's row without it, for `size` terms at a time."""
-    listed = pd.concat(listings, ignore_index=True)
-    interactions = listing(rows, "interaction", "interaction")  # These remove nothing.
-    baselines = listing(rows, "baseline", "baseline")
+    listed = pd.concat(tables, ignore_index=True)
+    interactions = term_table(rows, "interaction", "interaction")  # These remove nothing.
+    baselines = term_table(rows, "baseline", "baseline")
     every = pd.concat([interactions, baselines, listed], ignore_index=True)
     found = [evaluate(every.iloc[first : first + size]) for first in range(0, len(every), size)]
     whole, baseline, without = np.split(np.vstack(found), [len(rows), 2 * len(rows)])
@@ -102,16 +101,16 @@ def _occlude(
 
 
 def _batch_rows(features: Features) -> int:
-    width = 1 if sparse.issparse(features.X) else max(1, features.X.shape[1])
+    width = 1 if sparse.issparse(features.X) else max(1, features.encoder.n_inputs)
     return max(1, min(BATCH_ROWS, BATCH_CELLS // width))
 
 
 def _known_labels(
-    known: Float[np.ndarray, "n d"], rows: Int[np.ndarray, " some"], label_names: Sequence[Any]
+    known: Float[np.ndarray, "n d"], rows: Int[np.ndarray, " some"], label_names: Sequence[Hashable]
 ) -> pd.DataFrame:
     row, label = np.nonzero(~np.isnan(known[rows]))
     terms = [label_term(label_names[each]) for each in label.tolist()]
-    return listing(rows[row], "label", terms, known[rows[row], label].astype(int), label)
+    return term_table(rows[row], "label", terms, known[rows[row], label].astype(int), label)
 
 
 def _without_labels(

@@ -1,29 +1,33 @@
 """The terms of an explanation, in the user's words, and the table that reports them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from ..preprocessing import Encoder, as_features
+from ..preprocessing import Encoder, Matrix, as_features
 from ._words import without_word, word_shares, words_in
+
+Table = pd.DataFrame | Matrix
 
 SUMS = ("baseline", "interaction", "rest")
 """The kinds of term that stand for no single input."""
 
 
-def listing(row: Any, kind: str, term: Any, value: Any = None, place: Any = -1) -> pd.DataFrame:
+def term_table(
+    row: np.ndarray, kind: str, term: object, value: object = None, place: np.ndarray | int = -1
+) -> pd.DataFrame:
     """Terms of one kind. `place` is the position of each one's column, label or neighbour."""
     columns = {"row": np.asarray(row, int), "kind": kind, "term": term, "value": value}
     return pd.DataFrame(columns | {"place": place}).astype({"value": object, "place": int})
 
 
 class Terms(NamedTuple):
-    """A `listing`, and what each of its terms adds to each label's log-odds in its row."""
+    """A `term_table`, and what each of its terms adds to each label's log-odds in its row."""
 
     listed: pd.DataFrame
     contributions: Float[np.ndarray, "terms d"]
@@ -41,8 +45,10 @@ class Features:
     matrix. A category is missing, and a word is left out of its text.
     """
 
-    def __init__(self, encoder: Encoder, X: Any):
-        self.encoder, X = encoder, as_features(X)
+    X: Table
+
+    def __init__(self, encoder: Encoder, given: object):
+        self.encoder, X = encoder, as_features(given)
         self.vocabularies = encoder.categories | encoder.texts
         self.numeric = np.setdiff1d(np.arange(encoder.n_inputs), list(self.vocabularies))
         self.names = np.array(column_names(encoder), object)
@@ -50,7 +56,7 @@ class Features:
         self.plain = replace(encoder, vectors={})
         if self.vocabularies or (encoder.vectors and isinstance(X, pd.DataFrame)):
             X = encoder._in_training_order(pd.DataFrame(X))
-        self.X: Any
+        self.X: Table
         if self.vocabularies:
             self.X = X
         else:
@@ -59,9 +65,10 @@ class Features:
             self.X = replace(self.plain, gaps=(), means=means).transform(X)
         self.absent = np.zeros_like(encoder.means) if sparse.issparse(self.X) else encoder.means
 
-    def take(self, rows: Int[np.ndarray, " some"]) -> Any:
+    def take(self, rows: Int[np.ndarray, " some"]) -> Table:
         """Some rows, in a form that the estimator takes."""
-        return self.X.iloc[rows].reset_index(drop=True) if self.vocabularies else self.X[rows]
+        X = self.X
+        return X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
 
     def terms(self, rows: Int[np.ndarray, " some"]) -> tuple[pd.DataFrame, sparse.csr_array]:
         """The terms that some rows have, and each one's part of its row's encoded features.
@@ -70,24 +77,26 @@ class Features:
         """
         X = self.take(rows)
         encoded, first = self.plain.transform(X), len(self.numeric)
-        numbers: Any = encoded[:, :first]
-        numbers = numbers.toarray() if self.vocabularies and sparse.issparse(numbers) else numbers
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame()
+        numbers = encoded[:, :first]
+        if self.vocabularies:
+            numbers = sparse.csr_array(numbers).toarray()
         gaps = sparse.coo_array(numbers if sparse.issparse(numbers) else numbers - self.absent)
         places, values = self.numeric[gaps.col], numbers[gaps.row, gaps.col] if gaps.nnz else []
-        listed = [listing(rows[gaps.row], "column", self.names[places], values, places)]
+        listed = [term_table(rows[gaps.row], "column", self.names[places], values, places)]
         parts = [_one_each(gaps.data, gaps.col, first)]
         for place, categories in self.encoder.categories.items():
-            codes = categories.places(X.iloc[:, place])
+            codes = categories.places(frame.iloc[:, place])
             found = np.flatnonzero(codes >= 0)
             values = np.array(categories.values, object)[codes[found]]
             terms = [category_term(self.names[place], value) for value in values]
-            listed.append(listing(rows[found], "category", terms, values, place))
+            listed.append(term_table(rows[found], "category", terms, values, place))
             parts.append(_one_each(np.ones(len(found)), codes[found], len(categories.values)))
             first += len(categories.values)
         for place, vocabulary in self.encoder.texts.items():
-            found, words = words_in(vocabulary, X.iloc[:, place])
+            found, words = words_in(vocabulary, frame.iloc[:, place])
             terms = [word_term(self.names[place], word) for word in words]
-            listed.append(listing(rows[found], "word", terms, words.to_numpy(object), place))
+            listed.append(term_table(rows[found], "word", terms, words.to_numpy(object), place))
             block = sparse.csr_array(encoded[:, first : first + len(vocabulary.idf)])
             parts.append(word_shares(vocabulary, block, found, words))
             first += len(vocabulary.idf)
@@ -95,28 +104,30 @@ class Features:
             found, mark = encoded[:, first:].nonzero()
             places = self.numeric[list(self.encoder.gaps)][mark]
             listed.append(
-                listing(rows[found], "gap", list(map(gap_term, self.names[places])), None, places)
+                term_table(
+                    rows[found], "gap", list(map(gap_term, self.names[places])), None, places
+                )
             )
             parts.append(_one_each(np.ones(len(found)), mark, len(self.encoder.gaps)))
         joined = sparse.csr_array(sparse.block_diag(parts))
         return pd.concat(listed, ignore_index=True), joined[:, self.encoder.order]
 
-    def without(self, X: Any, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Any:
+    def without(self, X: Table, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Table:
         """Rows from `take`, with each term absent from its row `at`. A baseline means all are."""
         kind, place = listed["kind"].to_numpy(), listed["place"].to_numpy()
         cleared, is_column = at[kind == "baseline"], np.isin(kind, ("column", "gap"))
-        if sparse.issparse(X):
-            X, width = sparse.coo_array(X), np.int64(X.shape[1])
-            dropped = np.isin(width * X.row + X.col, width * at[is_column] + place[is_column])
-            kept = ~dropped & ~np.isin(X.row, cleared)
-            return sparse.csr_array((X.data[kept], (X.row[kept], X.col[kept])), X.shape)
-        if self.vocabularies:
+        if isinstance(X, sparse.csr_array):
+            A, width = sparse.coo_array(X), np.int64(self.encoder.n_inputs)
+            dropped = np.isin(width * A.row + A.col, width * at[is_column] + place[is_column])
+            kept = ~dropped & ~np.isin(A.row, cleared)
+            return sparse.csr_array((A.data[kept], (A.row[kept], A.col[kept])), A.shape)
+        if isinstance(X, pd.DataFrame):
             numbers = X.iloc[:, self.numeric].to_numpy(float, copy=True, na_value=np.nan)
         else:
             numbers = np.array(X)
         columns = np.searchsorted(self.numeric, place[is_column])
         numbers[at[is_column], columns], numbers[cleared] = self.absent[columns], self.absent
-        if not self.vocabularies:
+        if not isinstance(X, pd.DataFrame):
             return numbers
         changed = dict(zip(self.numeric, numbers.T, strict=True))
         for column in self.vocabularies:
@@ -151,7 +162,7 @@ def word_term(column: str, word: str) -> str:
     return f"{column}: {word}"
 
 
-def label_term(label: Any) -> str:
+def label_term(label: Hashable) -> str:
     return f"label {label}"
 
 
@@ -160,7 +171,7 @@ def tabulate(
     wanted: Bool[np.ndarray, "n d"],
     top: int | None,
     row_names: pd.Index,
-    label_names: Sequence[Any],
+    label_names: Sequence[Hashable],
 ) -> pd.DataFrame:
     """A line for each wanted row and label and each term that counts, the largest first.
 
@@ -172,15 +183,16 @@ def tabulate(
     term, label = np.nonzero(wanted[row] & ((contributions != 0) | is_baseline[:, None]))
     size = contributions[term, label]
     order = np.lexsort((np.where(is_sum[term], term, -abs(size)), is_sum[term], label, row[term]))
-    lines: Any = listed.iloc[term[order]].assign(label=label[order], contribution=size[order])
+    lines = listed.iloc[term[order]].assign(label=label[order], contribution=size[order])
     if top is not None:
         rank = lines.groupby(["row", "label"]).cumcount().to_numpy()
         is_minor = ((rank >= top) & ~is_sum[term[order]]) | (lines["kind"] == "rest").to_numpy()
-        rest: Any = lines[is_minor].groupby(["row", "label"], as_index=False)["contribution"].sum()
+        rest = lines.loc[is_minor].groupby(["row", "label"])["contribution"].sum().reset_index()
         rest = rest.assign(kind="rest", term="other terms", value=None)
         is_major = ~is_minor & ~is_sum[term[order]]
         lines = pd.concat([lines[is_major], rest, lines[~is_minor & ~is_major]])
         lines = lines.sort_values(["row", "label"], kind="stable")
-    rows, labels = row_names.to_numpy()[lines["row"]], pd.Index(label_names).take(lines["label"])
+    rows = row_names.to_numpy()[lines["row"]]
+    labels = pd.Index(label_names).take(lines["label"].to_numpy())
     lines = lines.assign(row=rows, label=labels)
     return lines.loc[:, ["row", "label", "kind", "term", "value", "contribution"]]

@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which `$5 to $10` is not taken for a formula."""
+
+Result = TypeVar("Result")
 
 MAX_NAMED = 200
 MAX_NAME_LENGTH = 32
@@ -34,7 +37,7 @@ def look(place: int) -> dict[str, Any]:
     return {"color": f"C{place % 10}", "marker": "os^Dv<>"[place % 7]}
 
 
-def by_name(values: Any) -> dict[str, Any]:
+def by_name(values: Result | Mapping[str, Result]) -> dict[str, Result]:
     """Several methods' results, or one with an empty name."""
     if not isinstance(values, Mapping):
         return {"": values}
@@ -43,7 +46,7 @@ def by_name(values: Any) -> dict[str, Any]:
     return {str(name): value for name, value in values.items()}
 
 
-def add_legend(owner: "Axes | Figure", entries: Mapping[str, Any], **options: Any) -> None:
+def add_legend(owner: "Axes | Figure", entries: Mapping[str, "Artist"], **options: Any) -> None:
     legend = owner.legend(list(entries.values()), list(entries), frameon=False, **options)
     for text in legend.get_texts():
         text.set(**VERBATIM)

@@ -1,7 +1,7 @@
 """The experts to draw, whether they come in an estimator or in a pure model."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -9,6 +9,8 @@ from jaxtyping import Int
 from ..collective._internal import CollectiveModel
 from ..estimators import MultiLabelEstimator
 from ..models import Expert, Mixture, PooledGate, as_mixture
+
+Drawable = MultiLabelEstimator | CollectiveModel | Expert | Mixture
 
 
 class Experts(NamedTuple):
@@ -26,12 +28,7 @@ class Experts(NamedTuple):
         return f"{subject} (restart {self.restart + 1} of {self.n_restarts})"
 
 
-def count_restarts(model: Any) -> int:
-    gate = getattr(model, "gate", None)
-    return len(gate.gates) if isinstance(gate, PooledGate) else 1
-
-
-def experts_of(model: Any, restart: int, label_names: Sequence[Any] | None) -> Experts:
+def experts_of(model: Drawable, restart: int, label_names: Sequence[Hashable] | None) -> Experts:
     if isinstance(model, MultiLabelEstimator):
         label_names = model.label_names_ if label_names is None else label_names
         model = model._fitted()._core
@@ -43,7 +40,7 @@ def experts_of(model: Any, restart: int, label_names: Sequence[Any] | None) -> E
         raise ValueError(f"Give a fitted jmlcc estimator or model, not a {type(model).__name__}.")
 
     mixture = as_mixture(model)
-    n_restarts = count_restarts(mixture)
+    n_restarts = len(mixture.gate.gates) if isinstance(mixture.gate, PooledGate) else 1
     if restart not in range(n_restarts):
         raise ValueError(f"restart is from 0 to {n_restarts - 1} for this model, not {restart!r}.")
     sizes = (

@@ -1,6 +1,7 @@
 """The terms of an explanation, as bars."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,11 @@ RAISES, LOWERS, NEUTRAL = "tab:red", "tab:blue", "tab:grey"
 
 
 def explanation(
-    table: pd.DataFrame, row: Any = None, labels: Any = None, *, top: int = 10
+    table: pd.DataFrame,
+    row: Hashable = None,
+    labels: Hashable | Iterable[Hashable] = None,
+    *,
+    top: int = 10,
 ) -> "Figure":
     """What raises and lowers the log-odds of one row's labels, from the result of `explain`.
 
@@ -30,13 +35,15 @@ def explanation(
     if not isinstance(table, pd.DataFrame) or "contribution" not in table or table.empty:
         raise ValueError("Give the data frame that an estimator's explain(X) returns.")
     row = table["row"].iloc[0] if row is None else row
-    lines: Any = table.loc[table["row"].isin([row])]
+    lines = table.loc[table["row"].isin([row])]
     if lines.empty:
         raise ValueError(f"There is no row {row}. The table has {listed(table['row'].unique())}.")
     totals = lines.groupby("label", sort=False)["contribution"].sum()
     if labels is None:
         labels = list(totals.nlargest(MAX_PANELS).index)
-    labels = list(labels) if pd.api.types.is_list_like(labels) else [labels]
+    labels = (
+        list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
+    )
     if missing := [label for label in labels if label not in totals]:
         raise ValueError(f"There is no label {listed(missing)}. They are {listed(totals.index)}.")
 

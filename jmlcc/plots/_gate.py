@@ -1,21 +1,22 @@
 """Which expert a mixture's gate picks where."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse, special
 
 from .._alignment import RowNames
+from .._inputs import FeaturesLike, LabelsLike
 from ..collective._internal import CollectiveModel
 from ..data._labels import encode_labels
 from ..estimators import CollectiveClassifier, MultiLabelEstimator
 from ..models import apply_features
-from ..preprocessing import as_csr
+from ..preprocessing import Matrix, as_csr, shape
 from ..solvers import as_matrix
 from ._canvas import add_legend, look, name_rows, new_figure
-from ._experts import experts_of
+from ._experts import Drawable, experts_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,12 +27,12 @@ TIE = 1e-6
 
 
 def gate(
-    model: Any,
-    X: Any,
-    Y: Any = None,
+    model: Drawable,
+    X: FeaturesLike,
+    Y: LabelsLike | None = None,
     *,
     restart: int = 0,
-    label_names: Sequence[Any] | None = None,
+    label_names: Sequence[Hashable] | None = None,
 ) -> "Figure":
     """A map of the rows, each in the colour of the expert with the most weight there.
 
@@ -48,8 +49,8 @@ def gate(
     found = experts_of(model, restart, label_names)
     if isinstance(model, CollectiveClassifier | CollectiveModel):
         raise ValueError("A collective model's gate reads the graph too, so X cannot map it.")
-    X, Y = _sample(model, X, Y)
-    log_weights = found.mixture.log_weights(apply_features(found.mixture.features, as_matrix(X)))
+    rows, labels = _sample(model, X, Y)
+    log_weights = found.mixture.log_weights(apply_features(found.mixture.features, as_matrix(rows)))
     log_weights = special.log_softmax(np.asarray(log_weights, float)[:, found.slots], axis=1)
     weights = np.exp(log_weights)
 
@@ -57,28 +58,32 @@ def gate(
     figure.suptitle(found.title("Which expert the gate picks where"))
     ratios = [1] if Y is None else [6, 1.5 + 0.4 * len(found.slots)]
     panels = figure.subplots(1, len(ratios), width_ratios=ratios, squeeze=False)[0]
-    _draw_map(panels[0], _coordinates(log_weights, X), weights)
-    if Y is not None:
-        _draw_frequencies(panels[1], weights, Y, found.label_names)
+    _draw_map(panels[0], _coordinates(log_weights, rows), weights)
+    if labels is not None:
+        _draw_frequencies(panels[1], weights, labels, found.label_names)
     return figure
 
 
-def _sample(model: Any, X: Any, Y: Any) -> tuple[Any, Float[np.ndarray, "n d"] | None]:
+def _sample(
+    model: Drawable, X: FeaturesLike, Y: LabelsLike | None
+) -> tuple[Matrix, Float[np.ndarray, "n d"] | None]:
     """Some of the rows, as the pure model sees them."""
-    is_estimator = isinstance(model, MultiLabelEstimator)
     Y = RowNames(X=X).align(Y, "Y")
-    X = model._encode(X) if is_estimator else as_csr(X) if sparse.issparse(X) else np.asarray(X)
-    n = X.shape[0]
-    if Y is not None:
-        Y = model._targets.encode(Y) if is_estimator else encode_labels(Y)[0]
-        if len(Y) != n:
-            raise ValueError(f"X has {n} rows, but the labels have {len(Y)}.")
+    if isinstance(model, MultiLabelEstimator):
+        features, labels = model._encode(X), None if Y is None else model._targets.encode(Y)
+    else:
+        features = as_csr(X) if sparse.issparse(X) else np.asarray(X)
+        labels = None if Y is None else encode_labels(Y)[0]
+    n = shape(features)[0]
+    if labels is not None and len(labels) != n:
+        raise ValueError(f"X has {n} rows, but the labels have {len(labels)}.")
     rows = np.sort(np.random.default_rng(0).permutation(n)[:MAX_ROWS])
-    X = model._scaling.transform(X[rows]) if is_estimator else X[rows]
-    return X, None if Y is None else Y[rows]
+    some = features[rows]
+    some = model._scaling.transform(some) if isinstance(model, MultiLabelEstimator) else some
+    return some, None if labels is None else labels[rows]
 
 
-def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Any) -> dict[str, np.ndarray]:
+def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Matrix) -> dict[str, np.ndarray]:
     """Two named axes for the rows."""
     contrasts = log_weights - log_weights.mean(axis=1, keepdims=True)
     axes = {}
@@ -89,11 +94,15 @@ def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Any) -> dict[str, np.
     return dict([*axes.items(), ("", nothing), (" ", nothing)][:2])
 
 
-def _components(values: Any) -> list[Float[np.ndarray, " n"]]:
+def _components(values: Matrix) -> list[Float[np.ndarray, " n"]]:
     """Up to two principal components, from inner products so that sparse values stay sparse."""
-    values = values.astype(float)
+    values = (
+        values.astype(float)
+        if isinstance(values, np.ndarray)
+        else sparse.csr_array(values, dtype=float)
+    )
     products = values @ values.T
-    products = products.toarray() if sparse.issparse(products) else products
+    products = products if isinstance(products, np.ndarray) else products.toarray()
     n, noise = len(products), 1e-9 * (len(products) + products.trace())
     products = products - products.mean(axis=0) - products.mean(axis=1)[:, None] + products.mean()
     sizes, vectors = linalg.eigh(products, subset_by_index=[max(n - 2, 0), n - 1])
@@ -115,7 +124,7 @@ def _draw_map(
         for name, (rows, style) in groups.items()
     }
     axes.set(xlabel=across, ylabel=up)
-    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
     add_legend(axes, entries, fontsize=8, markerscale=1.6, columnspacing=0.8, **place)
 
 

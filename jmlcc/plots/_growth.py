@@ -1,10 +1,10 @@
 """Held-out likelihood against the number of experts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..estimators._classifiers import ChainMixture
+from ..estimators import ChainMixture
 from ..learning import GrowthInfo
 from ._canvas import count_along, new_figure
 from ._experts import experts_of
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def growth(model: Any) -> "Figure":
+def growth(model: ChainMixture | GrowthInfo) -> "Figure":
     """The held-out log-likelihood at each size that growth tried, and the size that it kept.
 
     Parameters:

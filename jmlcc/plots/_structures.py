@@ -1,15 +1,15 @@
 """Which labels each expert lets each label depend on."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from ..models import MLP, Expert, Linear
 from ._canvas import add_legend, height_for, name_rows, new_figure
-from ._experts import experts_of
+from ._experts import Drawable, experts_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ RAISES, LOWERS, UNSIGNED = "tab:red", "tab:blue", "0.45"
 
 
 def structures(
-    model: Any, *, restart: int = 0, label_names: Sequence[Any] | None = None
+    model: Drawable, *, restart: int = 0, label_names: Sequence[Hashable] | None = None
 ) -> "Figure":
     """Each expert's labels from first to last, with a line from each parent down to its child.
 

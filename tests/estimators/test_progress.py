@@ -48,3 +48,11 @@ def test_only_a_long_prediction_shows_progress(loss, clock, monkeypatch, capsys)
         f"ClassifierChain: {done} of 128" for done in (32, 64, 96, 128)
     ]
     assert (out, err.count(" left")) == ("", 3)
+
+
+def test_a_row_without_an_answer_keeps_its_number_in_a_later_batch(monkeypatch):
+    model, huge = jmlcc.ClassifierChain([0, 1, 2], penalty=1.0).fit(X / 100, Y), X / 100
+    huge[100] = 3e38, -3e38, 3e38
+    monkeypatch.setattr(_queries, "SEARCH_CELLS", 1)
+    with pytest.raises(ValueError, match="no answer for row 100:"):
+        model.predict(huge, "f1")

@@ -2,28 +2,27 @@
 
 import warnings
 from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
 from typing import Literal, Self, get_args
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 from jaxtyping import Bool, Int
 
 from ..._constraints import Constraints
-from ..._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike, RandomStateLike
+from ..._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
 from ...collective import Aggregate
 from ...collective._internal import CROSS, OWN, SAME, CollectiveModel, Inference, Update
-from ...learning import LANDMARKS
 from ...models import Model, refuse_impossible
 from ...preprocessing import Encoder, fit_scaling, shape
 from ...recipes import RecipeInfo, fit_collective
 from ...recipes._graphs import thresholds_on_graph
-from ...solvers import MEMORY_BUDGET, as_scipy, on_host, to_host
+from ...solvers import as_scipy, on_host, to_host
 from .._base import MultiLabelEstimator, Recipe
 from .._located import row_weights, spread
-from .._parameters import AMONG_SEEN, ClassWeight, ConditionalLike, check_choice, check_count
+from .._parameters import AMONG_SEEN, check_choice, check_count
 from .._queries import Labels, Query, key_from
 from .._targets import read_targets
 from .._training_set import checked_groups
@@ -35,6 +34,7 @@ from ._seen_nodes import fingerprint, share_of_nodes_seen, sketch_of_nodes
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CollectiveClassifier(MultiLabelEstimator):
     """Labels the nodes of a graph together, from their features and their neighbours' labels.
 
@@ -75,48 +75,24 @@ class CollectiveClassifier(MultiLabelEstimator):
             standardised inputs of dependency 3.
     """
 
-    def __init__(
-        self,
-        *,
-        dependencies: Collection[int] = (1, 2, 3),
-        aggregate: str | Aggregate = "evidence",
-        update: Update | Literal["stacked"] = "stacked",
-        bootstrap: str = "zeros",
-        max_rounds: int = 10,
-        n_sweeps: int = 200,
-        local: str | MultiLabelEstimator = "auto",
-        directed: bool | str = "auto",
-        neighbour_penalty: float | str | None = None,
-        nodes: str = "auto",
-        edge_type: str | None = "auto",
-        penalty: float | str = "auto",
-        label_penalty: float | str | None = None,
-        standardize: bool | str = "auto",
-        conditional: ConditionalLike = "linear",
-        n_landmarks: int = LANDMARKS,
-        random_state: RandomStateLike = 0,
-        mesh: Mesh | None = None,
-        memory_budget: int = MEMORY_BUDGET,
-        l1_ratio: float = 0.0,
-        class_weight: ClassWeight | None = None,
-        missing_indicators: bool = False,
-        constraints: Constraints | None = None,
-        tune_thresholds: bool = False,
-    ):
-        self._keep_parameters(locals())
+    dependencies: Collection[int] = (1, 2, 3)
+    aggregate: str | Aggregate = "evidence"
+    update: Update | Literal["stacked"] = "stacked"
+    bootstrap: str = "zeros"
+    max_rounds: int = 10
+    n_sweeps: int = 200
+    local: str | MultiLabelEstimator = "auto"
+    directed: bool | str = "auto"
+    neighbour_penalty: float | str | None = None
+    nodes: str = "auto"
+    edge_type: str | None = "auto"
+    # These two parameters are for tables alone.
+    encoder: None = field(default=None, init=False)
+    optimizer: None = field(default=None, init=False)
 
-    update: Update | Literal["stacked"]
-    bootstrap: str
-    max_rounds: int
-    n_sweeps: int
-    local: str | MultiLabelEstimator
-    directed: bool | str
-    neighbour_penalty: float | str | None
-    nodes: str
-    edge_type: str | None
-    _core: CollectiveModel
-    _training_graph: str | None = None
-    edge_types_: list[str] | None = None
+    _core: CollectiveModel = field(init=False)
+    _training_graph: str | None = field(default=None, init=False)
+    edge_types_: list[str] | None = field(default=None, init=False)
 
     @classmethod
     def paper(cls, method: str = "icml", **overrides: object) -> Self:

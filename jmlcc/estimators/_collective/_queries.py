@@ -54,7 +54,7 @@ class GraphQuery(Query):
     def _naming(self, **arguments: object) -> tuple[pd.Index, Locate]:
         return self.nodes.names, self.nodes.locate
 
-    def take(self, rows: Rows | slice) -> Self:
+    def take(self, rows: Rows) -> Self:
         """Some of the nodes, which keep what the last round told them of their neighbours."""
         part, (local, *by_node) = super().take(rows), self.last_round
         part.last_round = _LastRound(local, *(each[rows] for each in by_node))
