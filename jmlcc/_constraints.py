@@ -74,7 +74,7 @@ class Constraints:
         return found
 
 
-def _as_tuples(kind: str, rules: Any) -> tuple[tuple[Label, ...], ...]:
+def _as_tuples(kind: str, rules: Iterable[Iterable[Label]]) -> tuple[tuple[Label, ...], ...]:
     example = '[("dog", "animal")]' if kind == "implies" else '[["red", "green", "blue"]]'
     found = []
     for rule in [rules] if isinstance(rules, str) else rules:
@@ -112,7 +112,7 @@ def _check_obeyable(rules: Any, names: Sequence[Any]) -> None:
 
     members: dict[int, set[int]] = {}
     for label in _in_order(parents, listed, "imply one another"):
-        members[label] = ({label} & group_of.keys()).union(*map(members.get, parents[label]))  # pyright: ignore
+        members[label] = ({label} & group_of.keys()).union(*(members[x] for x in parents[label]))
         seen: dict[tuple[int, ...], int] = {}
         for member in members[label]:
             if seen.setdefault(group_of[member], member) != member:

@@ -4,7 +4,8 @@ A head is an ordinary model of `m` features and `d` labels, so `jmlcc.mode` and 
 take it, with the network's output for `X`.
 """
 
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +34,7 @@ def chain(
     structure = models.chain(jnp.arange(d) if order is None else order)
     if len(structure.order) != d:
         raise ValueError(f"order must list each of the {d} labels once, unlike {order}.")
-    structure = models.obeying(structure, models.rules_of(constraints, d))
+    structure = models.with_constraints(structure, models.rules_of(constraints, d))
     if conditional == "recurrent":
         return models.Expert(structure, models.Recurrent(m, d, key=key))
     if conditional != "linear":
@@ -52,9 +53,9 @@ def mixture(
     constraints: Constraints | None = None,
 ) -> models.Mixture:
     """`K` chains in random orders, under a softmax gate that starts out even."""
-    shared: Any = {"conditional": conditional, "constraints": constraints}
+    of_kind = partial(chain, m, d, conditional=conditional, constraints=constraints)
     experts = [
-        chain(m, d, key=own, order=jax.random.permutation(for_order, d), **shared)
+        of_kind(key=own, order=jax.random.permutation(for_order, d))
         for own, for_order in jax.random.split(key, (K, 2))
     ]
     return models.Mixture(
@@ -63,7 +64,11 @@ def mixture(
 
 
 def loss(
-    head: models.Model, features: Float[Array, "n m"], Y: Any, *, key: PRNGKeyArray | None = None
+    head: models.Model,
+    features: Float[Array, "n m"],
+    Y: ArrayLike,
+    *,
+    key: PRNGKeyArray | None = None,
 ) -> Float[Array, ""]:
     """The mean of `−ln P(y | features)`. Labels that are NaN are summed out, as in `log_prob`.
 

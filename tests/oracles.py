@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 import jmlcc
 from jmlcc import structures
-from jmlcc.models._conditionals import PerParent
+from jmlcc.models._linear import PerParent
 
 M = 3
 

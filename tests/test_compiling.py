@@ -6,10 +6,11 @@ import jax
 import jax.extend
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jmlcc
 from jmlcc import structures
-from jmlcc.solvers import _staging
+from jmlcc._backend import _programs, jax_step
 from tests.graphs import masked, noisy_graph
 from tests.oracles import hide, planted
 
@@ -63,16 +64,37 @@ def test_text_in_batches_of_any_size_compiles_nothing():
     assert compilations(lambda: [model.predict(texts[:n]) for n in range(1, 201, 9)]) == []
 
 
-def test_on_devices_a_fit_has_one_solver_and_another_fold_compiles_nothing():
+def test_on_a_mesh_another_fold_compiles_nothing():
     mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices()[:2])
 
     def run(n):
         jmlcc.ClassifierChain(mesh=mesh).fit(X[n:][: 270 + n], Y[n:][: 270 + n]).predict(X[:n])
 
-    first = compilations(lambda: run(25))
-    assert first.count("jit(solve)") == 1
-    assert len(first) <= 50
+    assert 0 < len(compilations(lambda: run(25))) <= 14
     assert compilations(lambda: run(30)) == []
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name", "most"),
+    [
+        (jmlcc.ClassifierChain(), "yeast", 12),
+        (jmlcc.ChainMixture(max_experts=3), "yeast", 20),
+        (jmlcc.ClassifierChain(), "words", 20),
+    ],
+    ids=["chain", "mixture", "chain on words"],
+)
+def test_an_accelerator_compiles_few_programs_and_then_none(estimator, name, most, monkeypatch):
+    monkeypatch.setenv("JMLCC_BACKEND", "jax")
+    yeast = jmlcc.data.load("yeast")
+    X, Y = yeast.X[:600], yeast.Y[:600]
+    if name == "words":
+        X, Y = (
+            scipy.sparse.csr_array(np.hstack([X > 0.15, X < -0.15])),
+            np.hstack([Y, 1 - Y[:, :4]]),
+        )
+    _programs._program.cache_clear()
+    assert 0 < len(compilations(lambda: estimator.fit(X, Y).predict(X[:99]))) <= most
+    assert compilations(lambda: estimator.fit(X, Y).predict(X[:99])) == []
 
 
 def test_a_new_order_or_penalty_compiles_nothing():
@@ -85,7 +107,7 @@ def test_a_new_order_or_penalty_compiles_nothing():
 
 
 def test_a_process_keeps_only_the_latest_programs():
-    double, backend = _staging.compiled(lambda x: 2 * x), jax.extend.backend.get_backend()
+    double, backend = jax_step(lambda x: 2 * x), jax.extend.backend.get_backend()
 
     def live_after(sizes):
         for size in sizes:
@@ -93,5 +115,5 @@ def test_a_process_keeps_only_the_latest_programs():
         gc.collect()
         return len(backend.live_executables())
 
-    most = _staging.MAX_PROGRAMS
+    most = _programs.MAX_PROGRAMS
     assert live_after(range(1, most + 1)) >= live_after(range(most + 1, 2 * most))

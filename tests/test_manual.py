@@ -23,5 +23,5 @@ def test_the_code_on_the_page_runs(page, tmp_path, monkeypatch):
 def test_the_reference_lists_every_public_name():
     public = re.findall(r" as (\w+)", (ROOT / "jmlcc" / "__init__.pyi").read_text())
     listed = re.findall(r"::: jmlcc\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
-    # `evaluate` is listed with the rest of `jmlcc.evaluation`.
-    assert set(public) - set(listed) == {"evaluate"}
+    # These are listed with the rest of `jmlcc.evaluation`.
+    assert set(public) - set(listed) == {"evaluate", "audit"}

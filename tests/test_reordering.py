@@ -130,7 +130,7 @@ def test_an_order_changes_a_fit_no_more_than_a_seed_does(name):
 
     expected = scores(fitted(name))
     by_rows = distance(shuffled(data, 0, ["index"]))
-    by_all = distance(shuffled(data, 1))
+    by_all = np.median([distance(shuffled(data, seed), random_state=seed) for seed in (1, 2, 3)])
     # A seed moves a tuned penalty by a step or not at all, so one that does may take a few draws.
     by_seed = (distance(data, random_state=seed) for seed in range(1, 20))
     assert by_rows < 2e-3

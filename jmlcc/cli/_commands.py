@@ -187,3 +187,33 @@ def explain(
     request = Request(rows or [], label or [], all_labels, top, known)
     outputs = Outputs("explain", [model, data, *reading.files], force)
     explain_and_show(model, data, request, reading, outputs, out, plots)
+
+
+@app.command()
+@with_flag_groups
+def audit(
+    data: Data,
+    *,
+    method: Annotated[
+        str | None,
+        Option(metavar="NAME", help="As for fit. By default pcc, or collective on a graph."),
+    ] = None,
+    folds: Annotated[int, Option(min=2, metavar="N", help="The number of folds.")] = 5,
+    top: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="How many to list. By default 20, and all in a file."),
+    ] = None,
+    groups: GroupsOption = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv or .tsv file to write.")
+    ] = None,
+    force: ForceOption = False,
+    training: Training,
+    reading: Reading,
+) -> None:
+    """List the labels that are most likely wrong."""
+    from ._audit import audit_and_show
+
+    jmlcc.use_cache()
+    outputs = Outputs("audit", [data, training.constraints, *reading.files], force)
+    audit_and_show(data, method, folds, top, groups, training, reading, outputs, out)

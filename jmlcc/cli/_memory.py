@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data import Dataset, Layout, choose_layout, in_order, open_table, read_later
-from ..evaluation._trial import uses_graph
+from ..evaluation import uses_graph
 from ._reading import Reading
 from ._sources import is_named_set, open_source, read_options
 

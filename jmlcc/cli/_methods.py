@@ -1,6 +1,7 @@
 """The methods that the command line knows by name."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -47,6 +48,17 @@ def make_estimator(
         changes.pop("conditional", None)
     if name == "auto":
         changes = dict[str, object]({"effort": training.effort.value} if training.effort else {})
+        if training.members:
+            plain = Training(seed=training.seed)
+            names = [x.strip().lower() for each in training.members for x in each.split(",")]
+            changes["members"] = {
+                x: make_estimator(x, plain, has_graph=False, directed=False) for x in names
+            }
+    if training.encoder:
+        if name in _GRAPH_METHODS:
+            raise ValueError(f"--encoder is for methods on tables, and {name} is for graphs.")
+        changes |= {"encoder": training.encoder, "fine_tune": training.fine_tune}
+        changes["checkpoint"] = training.checkpoint
     changes["random_state"] = training.seed
     if training.memory_budget is not None:
         changes["memory_budget"] = int(training.memory_budget * 2**30)
@@ -63,7 +75,7 @@ def _model_settings(training: Training) -> dict[str, object]:
     scalings = {"auto": "auto", "yes": True, "no": False, "ranks": "ranks"}
     settings = {
         "conditional": training.conditional and training.conditional.value,
-        "penalty": training.penalty,
+        "penalty": _penalty(training.penalty) if training.penalty else None,
         "l1_ratio": training.l1_ratio,
         "class_weight": training.class_weight and _class_weight(training.class_weight),
         "standardize": training.standardize and scalings[training.standardize],
@@ -71,6 +83,24 @@ def _model_settings(training: Training) -> dict[str, object]:
         "tune_thresholds": training.tune_thresholds or None,
     }
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _penalty(given: list[str]) -> float | dict[str, float]:
+    parts = [each.rpartition("=") for text in given for each in text.split(",")]
+    try:
+        by_group = {group.strip(): float(value) for group, _, value in parts}
+    except ValueError:
+        by_group = {}
+    if (
+        len(by_group) < len(parts)
+        or ("" in by_group and len(parts) > 1)
+        or not all(0 <= x < math.inf for x in by_group.values())
+    ):
+        raise ValueError(
+            "--penalty is one number from 0 up, or some for groups such as words=2,labels=0.5, "
+            f'not "{",".join(given)}".'
+        )
+    return by_group.get("", by_group)
 
 
 def _class_weight(text: str) -> str | dict[int, float]:
@@ -84,6 +114,10 @@ def check_flags(methods: list[str], training: Training) -> None:
     """Refuse a flag that none of the methods would use."""
     if training.effort and "auto" not in methods:
         raise ValueError("--effort is for the method auto.")
+    if training.members and "auto" not in methods:
+        raise ValueError("--members is for the method auto.")
+    if not training.encoder and (training.checkpoint or not training.fine_tune):
+        raise ValueError("--checkpoint and --no-fine-tune are for an --encoder.")
     unused = _model_settings(training).keys() - {"tune_thresholds", "missing_indicators"}
     if methods == ["auto"] and unused:
         flag = min(unused).replace("_", "-")

@@ -84,8 +84,8 @@ class Training:
         ),
     ] = None
     penalty: Annotated[
-        float | None,
-        Option(min=0, metavar="X", help="The penalty, in place of the method's choice."),
+        list[str] | None,
+        Option(metavar="X", help="The penalty, in place of the method's choice; or GROUP=X."),
     ] = None
     l1_ratio: Annotated[
         float | None, Option(min=0, max=1, metavar="R", help="The share of the penalty that is L1.")
@@ -107,6 +107,18 @@ class Training:
     ] = None
     effort: Annotated[
         Effort | None, Option(metavar="LEVEL", help="For the method auto: low, normal or high.")
+    ] = None
+    members: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Further methods for auto to weigh.")
+    ] = None
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="A pretrained model for the text, or its folder.")
+    ] = None
+    fine_tune: Annotated[
+        bool, Option(help="Train the encoder too, or keep it as it is beside the words.")
+    ] = True
+    checkpoint: Annotated[
+        Path | None, Option(metavar="DIR", help="Resume interrupted fine-tuning from this folder.")
     ] = None
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")] = 0
     memory_budget: Annotated[

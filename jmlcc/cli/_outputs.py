@@ -4,17 +4,21 @@ import csv
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import platformdirs
 
 import jmlcc
 
 from .._atomic import atomic_write, destination
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 """The suffixes that a table may be written under."""
@@ -30,7 +34,7 @@ class Outputs:
         force: Whether to replace files that something else wrote.
     """
 
-    command: Literal["evaluate", "fit", "predict", "explain"]
+    command: Literal["evaluate", "fit", "predict", "explain", "audit"]
     inputs: Iterable[str | Path | None]
     force: bool = False
 
@@ -54,6 +58,22 @@ class Outputs:
                 f"{path} exists, and nothing in it shows that {self.signature} wrote it. Write to "
                 "another file, or pass --force to replace it."
             )
+
+    def check_table(self, path: Path | None) -> None:
+        self.check(path)
+        if path and path.suffix.lower() not in SEPARATORS:
+            raise ValueError(f"Cannot write {path}: the table goes in a .csv or .tsv file.")
+
+    def write_table(self, table: "pd.DataFrame", path: Path | None) -> None:
+        """Write to a file, or else to standard output."""
+        separator = SEPARATORS[path.suffix.lower() if path else ""]
+        text = table.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
+        if path is None:
+            sys.stdout.write(text)
+            sys.stdout.flush()
+            return
+        with self.open(path) as file:
+            file.write(text.encode())
 
     @contextmanager
     def open(self, path: Path) -> Generator[BinaryIO]:
@@ -114,6 +134,11 @@ def _is_table_of_terms(path: Path) -> bool:
     return _header(path) == ["row", "label", "kind", "term", "value", "contribution"]
 
 
+def _is_table_of_an_audit(path: Path) -> bool:
+    columns = ["row", "label", "given", "probability"]
+    return _header(path) in (columns, [*columns, "text"])
+
+
 def _header(path: Path) -> list[str]:
     with path.open(encoding="utf-8", newline="") as file:
         return next(csv.reader(file, delimiter=SEPARATORS.get(path.suffix.lower(), ",")), [])
@@ -124,4 +149,5 @@ _IS_RESULT_OF: dict[str, Callable[[Path], bool]] = {
     "fit": _is_fitted_model,
     "predict": _is_table_of_predictions,
     "explain": _is_table_of_terms,
+    "audit": _is_table_of_an_audit,
 }

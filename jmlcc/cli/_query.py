@@ -1,6 +1,5 @@
 """What `predict` and `explain` share: a saved model, the rows put to it, and the output."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from ..estimators import CollectiveClassifier, MultiLabelEstimator
 from ._display import console, empty_tags
 from ._memory import rows_to_predict
 from ._nodes import linked, while_reading
-from ._outputs import SEPARATORS, Outputs
+from ._outputs import Outputs
 from ._reading import Reading
 
 Columns = list[tuple[str, np.ndarray | list[str]]]
@@ -52,9 +51,7 @@ class Query:
         outputs: Outputs,
         out: Path | None,
     ) -> Self:
-        outputs.check(out)
-        if out and out.suffix.lower() not in SEPARATORS:
-            raise ValueError(f"Cannot write {out}: the table goes in a .csv or .tsv file.")
+        outputs.check_table(out)
         model = jmlcc.load(path)
         if not isinstance(model, MultiLabelEstimator):
             raise ValueError(
@@ -85,15 +82,9 @@ class Query:
     def write(self, columns: Columns, noun: str) -> None:
         """Write the table, and then name any category that training never saw."""
         table = pd.concat([pd.Series(cells, name=escaped(name)) for name, cells in columns], axis=1)
-        separator = SEPARATORS[self.out.suffix.lower() if self.out else ""]
-        text = table.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n")
+        self.outputs.write_table(table, self.out)
         if self.out:
-            with self.outputs.open(self.out) as file:
-                file.write(text.encode())
             note(f"Wrote {counted(len(table), noun)} to {self.out}.")
-        else:
-            sys.stdout.write(text)
-            sys.stdout.flush()
         for each in _unseen_categories(self.model, self.data):
             note(each)
 

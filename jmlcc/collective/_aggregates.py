@@ -1,12 +1,12 @@
 """Summaries of the labels among each node's neighbours."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from ..solvers import by_blocks_of_rows, namespace, staged
+from .._backend import Array, Tree, by_blocks_of_rows, declares, part_step, runs_in_numpy, step, xp
 from ._graph import Adjacency, Graph
 
 Labels = Float[Array, "n d"]
@@ -17,10 +17,11 @@ SMOOTHING = 1.0
 class Aggregate(Protocol):
     """Any function or Equinox module of this form can summarise neighbours.
 
-    `jmlcc.testing.check_aggregate` tests one.
+    `jmlcc.testing.check_aggregate` tests one. It may declare `runs_in_numpy = True`, and
+    `one_hop = True` if it uses `A` for one product alone, so that a round need pass only some rows.
     """
 
-    def __call__(self, A: Any, labels: Labels, known: Known, /) -> Float[Array, "n *c d"]:
+    def __call__(self, A: Adjacency, labels: Labels, known: Known, /) -> Float[Array, "n *c d"]:
         """One summary of each label around each node, or `c` of them.
 
         Args:
@@ -31,51 +32,60 @@ class Aggregate(Protocol):
         ...
 
 
+def _one_hop(aggregate: Tree) -> Tree:
+    vars(aggregate)["one_hop"] = True
+    return runs_in_numpy(aggregate)
+
+
+@_one_hop
 def count(A: Adjacency, labels: Labels, known: Known) -> Labels:
     """How many neighbours have each label, by weight."""
     return A @ labels
 
 
+@_one_hop
 def fraction(A: Adjacency, labels: Labels, known: Known) -> Labels:
     """The share with each label, among the neighbours for which it is known. None gives 0."""
     ones, total = _sums(A, labels, known)
-    return ones / namespace(total).where(total > 0, total, 1)
+    return ones / xp.where(total > 0, total, 1)
 
 
-def mode(A: Adjacency, labels: Labels, known: Known) -> Labels:
+@_one_hop
+def majority(A: Adjacency, labels: Labels, known: Known) -> Labels:
     """1 where more neighbours have the label than lack it."""
     ones, total = _sums(A, labels, known)
-    return namespace(total).floats(2 * ones > total)
+    return xp.floats(2 * ones > total)
 
 
 def _sums(A: Adjacency, labels: Labels, known: Known) -> list[Array]:
-    xp = namespace(A, labels)
-    return xp.split(A @ xp.hstack([labels, known]), [labels.shape[1]], axis=1)
+    return list(xp.split(A @ xp.hstack([labels, known]), [labels.shape[1]], axis=1))
 
 
+@runs_in_numpy
 class Evidence(eqx.Module):
     """The log-odds and the log-count of each label, one hop away and two.
 
-    A node speaks with weight `1/√degree`, and a path through a node is divided by its degree, so
-    hubs count for less. On a directed graph the second hop runs against the first, to the nodes
-    that share a neighbour. Paths back to the start are left out, since they would show its label.
+    A node's labels count with weight `1/√degree`, and a path through a node is divided by its
+    degree, so hubs count for less. On a directed graph the second hop runs against the first, to
+    the nodes that share a neighbour. Paths back to the start are left out, since they would show
+    its label.
     """
 
     rate: Float[Array, " d"]
 
     def __call__(self, A: Adjacency, labels: Labels, known: Known) -> Float[Array, "n 4 d"]:
-        xp, unit = namespace(self, A, labels), A.unit
+        unit = A.unit
         values, inverse = xp.hstack([labels, known]), 1 / A.T.degrees()
-        spoken = values / (unit * A.degrees() ** 0.5)
-        near = A @ (spoken if A.T is A else values * (inverse**0.5 / unit))
-        paths = A @ ((near if A.T is A else A.T @ spoken) * (inverse / unit))
-        sums = near, paths, spoken, (A**2 @ inverse) / unit
+        sent = values / (unit * A.degrees() ** 0.5)
+        near = A @ (sent if A.T is A else values * (inverse**0.5 / unit))
+        paths = A @ ((near if A.T is A else A.T @ sent) * (inverse / unit))
+        sums = near, paths, sent, (A**2 @ inverse) / unit
         return by_blocks_of_rows(_channels, sums, self.rate, size=4096)
 
 
 def _channels(sums: tuple[Array, ...], rate: Float[Array, " d"]) -> Float[Array, "n 4 d"]:
-    xp, (near, paths, spoken, returning) = namespace(rate), sums
-    far = paths - returning * spoken
+    near, paths, sent, returning = sums
+    far = paths - returning * sent
     # What rounding leaves of the node's own label must not pass for evidence.
     far = far * (far > 1e-5 * paths)
     channels = []
@@ -86,15 +96,14 @@ def _channels(sums: tuple[Array, ...], rate: Float[Array, " d"]) -> Float[Array,
 
 def log_odds(ones: Labels, total: Known, rate: Float[Array, " d"]) -> Labels:
     """The odds of each label, smoothed towards its rate, over the odds of that rate, as a log."""
-    xp = namespace(ones, rate)
     zeros = xp.maximum(total - ones, 0)
     return xp.log((SMOOTHING + ones / rate[None]) / (SMOOTHING + zeros / (1 - rate[None])))
 
 
-NAMED = {"fraction": fraction, "count": count, "mode": mode}
+NAMED = {"fraction": fraction, "count": count, "mode": majority}
 
 
-def aggregate_named(aggregate: str | Aggregate, Y: Any) -> Aggregate:
+def aggregate_named(aggregate: str | Aggregate, Y: Labels) -> Aggregate:
     """Look up a name. `"evidence"` takes the labels' rates from `Y`."""
     if callable(aggregate):
         return aggregate
@@ -106,10 +115,10 @@ def aggregate_named(aggregate: str | Aggregate, Y: Any) -> Aggregate:
     return NAMED[aggregate]
 
 
-@staged
-def label_rates(Y: Any) -> Float[Array, " d"]:
+@step
+def label_rates(Y: Labels) -> Float[Array, " d"]:
     """The share of 1s among each label's known values, kept off 0 and 1."""
-    return namespace(Y).floats(((Y == 1).sum(0) + 0.5) / ((Y >= 0).sum(0) + 1))
+    return xp.floats(((Y == 1).sum(0) + 0.5) / ((Y >= 0).sum(0) + 1))
 
 
 def relational_inputs(
@@ -124,9 +133,9 @@ def relational_inputs(
 
     It is given for `nodes`, or all. `rows` are those nodes' rows of the relations, if at hand.
     """
-    xp, (n, d), parts = namespace(labels, graph), labels.shape, []
+    (n, d), parts = labels.shape, []
     labels, known = xp.where(known > 0, labels, 0), xp.floats(known)
-    if rows is not None and any(aggregate is one_hop for one_hop in NAMED.values()):
+    if rows is not None and declares(aggregate, "one_hop"):
         return xp.hstack([aggregate(A, labels, known) for A in rows])
     for A in graph.relations:
         part = aggregate(A, labels, known)
@@ -137,9 +146,9 @@ def relational_inputs(
     return parts[0] if len(parts) == 1 else xp.hstack(parts)
 
 
-@staged
+@part_step
 def known_inputs(
     aggregate: Aggregate, graph: Graph, Y: Labels, whole: bool = False
 ) -> Float[Array, "n q"]:
     """Relational inputs from the labels that are not NaN. `whole` says no node has only some."""
-    return relational_inputs(aggregate, graph, Y, ~namespace(Y).isnan(Y[:, :1] if whole else Y))
+    return relational_inputs(aggregate, graph, Y, ~xp.isnan(Y[:, :1] if whole else Y))

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
-from ..learning import RelationalInputs
+from .._backend import Array, host_step, step, xp
+from ..fitting import RelationalInputs
 from ..models import Structure, no_parents
-from ..solvers import moments, namespace, staged
+from ..solvers import moments
 
 OWN, SAME, CROSS = 1, 2, 3
 """The dependencies: a node's other labels, the same label at its neighbours, and their others."""
@@ -25,14 +26,15 @@ def checked_dependencies(dependencies: Collection[int]) -> frozenset[int]:
     return frozenset(dependencies)
 
 
+@host_step
 def separate(d: int, dependencies: Collection[int]) -> Structure:
     """The paper's own-label inputs. With dependency 1 each label reads all the others: a cycle."""
     if OWN not in dependencies:
         return no_parents(d, 0)
-    return Structure(~namespace().eye(d, bool), namespace().arange(d))
+    return Structure(~xp.eye(d, bool), xp.arange(d))
 
 
-@staged
+@step
 def as_inputs(
     values: Float[Array, "n q"],
     weight: Float[Array, " n"],
@@ -45,7 +47,7 @@ def as_inputs(
 
     If `standardized`, the penalty on neighbours is for inputs about other labels, at unit variance.
     """
-    xp, q = namespace(values), values.shape[1]
+    q = values.shape[1]
     same: Bool[np.ndarray, "d q"] = np.arange(d)[:, None] == np.arange(q)[None] % d
     same[:, q - n_unlabelled :] = True
     visible = xp.asarray(np.where(same, SAME in dependencies, CROSS in dependencies))

@@ -1,37 +1,39 @@
 """Fitting the local model on the labelled part of a graph."""
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Literal
 
 from jax.sharding import Mesh
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
-from ..learning import FitInfo, convex_named, penalties
+from .._backend import MEMORY_BUDGET, Features, Scalar, Table, entry, fold_in
+from ..fitting import FitInfo, convex_named, given_penalties
 from ..models import Structure
-from ..solvers import MEMORY_BUDGET, TOLERANCE, public
+from ..solvers import TOLERANCE
 from ._aggregates import Aggregate, aggregate_named, known_inputs
-from ._dependencies import as_inputs, checked_dependencies, separate
-from ._local import features_only, fit_local
+from ._dependencies import OWN, as_inputs, checked_dependencies, separate
+from ._graph import Edges
+from ._local import Bootstrap, bootstrap_models, chosen_bootstrap, fit_local
 from ._model import CollectiveModel
 from ._nodes import nodes_of
 
 
-@public
+@entry
 def fit(
-    X: Any,
-    Y: Any,
-    graph: Any,
+    X: Features,
+    Y: Table,
+    graph: Edges,
     *,
     dependencies: Collection[int] = (1, 2, 3),
     aggregate: str | Aggregate = "fraction",
-    bootstrap: Literal["zeros", "attributes"] = "zeros",
+    bootstrap: Bootstrap = "auto",
     structure: Structure | None = None,
     conditional: Literal["svm", "linear"] = "svm",
-    sample_weight: Any = None,
-    penalty: ArrayLike = 1.0,
-    label_penalty: ArrayLike | None = None,
-    neighbour_penalty: ArrayLike | None = None,
-    tolerance: ArrayLike = TOLERANCE,
+    sample_weight: ArrayLike | None = None,
+    penalty: Scalar = 1.0,
+    label_penalty: Scalar | None = None,
+    neighbour_penalty: Scalar | None = None,
+    tolerance: Scalar = TOLERANCE,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> tuple[CollectiveModel, FitInfo]:
@@ -46,8 +48,9 @@ def fit(
         dependencies: Any of 1 (the node's other labels), 2 (the same label among its neighbours)
             and 3 (the other labels among them).
         aggregate: `"fraction"`, `"count"`, `"mode"`, `"evidence"`, or an `Aggregate`.
-        bootstrap: Inference starts from the local model with every input but `x` at zero, or from
-            a second model that is fitted to `x` alone.
+        bootstrap: Where inference starts: at the answer of `"ml-ica"`, from the local model with
+            `"zeros"` for every input but `x`, or from a model of the `"attributes"` alone.
+            `"auto"` is the first under dependency 1, and else the second.
         structure: A chain or any other structure, in place of dependency 1. Each node then has a
             joint distribution over label sets, given its neighbours.
         conditional: `"svm"` has the squared hinge, and `"linear"` is logistic.
@@ -59,8 +62,6 @@ def fit(
         mesh: Devices to split the nodes over.
         memory_budget: Bytes of working memory for a block of regressions.
     """
-    if bootstrap not in ("zeros", "attributes"):
-        raise ValueError(f'bootstrap is "zeros" or "attributes", not {bootstrap!r}.')
     if conditional not in ("svm", "linear"):
         raise ValueError(f'conditional is "svm" or "linear", not {conditional!r}.')
     dependencies = checked_dependencies(dependencies)
@@ -72,16 +73,11 @@ def fit(
         relational=as_inputs(values, labelled.rows.weight, d, dependencies)
     )
 
-    fitter, strengths = (
-        convex_named(conditional),
-        penalties(penalty, label_penalty, None, neighbour_penalty),
-    )
-    joint = structure is not None
+    fitter, joint = convex_named(conditional), structure is not None
+    bootstrap_from = chosen_bootstrap(bootstrap, OWN in dependencies and not joint)
+    penalties = given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty)
     structure = separate(d, dependencies) if structure is None else structure
-    local, info = fit_local(fitter, structure, rows, strengths, tolerance, joint)
-    attributes = (
-        features_only(fitter, rows, strengths, tolerance) if bootstrap == "attributes" else None
-    )
-    return CollectiveModel(
-        local, aggregate, joint, graph.directed, len(graph.edge_types), attributes
-    ), info
+    local, info = fit_local(fitter, structure, rows, penalties, fold_in(0), tolerance, joint)
+    attributes, ml_ica = bootstrap_models(bootstrap_from, fitter.loss, rows, penalties, tolerance)
+    described = joint, graph.directed, len(graph.edge_types)
+    return CollectiveModel(local, aggregate, *described, attributes, ml_ica=ml_ica), info

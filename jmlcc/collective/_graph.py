@@ -1,36 +1,42 @@
 """Graphs as arrays of fixed shape, whose only operation is a sum over each node's neighbours."""
 
 import dataclasses
+from collections.abc import Sequence
 from itertools import count
-from typing import Any, Literal
+from typing import Literal
 
 import equinox as eqx
 import jax
 import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from ..solvers import (
+from .._backend import (
+    Array,
     Compressed,
     Entries,
-    QuickModule,
+    PlainModule,
+    SciPySparse,
+    Tree,
     cut_into_chunks,
-    namespace,
+    device_put,
     pad_rows,
     real,
     row_sharding,
-    runs_on_host,
-    to_device,
-    to_host,
-    uses_device,
+    runs_in_numpy,
+    shape_of,
+    split_rows,
+    suits_numpy,
+    xp,
 )
 
 OUTLIER = 100
 """An edge counts towards the usual weight as at most this many times the median."""
 
 
-class Adjacency(QuickModule):
+@runs_in_numpy
+class Adjacency(PlainModule):
     """One relation, as a sparse `[n, n]` matrix with an empty diagonal: `A @ V`, `A.T`, `A**2`.
 
     `unit` is the weight of a usual edge, which no one edge can move far.
@@ -60,7 +66,7 @@ class Adjacency(QuickModule):
 
     def degrees(self) -> Float[Array, "n 1"]:
         """Each node's total weight, in usual edges, and at least 1."""
-        xp, nodes = namespace(self.unit), self.forward.n_shards * self.forward.n_rows
+        nodes = self.forward.n_shards * self.forward.n_rows
         totals = self @ xp.ones((nodes, 1)) if self.totals is None else self.totals[0]
         return xp.maximum(totals / self.unit, 1)
 
@@ -68,10 +74,16 @@ class Adjacency(QuickModule):
         """A matrix whose products have only the rows of these nodes. None stands for all."""
         if nodes is None or not isinstance(self.forward, Compressed):
             return self
-        return Adjacency(Compressed(self.forward.matrix[nodes]), None, self.unit, self.mean_weight)
+        return Adjacency(
+            Compressed(scipy.sparse.csr_array(self.forward.matrix[nodes])),
+            None,
+            self.unit,
+            self.mean_weight,
+        )
 
 
-class Graph(QuickModule):
+@runs_in_numpy
+class Graph(PlainModule):
     """A matrix for each edge type, and perhaps a colouring in which no neighbours are alike."""
 
     edge_types: tuple[Adjacency, ...]
@@ -88,8 +100,12 @@ class Graph(QuickModule):
         return tuple(way for A in self.edge_types for way in ((A, A.T) if self.directed else (A,)))
 
 
+Edges = Graph | SciPySparse | Sequence[SciPySparse]
+"""A graph as a user may give it to the pure functions."""
+
+
 def graph(
-    edges: Any,
+    edges: SciPySparse | Sequence[SciPySparse],
     *,
     directed: bool | Literal["auto"] = "auto",
     coloured: bool = False,
@@ -107,10 +123,10 @@ def graph(
         coloured: Also colour the nodes, which node-by-node updates and Gibbs sampling need.
         mesh: Devices to split the nodes over.
     """
-    return to_device(_converted(edges, directed, coloured, mesh))
+    return device_put(_converted(edges, directed, coloured, mesh))
 
 
-def _converted(edges: Any, directed: bool | str, coloured: bool, mesh: Mesh | None) -> Graph:
+def _converted(edges: object, directed: bool | str, coloured: bool, mesh: Mesh | None) -> Graph:
     matrices = [_checked(each) for each in (edges if isinstance(edges, tuple | list) else [edges])]
     if len({A.shape for A in matrices}) != 1:
         raise ValueError("A graph needs at least one edge type, and all must have the same nodes.")
@@ -119,41 +135,41 @@ def _converted(edges: Any, directed: bool | str, coloured: bool, mesh: Mesh | No
     symmetric = all(map(_is_symmetric, matrices))
     directed = not symmetric if directed == "auto" else bool(directed)
     if not (directed or symmetric):
-        matrices = [A.maximum(A.T).tocsr() for A in matrices]
+        matrices = [scipy.sparse.csr_array(A.maximum(A.T)) for A in matrices]
 
     shards = 1 if mesh is None else mesh.size
-    n = matrices[0].shape[0]
+    n = shape_of(matrices[0])[0]
     size = -(-n // shards)
 
-    def put(values: Any) -> Any:
+    def put(values: Tree) -> Tree:
         return values if mesh is None else jax.device_put(values, row_sharding(mesh))
 
-    def entries(A: Any) -> Entries:
+    def entries(A: scipy.sparse.csr_array) -> Entries:
         if mesh is None:
             return Compressed(A)
-        A = pad_rows(A, size * shards)
-        return put(cut_into_chunks([A[i * size : (i + 1) * size] for i in range(shards)]))
+        return put(cut_into_chunks(split_rows(pad_rows(A, size * shards), shards)))
 
-    def adjacency(A: Any) -> Adjacency:
+    def adjacency(A: scipy.sparse.csr_array) -> Adjacency:
         weights = A.data if A.nnz else np.ones(1, real())
         # A median of some of the edges is quicker, and does as well.
         unit = np.minimum(weights, OUTLIER * np.median(weights[:: 1 + len(weights) // 10**5]))
         out = A @ np.ones((n, 1), real())
-        totals = out, A.T @ np.ones((n, 1), real()) if directed else out
+        into = A.T @ np.ones((n, 1), real()) if directed else out
         return Adjacency(
             entries(A),
-            entries(A.T.tocsr()) if directed else None,
-            *(each.mean(dtype=float).astype(real()) for each in (unit, weights)),
-            tuple(put(pad_rows(each, size * shards)) for each in totals),  # pyright: ignore
+            entries(scipy.sparse.csr_array(A.T)) if directed else None,
+            np.asarray(unit.mean(dtype=float), real()),
+            np.asarray(weights.mean(dtype=float), real()),
+            (put(pad_rows(out, size * shards)), put(pad_rows(into, size * shards))),
         )
 
     colours = put(pad_rows(_colour(matrices), size * shards)) if coloured else None
     converted = Graph(tuple(map(adjacency, matrices)), colours, n)
-    return to_device(converted) if uses_device(mesh) else converted
+    return converted if suits_numpy(mesh) else device_put(converted)
 
 
 def as_graph(
-    edges: Any,
+    edges: Edges,
     n: int,
     directed: bool | str = "auto",
     coloured: bool = False,
@@ -163,21 +179,21 @@ def as_graph(
     converted = edges if isinstance(edges, Graph) else _converted(edges, directed, coloured, mesh)
     if converted.n_nodes != n:
         raise ValueError(f"The graph has {converted.n_nodes} nodes, but X has {n} rows.")
-    return to_host(converted) if converted is edges and runs_on_host(converted) else converted
+    return converted
 
 
 def in_mean_edges(graph: Graph) -> Graph:
-    """The same graph with its mean weight as the unit, which older models were trained with."""
+    """The same graph with its mean weight as the unit, as a model with `mean_edges` measures it."""
     edge_types = tuple(dataclasses.replace(A, unit=A.mean_weight) for A in graph.edge_types)
     return dataclasses.replace(graph, edge_types=edge_types)
 
 
-def _checked(edges: Any) -> Any:
+def _checked(edges: object) -> scipy.sparse.csr_array:
     """A CSR matrix of valid weights, without repeated entries or self-loops."""
-    if not scipy.sparse.issparse(edges) or edges.shape[:1] * 2 != edges.shape:
+    if not isinstance(edges, SciPySparse) or shape_of(edges)[:1] * 2 != shape_of(edges):
         found = f"{type(edges).__name__} of shape {getattr(edges, 'shape', '?')}"
         raise ValueError(f"A graph is a square SciPy sparse matrix, not a {found}.")
-    A: Any = scipy.sparse.csr_array(edges, dtype=real())
+    A = scipy.sparse.csr_array(edges, dtype=real())
     if not 0 <= A.data.min(initial=0) <= A.data.max(initial=0) < np.inf:
         A = A.tocoo()
         bad = np.argmin((A.data >= 0) & (A.data < np.inf))
@@ -192,16 +208,16 @@ def _checked(edges: Any) -> Any:
     return scipy.sparse.csr_array((A.data[kept], (A.row[kept], A.col[kept])), A.shape)
 
 
-def _is_symmetric(A: Any) -> bool:
+def _is_symmetric(A: scipy.sparse.csr_array) -> bool:
     """Freivalds' test, which is much quicker than transposing."""
-    probe = np.random.default_rng(0).random(A.shape[0])
+    probe = np.random.default_rng(0).random(shape_of(A)[0])
     return np.allclose(A @ probe, A.T @ probe, rtol=1e-12, atol=0)
 
 
-def _colour(matrices: list[Any]) -> Int[np.ndarray, " n"]:
+def _colour(matrices: list[scipy.sparse.csr_array]) -> Int[np.ndarray, " n"]:
     """Give each node in turn the lowest colour that no neighbour has."""
-    linked: Any = scipy.sparse.csr_array(sum(A + A.T for A in matrices))
-    colours = np.full(linked.shape[0], -1, np.int32)
+    linked = scipy.sparse.csr_array(sum(A + A.T for A in matrices))
+    colours = np.full(shape_of(linked)[0], -1, np.int32)
     for node, neighbours in enumerate(np.split(linked.indices, linked.indptr[1:-1])):
         taken = set(colours[neighbours].tolist())
         colours[node] = next(colour for colour in count() if colour not in taken)

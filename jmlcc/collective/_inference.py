@@ -1,49 +1,63 @@
 """Iterating the rounds: until the labels settle, or as a Gibbs sampler."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from ..inference import clamp
-from ..models import scale_first
-from ..solvers import (
+from .._backend import (
     MEMORY_BUDGET,
+    Array,
+    Features,
+    Table,
+    Tree,
     append_columns,
-    compiled,
+    as_array,
     cond,
-    fetched,
+    device_get,
+    entry,
+    fold_in,
+    host_step,
     is_traced,
-    namespace,
+    item,
+    jax_step,
+    part_step,
     place,
-    public,
-    scramble,
+    place_column,
     seed_of,
-    staged,
+    shape_of,
+    while_loop,
     with_budget,
+    xp,
 )
+from ..inference import clamp
+from ..models import Expert, Model, no_parents, refuse_non_binary, scale_first
 from ._aggregates import Labels
-from ._graph import as_graph, in_mean_edges
-from ._model import CollectiveModel
+from ._graph import Edges, as_graph, in_mean_edges
+from ._model import CollectiveModel, Stack
 from ._rounds import (
     IN_TURN,
+    Context,
     Request,
     Round,
-    Task,
     Update,
     advance,
     bootstrap,
+    context_of,
     joint_labels,
     joint_scores,
     most_confident,
-    task_of,
+    separate_of,
 )
 from ._stacking import run_stack
 
 SETTLED = 1e-3
+ML_ICA_ROUNDS = 10
 
 
 class Inference(NamedTuple):
@@ -68,15 +82,15 @@ class Inference(NamedTuple):
     history: Int[Array, "rounds n d"] | None
 
 
-@public
+@entry
 def step(
     model: CollectiveModel,
-    X: Any,
-    graph: Any,
-    labels: Any,
+    X: Features,
+    graph: Edges,
+    labels: Table,
     *,
-    known: Any = None,
-    update: Update = "synchronous",
+    known: Table | None = None,
+    update: Update = "auto",
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
@@ -85,19 +99,19 @@ def step(
     if model.stack is not None or update == "cautious":
         raise ValueError("A stacked or cautious round needs more than the labels. Use infer.")
     request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
-    if np.shape(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
-        raise ValueError(f"Expected labels of shape {shape}, not {np.shape(labels)}.")
-    return _step(request, place(mesh, labels)[0])
+    if shape_of(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
+        raise ValueError(f"Expected labels of shape {shape}, not {shape_of(labels)}.")
+    return _step(request, place_column(mesh, as_array(labels)))
 
 
-@public
+@entry
 def infer(
     model: CollectiveModel,
-    X: Any,
-    graph: Any,
+    X: Features,
+    graph: Edges,
     *,
-    known: Any = None,
-    update: Update = "synchronous",
+    known: Table | None = None,
+    update: Update = "auto",
     max_rounds: int = 10,
     n_sweeps: int = 200,
     history: bool = False,
@@ -113,8 +127,10 @@ def infer(
         X: Features, `[n, m]`, dense or sparse.
         graph: A SciPy sparse matrix, a tuple of them, or the result of `collective.graph`.
         known: Labels to hold fixed, `[n, d]`, with NaN elsewhere.
-        update: `"synchronous"`: each round reads only the round before. `"sequential"`: node by
-            node in order of colour, and label by label. `"gibbs"`: the same, by sampling.
+        update: `"synchronous"`: each round reads only the round before. `"greedy"`: so do nodes,
+            but within one, labels flip one at a time, the surest first. `"auto"` is that for a
+            model that starts from ML-ICA, and else the first. `"sequential"`: node by node in
+            order of colour, and label by label. `"gibbs"`: the same, by sampling.
             `"soft"`: synchronous, passing probabilities. `"cautious"`: synchronous, and round `r`
             reads only the most confident `r / max_rounds` of the unlabelled nodes.
         max_rounds: Stop after this many rounds. With 0 the answer is the bootstrap.
@@ -126,15 +142,15 @@ def infer(
     """
     request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
     # Gibbs sampling takes thousands of small steps, which repays compiling them.
-    run, rounds = (_compiled_infer, n_sweeps) if update == "gibbs" else (_staged_infer, max_rounds)
+    run, rounds = (_compiled_infer, n_sweeps) if update == "gibbs" else (_infer_step, max_rounds)
     return with_suited_model(lambda request: run(request, rounds, history), request)
 
 
 def request_of(
     model: CollectiveModel,
-    X: Any,
-    graph: Any,
-    known: Any,
+    X: Features,
+    graph: Edges,
+    known: Table | None,
     update: Update,
     key: PRNGKeyArray | None,
     mesh: Mesh | None,
@@ -147,10 +163,14 @@ def request_of(
         raise ValueError(f'update="{update}" needs probabilities, which an SVM does not give.')
     if update == "gibbs" and key is None:
         raise ValueError("Gibbs sampling needs key=jax.random.key(seed).")
-    shape = np.shape(X)[0], model.n_labels
-    known = np.full(shape, np.nan) if known is None else known
-    if np.shape(known) != shape:
-        raise ValueError(f"Expected known labels of shape {shape}, not {np.shape(known)}.")
+    if update == "auto":
+        update = "synchronous" if model.ml_ica is None else "greedy"
+    shape = shape_of(X)[0], model.n_labels
+    known = as_array(np.full(shape, np.nan) if known is None else known)
+    if known.shape != shape:
+        raise ValueError(f"Expected known labels of shape {shape}, not {known.shape}.")
+    if not is_traced(known):
+        refuse_non_binary(known, "known")
     graph = as_graph(graph, shape[0], model.directed, update in IN_TURN, mesh)
     if (len(graph.edge_types), graph.directed) != (model.n_edge_types, model.directed):
         raise ValueError(
@@ -158,7 +178,7 @@ def request_of(
             f"{model.directed}, but the graph has {len(graph.edge_types)} with {graph.directed}."
         )
     features, X = scale_first(model.features, X)
-    X, known = place(mesh, X, known)
+    X, known = place(mesh, X), place_column(mesh, known)
     X, graph = with_budget((X, in_mean_edges(graph) if model.mean_edges else graph), memory_budget)
     model, seed = (
         dataclasses.replace(model, features=features),
@@ -167,71 +187,94 @@ def request_of(
     return Request(model, X, graph, known, update, seed, memory_budget)
 
 
-def with_suited_model(answer: Callable[[Request], Any], request: Request) -> Any:
+def with_suited_model(answer: Callable[[Request], Tree], request: Request) -> Tree:
     """`answer(request)`, from the model that suits so many known labels."""
     model = request.model
-    if model.without_known is None:
+    if model.without_known is None or model.known_share is None:
         return answer(request)
 
-    def answer_from(local: Any, stack: Any) -> Any:
+    def answer_from(local: Model, stack: Stack | None) -> Tree:
         chosen = dataclasses.replace(model, local=local, stack=stack, without_known=None)
         return answer(request._replace(model=chosen))
 
-    knows_few = fetched(_knows_few(request.known, request.graph.n_nodes, model.known_share))
+    knows_few = device_get(_knows_few(request.known, request.graph.n_nodes, model.known_share))
     usual, other = (model.local, model.stack), model.without_known
     if not is_traced(knows_few):
         return answer_from(*(other if knows_few else usual))
     return cond(knows_few, lambda: answer_from(*other), answer_from(*usual))
 
 
-@staged
-def _knows_few(known: Labels, n: int, share: Any) -> Bool[Array, ""]:
-    return (~namespace(known).isnan(known[:n])).mean() < share / 10
+@host_step
+def _knows_few(known: Labels, n: int, share: Array) -> Bool[Array, ""]:
+    return (~xp.isnan(known[:n])).mean() < share / 10
 
 
-@staged
+@part_step
 def _step(request: Request, labels: Labels) -> Labels:
-    task = task_of(request)
-    new = advance(task, task.pick(clamp(labels, request.known)), None, request.seed)
-    return task.spread(new.labels)[: request.graph.n_nodes]
+    context = context_of(request)
+    new = advance(context, context.pick(clamp(labels, request.known)), None, request.seed)
+    return context.spread(new.labels)[: request.graph.n_nodes]
 
 
 def _infer(request: Request, max_rounds: int, history: bool) -> Inference:
     # An SVM has a margin at the known nodes too.
-    task = task_of(request, all_nodes=request.model.is_svm)
-    result, relational = settle(task, max_rounds, history)
-    xp, model, n = task.xp, task.model, task.graph.n_nodes
+    context = context_of(request, all_nodes=request.model.is_svm)
+    result, relational = settle(context, max_rounds, history)
+    model, n = context.model, context.graph.n_nodes
     labels, scores, past = result.labels, result.scores, result.history
-    if model.joint and task.update != "gibbs" and (max_rounds or model.attributes is None):
-        inputs = append_columns(task.X, relational)
-        scores = joint_scores(task, inputs, task.seed, None)
-        if model.stack is not None or task.update == "soft":
-            labels = joint_labels(task, inputs)
+    if (
+        model.joint
+        and context.update != "gibbs"
+        and (max_rounds or (model.attributes or model.ml_ica) is None)
+    ):
+        inputs = append_columns(context.X, relational)
+        scores = joint_scores(context, inputs, context.seed, None)
+        if model.stack is not None or context.update == "soft":
+            labels = joint_labels(context, inputs)
         if past is not None:
             is_last = (xp.arange(len(past)) >= result.rounds)[:, None, None]
             past = xp.where(is_last, labels[None].astype(past.dtype), past)
-    scores = scores if model.is_svm else task.spread(clamp(scores, task.known))
-    past = None if past is None else xp.stack([task.spread(each)[:n] for each in past])
+    scores = scores if model.is_svm else context.spread(clamp(scores, context.known))
+    past = None if past is None else xp.stack([context.spread(each)[:n] for each in past])
     return result._replace(
-        labels=task.spread(labels)[:n].astype(int), scores=scores[:n], history=past
+        labels=context.spread(labels)[:n].astype(int), scores=scores[:n], history=past
     )
 
 
-_staged_infer, _compiled_infer = staged(_infer), compiled(_infer)
+_infer_step, _compiled_infer = part_step(_infer), jax_step(_infer)
 
 
-@staged
-def settled(
+@entry
+def last_round(
+    model: CollectiveModel,
+    X: Features,
+    graph: Edges,
+    known: Table,
+    update: Update,
+    max_rounds: int,
+    key: PRNGKeyArray,
+    mesh: Mesh | None,
+    memory_budget: int,
+) -> tuple[Model, tuple[Int[Array, "n d"], Labels, Float[Array, "n q"]]]:
+    """The local model that suits so many known labels, and what `_settled` gives."""
+    return with_suited_model(
+        lambda request: (request.model.local, _settled(request, max_rounds)),
+        request_of(model, X, graph, known, update, key, mesh, memory_budget),
+    )
+
+
+@part_step
+def _settled(
     request: Request, max_rounds: int
 ) -> tuple[Int[Array, "n d"], Labels, Float[Array, "n q"]]:
     """The last round's labels, and its scores and relational inputs where a label is unknown."""
-    task = task_of(request)
-    result, relational = settle(task, max_rounds, False)
-    found = (
-        task.spread(result.labels).astype(int),
-        *map(task.spread_among_zeros, (result.scores, relational)),
+    context = context_of(request)
+    result, relational = settle(context, max_rounds, False)
+    scores, relational = map(context.spread_among_zeros, (result.scores, relational))
+    return item(
+        (context.spread(result.labels).astype(int), scores, relational),
+        slice(request.graph.n_nodes),
     )
-    return tuple(each[: request.graph.n_nodes] for each in found)  # pyright: ignore
 
 
 class _Progress(NamedTuple):
@@ -243,16 +286,17 @@ class _Progress(NamedTuple):
     history: Int[Array, "rounds n d"] | None
 
 
-def settle(task: Task, max_rounds: int, history: bool) -> tuple[Inference, Float[Array, "f q"]]:
-    """Run the rounds on the task's nodes. A joint model decides from the last inputs, given too."""
-    xp = task.xp
-    if (stack := task.model.stack) is not None:
-        relational, beliefs, past = run_stack(task, stack, history)
+def settle(
+    context: Context, max_rounds: int, history: bool
+) -> tuple[Inference, Float[Array, "f q"]]:
+    """Run the rounds on the context's nodes, and give the last inputs too, for a joint model."""
+    if (stack := context.model.stack) is not None:
+        relational, probabilities, past = run_stack(context, stack, history)
         done = xp.ones((), bool)
         return Inference(
-            xp.floats(beliefs > 0.5), beliefs, stack.depth, done, ~done, past
+            xp.floats(probabilities > 0.5), probabilities, stack.depth, done, ~done, past
         ), relational
-    sampling, burn_in = task.update == "gibbs", max_rounds // 5
+    sampling, burn_in = context.update == "gibbs", max_rounds // 5
 
     def record(progress: _Progress) -> _Progress:
         labels, past = progress.state.labels, progress.history
@@ -261,7 +305,7 @@ def settle(task: Task, max_rounds: int, history: bool) -> tuple[Inference, Float
             past = xp.write(past, progress.rounds, (labels > 0.5).astype(past.dtype))
         return progress._replace(fingerprints=fingerprints, history=past)
 
-    salt = scramble(xp.arange(task.known.size).reshape(task.known.shape))
+    salt = fold_in(xp.arange(context.known.size).reshape(context.known.shape))
 
     def fingerprint(labels: Labels) -> Array:
         """A 32-bit hash, so that finding a cycle of any length keeps no earlier labels."""
@@ -269,11 +313,12 @@ def settle(task: Task, max_rounds: int, history: bool) -> tuple[Inference, Float
 
     def next_round(progress: _Progress) -> _Progress:
         old, number, trusted = progress.state, progress.rounds + 1, None
-        if task.update == "cautious":
-            trusted = most_confident(task, old.scores, xp.floats(number) / max(max_rounds, 1))
-        new = advance(
-            task, old.labels, trusted, scramble(task.seed, number) if sampling else task.seed
+        if context.update == "cautious":
+            trusted = most_confident(context, old.scores, xp.floats(number) / max(max_rounds, 1))
+        seed = (
+            fold_in(context.seed, number) if sampling and context.seed is not None else context.seed
         )
+        new = advance(context, old.labels, trusted, seed)
         converged = (abs(new.labels - old.labels) < SETTLED).all() & (not sampling)
         if trusted is not None:
             converged &= trusted.all()
@@ -281,25 +326,38 @@ def settle(task: Task, max_rounds: int, history: bool) -> tuple[Inference, Float
         return record(progress._replace(state=new, total=total, rounds=number, converged=converged))
 
     start = _Progress(
-        bootstrap(task),
-        xp.zeros_like(task.known),
+        _bootstrap(context),
+        xp.zeros_like(context.known),
         xp.zeros((), int),
         xp.zeros((), bool),
         xp.zeros(max_rounds + 1, np.uint32),
-        xp.zeros((max_rounds + 1, *task.known.shape), np.int8) if history else None,
+        xp.zeros((max_rounds + 1, *context.known.shape), np.int8) if history else None,
     )
-    state, total, rounds, converged, fingerprints, past = xp.while_loop(
+    state, total, rounds, converged, fingerprints, past = while_loop(
         lambda progress: ~progress.converged & (progress.rounds < max_rounds),
         next_round,
         record(start),
     )
     labels, scores = state.labels, state.scores
     if sampling and max_rounds:
-        labels = scores = clamp(total / (max_rounds - burn_in), task.known)
+        labels = scores = clamp(total / (max_rounds - burn_in), context.known)
     if past is not None:
         past = past[xp.minimum(xp.arange(max_rounds + 1), rounds)]
     repeats = (fingerprints == fingerprints[rounds]) & (xp.arange(max_rounds + 1) < rounds)
-    cycled = repeats.any() & ~converged & (task.update not in ("gibbs", "cautious"))
+    cycled = repeats.any() & ~converged & (context.update not in ("gibbs", "cautious"))
     return Inference(
         xp.floats(labels > 0.5), scores, rounds, converged, cycled, past
     ), state.relational
+
+
+def _bootstrap(context: Context) -> Round:
+    """The first guess, which may be where ML-ICA's own rounds end."""
+    if (ml_ica := context.model.ml_ica) is None:
+        return bootstrap(context)
+    local = Expert(no_parents(context.model.n_labels, 0), ml_ica)
+    model = dataclasses.replace(context.model, local=local, joint=False, ml_ica=None)
+    first = context._replace(
+        model=model, update="synchronous", separate=separate_of(local, context.X)
+    )
+    result, relational = settle(first, ML_ICA_ROUNDS, False)
+    return Round(result.labels, result.scores, relational)

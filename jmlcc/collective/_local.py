@@ -1,71 +1,84 @@
 """Fitting a node's local model to rows that have their relational inputs."""
 
-from typing import Any
+from typing import Literal, get_args
 
-import jax
-from jaxtyping import Array
+import equinox as eqx
+import numpy as np
 
-from ..learning import Convex, FitInfo, Gradient, Penalty, Rows, penalties, regress
-from ..models import Conditional, Expert, Linear, Structure, map_arrays, no_parents, repeat
-from ..solvers import MAX_STEPS, Seed, compiled, fetched, namespace, staged
+from .._backend import Array, Scalar, Seed, fold_in, host_step, in_jax, real, xp
+from ..fitting import (
+    Convex,
+    FitInfo,
+    Fitter,
+    Gradient,
+    Penalties,
+    RelationalInputs,
+    Rows,
+    as_linear,
+    fit_expert,
+    weight_groups,
+)
+from ..models import Conditional, Expert, Linear, Structure, no_parents
+from ..solvers import MAX_STEPS, BinaryLoss
 from ._model import Relational
+
+Bootstrap = Literal["auto", "ml-ica", "zeros", "attributes"]
 
 
 def fit_local(
-    fitter: Convex, structure: Structure, rows: Rows, penalty: Penalty, tolerance: Any, joint: bool
+    fitter: Fitter,
+    structure: Structure,
+    rows: Rows,
+    penalties: Penalties,
+    seed: Seed,
+    tolerance: Scalar,
+    joint: bool,
 ) -> tuple[Expert, FitInfo]:
-    """A linear local model. Unless it is `joint`, a cycle among its labels is as it should be."""
-    stopping: Any = {"tolerance": tolerance, "max_steps": 2 * MAX_STEPS}
-    shares = namespace().ones((1, len(rows.weight)))
-    fitted = regress(fitter, repeat(structure, 1), rows, shares, penalty, **stopping)
-    expert, info = _summed_up(structure, fitted.conditionals, fitted.converged, fitted.steps, joint)
-    return expert, fetched(info)
-
-
-@staged
-def _summed_up(
-    structure: Structure, conditionals: Any, converged: Array, steps: Array, joint: bool
-) -> tuple[Expert, FitInfo]:
-    valid = structure.valid | (not joint)
-    expert = Expert(structure, map_arrays(lambda leaf: leaf[0], conditionals))
-    return expert, FitInfo(converged.all() & valid, steps.max(), valid)
-
-
-def features_only(fitter: Convex, rows: Rows, penalty: Penalty, tolerance: Any) -> Linear:
-    """A model that reads all the inputs, and has weights on the features alone."""
-    relational: Any = rows.relational
-    rows = rows._replace(relational=relational._replace(visible=relational.visible & False))
-    alone = no_parents(rows.Y.shape[1], 0)
-    expert: Any = fit_local(Convex(fitter.loss), alone, rows, penalty, tolerance, False)[0]
-    return expert.conditional
-
-
-def fit_module(
-    module: Conditional, linear: Expert, rows: Rows, penalty: Penalty, strength: Any, seed: Seed
-) -> tuple[Expert, FitInfo]:
-    """A module of the features, beside relational weights that start from the linear model's.
-
-    `penalty` is the linear model's, and `strength` the one on the module's weights.
-    """
-    own = penalties(strength, penalty.labels)
-    start = _beside(module, linear.conditional, rows._replace(design=None), penalty, own.features)
-    shares = namespace().ones((1, len(rows.weight)))
-    fitted = Gradient(start).fit(repeat(linear.structure, 1), rows, shares, own, seed)
-    return _summed_up(linear.structure, *fitted, False)
-
-
-@compiled
-def _beside(
-    module: Conditional, linear: Any, rows: Rows, penalty: Penalty, own: Array
-) -> Relational:
-    relational: Any = rows.relational
-    reach = (
-        (own + 1e-6) / (relational.penalty + relational.scale * penalty.neighbours + 1e-6)
-    ) ** 0.5
-    return Relational(
-        module,
-        linear.weights[:, rows.X.shape[1] :] / reach,
-        linear.intercept,
-        (relational.visible * reach).ravel(),
-        jax.eval_shape(lambda: module.encode(rows.X)).shape[1:],
+    """A local model. Unless it is `joint`, a cycle among its labels is as it should be."""
+    steps = np.asarray(2 * MAX_STEPS if fitter.is_convex else MAX_STEPS)
+    return fit_expert(
+        fitter, structure, rows, penalties, seed, tolerance, steps, allow_cycles=not joint
     )
+
+
+def bootstrap_models(
+    bootstrap: str, loss: BinaryLoss, rows: Rows, penalties: Penalties, tolerance: Scalar
+) -> tuple[Linear | None, Linear | None]:
+    """The model of the `"attributes"` alone, or that of `"ml-ica"`, if the bootstrap needs one."""
+    if bootstrap not in ("attributes", "ml-ica"):
+        return None, None
+    if bootstrap == "attributes" and (relational := rows.relational) is not None:
+        rows = rows._replace(
+            relational=relational._replace(visible=np.zeros(relational.visible.shape, bool))
+        )
+    alone = no_parents(rows.Y.shape[1], 0)
+    found = as_linear(
+        fit_local(Convex(loss), alone, rows, penalties, fold_in(0), tolerance, False)[0].conditional
+    )
+    return (found, None) if bootstrap == "attributes" else (None, found)
+
+
+def chosen_bootstrap(bootstrap: str, reads_own_labels: bool) -> str:
+    """`"auto"` is ML-ICA for separate classifiers that read a node's own labels, or else zeros."""
+    if bootstrap not in get_args(Bootstrap):
+        raise ValueError(f"bootstrap is one of {get_args(Bootstrap)}, not {bootstrap!r}.")
+    return ("ml-ica" if reads_own_labels else "zeros") if bootstrap == "auto" else bootstrap
+
+
+def beside_neighbours(fitter: Gradient, rows: Rows, on_neighbours: Array) -> Gradient:
+    """The fitter of a module of the features, with a linear term in the relational inputs."""
+    assert isinstance(fitter.module, Conditional)
+    assert rows.relational is not None
+    with in_jax():
+        code = eqx.filter_eval_shape(fitter.module.encode, np.zeros((2, rows.X.shape[1]), real()))
+    module = _with_linear_term(fitter.module, rows.relational, on_neighbours, code.shape[1:])
+    return Gradient(module, weight_groups(module, rows), None, fitter.optimizer)
+
+
+@host_step
+def _with_linear_term(
+    module: Conditional, inputs: RelationalInputs, on_neighbours: Array, code_shape: tuple[int, ...]
+) -> Relational:
+    reach = ((on_neighbours + 1e-6) / (inputs.penalty + inputs.scale * on_neighbours + 1e-6)) ** 0.5
+    zeros = xp.zeros(reach.shape), xp.zeros(len(reach))
+    return Relational(module, *zeros, (inputs.visible * reach).ravel(), code_shape)

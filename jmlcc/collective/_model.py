@@ -1,15 +1,20 @@
 """A local model of each node's labels, with the way that it sees the neighbours."""
 
+import dataclasses
+from typing import Self
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
+from .._backend import Array, Matrix, SparseMatrix, runs_in_numpy, xp
 from ..models import Conditional, Expert, FeatureMap, Linear, Model
-from ..solvers import Matrix, SparseMatrix, SquaredHinge
+from ..solvers import SquaredHinge
 from ._aggregates import Aggregate
 
 
+@runs_in_numpy
 class Stack(eqx.Module):
     """Models whose predictions at the neighbours are inputs to the next. `depth` are in use."""
 
@@ -18,6 +23,7 @@ class Stack(eqx.Module):
     rate: Float[Array, " d"]
 
 
+@runs_in_numpy
 class Condensed(eqx.Module):
     """A feature map from many features to one score for each label."""
 
@@ -27,6 +33,7 @@ class Condensed(eqx.Module):
         return self.scorer.encode(X)
 
 
+@runs_in_numpy
 class CollectiveModel(eqx.Module):
     """What `collective.fit` returns.
 
@@ -42,6 +49,7 @@ class CollectiveModel(eqx.Module):
         features: Maps that are applied to `X` first, in turn.
         without_known: A stack leans on known neighbours. This is the local model and the stack for
             a graph with under a tenth of the `known_share` of its labels that training had.
+        ml_ica: A model without dependency 1, if the bootstrap is to be where its rounds end.
         mean_edges: Whether it measures weights in mean edges, as models of file format 1 do.
     """
 
@@ -56,6 +64,7 @@ class CollectiveModel(eqx.Module):
     without_known: tuple[Model, Stack] | None = None
     known_share: Float[Array, ""] | None = None
     mean_edges: bool = eqx.field(static=True, default=False)
+    ml_ica: Linear | None = None
 
     @property
     def n_labels(self) -> int:
@@ -68,11 +77,6 @@ class CollectiveModel(eqx.Module):
     @property
     def _expert(self) -> Expert:
         return self.local if isinstance(self.local, Expert) else self.local.experts
-
-    def transform(self, X: Matrix) -> Matrix:
-        for feature_map in self.features:
-            X = feature_map(X)
-        return X
 
 
 class Relational(eqx.Module):
@@ -88,8 +92,6 @@ class Relational(eqx.Module):
     reach: Float[Array, " d*q"]
     code_shape: tuple[int, ...] = eqx.field(static=True)
 
-    needs_jax = True
-
     def encode(self, X: Matrix) -> Float[Array, "n _"]:
         dense = X.dense if isinstance(X, SparseMatrix) else X
         own, relational = jnp.split(dense, [dense.shape[1] - self.weights.shape[1]], axis=1)
@@ -102,3 +104,21 @@ class Relational(eqx.Module):
     def logit(self, code: Array, label: Array, y: Array, parents: Array) -> Float[Array, ""]:
         inner_code = code[len(y) :].reshape(self.code_shape)
         return code[label] + self.inner.logit(inner_code, label, y, parents)
+
+    def start_from(self, linear: Linear) -> Self:
+        """Take the weights on the relational inputs, and pass on the rest if `inner` can use it."""
+        m, reach = (
+            linear.weights.shape[-1] - self.weights.shape[-1],
+            self.reach.reshape(self.weights.shape),
+        )
+        weights = linear.weights[..., m:] / xp.where(reach > 0, reach, 1)
+        inner, intercept = self.inner, linear.intercept
+        if start_from := getattr(inner, "start_from", None):
+            inner, intercept = (
+                start_from(dataclasses.replace(linear, weights=linear.weights[..., :m])),
+                0 * intercept,
+            )
+        return dataclasses.replace(self, inner=inner, weights=weights, intercept=intercept)
+
+    def penalty_groups(self) -> dict[str, object]:
+        return {"neighbours": self.weights}

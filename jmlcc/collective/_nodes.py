@@ -1,36 +1,45 @@
 """A training graph, and its labelled nodes as rows for the solver."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
-from ..learning import (
+from .._backend import (
+    Array,
+    Features,
+    Matrix,
+    Scalar,
+    Seed,
+    Table,
+    Tree,
+    device_get,
+    host_step,
+    in_numpy,
+    is_traced,
+    item,
+    place,
+    place_column,
+    step,
+    take_rows,
+    uniform,
+    with_budget,
+    xp,
+)
+from ..fitting import (
     FOLDS,
     Rows,
+    checked_labels,
     deal_folds,
-    find_units,
-    numbered_groups,
+    number_groups,
     random_direction,
     rows_of,
     shuffled,
 )
-from ..solvers import (
-    Matrix,
-    Seed,
-    is_traced,
-    namespace,
-    place,
-    runs_on_host,
-    staged,
-    take_rows,
-    to_host,
-    uniform,
-    with_budget,
-)
-from ._graph import Graph, as_graph
+from ._graph import Edges, Graph, as_graph
 
 MAX_SAMPLE = 40_000
 """Penalties and a stack's stages are fitted to at most this many nodes."""
@@ -39,18 +48,23 @@ MAX_SAMPLE = 40_000
 class Labelled(NamedTuple):
     """Some labelled nodes as rows, and which of them each inner fold holds out.
 
-    On the host only those `nodes` are rows. In JAX's fixed shapes all are, the rest with weight 0.
+    In NumPy only those `nodes` are rows. In JAX's fixed shapes all are, the rest with weight 0.
     """
 
     rows: Rows
     nodes: Int[np.ndarray, " rows"] | None
-    held_out: Any
+    held_out: Float[Array, "F rows"] | None
 
-    def take(self, values: Any) -> Any:
+    @property
+    def folds(self) -> Float[Array, "F rows"]:
+        assert self.held_out is not None
+        return self.held_out
+
+    def take(self, values: Tree) -> Tree:
         """These rows of arrays that have one for every node."""
         if self.nodes is None:
             return values
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[self.nodes], values)
+        return item(values, self.nodes)
 
 
 class Nodes(NamedTuple):
@@ -61,7 +75,7 @@ class Nodes(NamedTuple):
         whole: Whether every node has all its labels or none.
         place: Each labelled node's place in a random order, if there are inner folds.
         held_out: Which nodes each of those holds out.
-        own_scores, l1_ratio: As for `Rows`.
+        columns, own_scores, l1_ratio: As for `Rows`.
     """
 
     X: Matrix
@@ -70,22 +84,25 @@ class Nodes(NamedTuple):
     graph: Graph
     whole: bool
     memory_budget: int
-    place: Any = None
-    held_out: Any = None
+    place: Int[Array, " n"] | None = None
+    held_out: Float[Array, "F n"] | None = None
+    columns: Mapping[str, ArrayLike] | None = None
     own_scores: bool = False
-    l1_ratio: Any = 0
+    l1_ratio: Scalar = 0
 
-    def with_folds(self, seed: Seed, groups: Any, mesh: Mesh | None) -> "Nodes":
+    @property
+    def folds(self) -> Float[Array, "F n"]:
+        assert self.held_out is not None
+        return self.held_out
+
+    def with_folds(self, seed: Seed, groups: ArrayLike | None, mesh: Mesh | None) -> "Nodes":
         """Nodes are no copies of one another, however alike, so only `groups` share a fold."""
-        if groups is None:
-            unit = _content_order(self.X, self.Y, self.weight, self.graph)
-        else:
-            numbers = numbered_groups(groups, self.graph.n_nodes)
-            unit = find_units(
-                self.X, self.Y, self.weight, place(mesh, numbers[:, None], numbers)[1]
-            )
-        held_out = deal_folds(unit, self.weight, FOLDS, seed)
-        return self._replace(place=shuffled(unit, self.weight > 0, seed), held_out=held_out)
+        group, n = _content_order(self.X, self.Y, self.weight, self.graph), self.graph.n_nodes
+        if groups is not None:
+            weight, alone = item(device_get((self.weight, group)), slice(n))
+            group = place_column(mesh, host_step(number_groups)(groups, weight, lambda: alone))
+        held_out = deal_folds(group, self.weight, seed, FOLDS)
+        return self._replace(place=_places(group, self.weight, seed), held_out=held_out)
 
     @property
     def is_small(self) -> bool:
@@ -97,68 +114,76 @@ class Nodes(NamedTuple):
         return self._rows(self.weight)
 
     def sample(self) -> Labelled:
-        return self._rows(self.weight * (self.place < MAX_SAMPLE))
+        assert self.place is not None
+        return (
+            self.labelled()
+            if self.is_small
+            else self._rows(self.weight * (self.place < MAX_SAMPLE))
+        )
 
     def _rows(self, weight: Float[Array, " n"]) -> Labelled:
         X, Y, order, held_out, nodes = self.X, self.Y, self.place, self.held_out, None
-        if runs_on_host(X, Y, weight, order):
-            X, Y, weight, order, held_out = to_host((X, Y, weight, order, held_out))
+        if in_numpy():
             nodes = np.flatnonzero(weight)
             nodes = nodes if order is None else nodes[np.argsort(order[nodes])]
-            X, Y, weight = take_rows(X, nodes), Y[nodes], weight[nodes]
-            order, held_out = (None, None) if order is None else (order[nodes], held_out[:, nodes])
-        elif held_out is not None:
+            X, (Y, weight, order) = take_rows(X, nodes), item((Y, weight, order), nodes)
+            held_out = item(held_out, (slice(None), nodes))
+        elif held_out is not None and weight is not self.weight:
             held_out = held_out * (weight > 0)[None]
-        options: Any = {"memory_budget": self.memory_budget, "l1_ratio": self.l1_ratio}
-        rows = rows_of(X, Y, weight, for_folds=False, **options)
-        unit = rows.unit if order is None else order
-        return Labelled(rows._replace(unit=unit, own_scores=self.own_scores), nodes, held_out)
+        rows = rows_of(
+            X,
+            Y,
+            weight,
+            columns=self.columns,
+            memory_budget=self.memory_budget,
+            for_folds=False,
+            l1_ratio=self.l1_ratio,
+        )
+        group = rows.group if order is None else order
+        return Labelled(rows._replace(group=group, own_scores=self.own_scores), nodes, held_out)
 
 
 def nodes_of(
-    X: Any,
-    Y: Any,
-    edges: Any,
-    sample_weight: Any,
+    X: Features,
+    Y: Table,
+    edges: Edges,
+    sample_weight: ArrayLike | None,
     *,
     directed: bool | str = "auto",
     mesh: Mesh | None,
     memory_budget: int,
 ) -> Nodes:
     """Check a graph's arrays, and put them where they are computed on."""
-    n = np.shape(X)[0]
-    weight = np.ones(n) if sample_weight is None else sample_weight
-    if len(np.shape(Y)) != 2 or np.shape(Y)[0] != n or np.shape(weight) != (n,):
-        raise ValueError(
-            f"X has {n} rows, so Y must have shape ({n}, labels) and sample_weight ({n},), "
-            f"not {np.shape(Y)} and {np.shape(weight)}."
-        )
-    graph = as_graph(edges, n, directed, mesh=mesh)
-    X, Y, weight = place(mesh, X, Y, weight)
+    Y, weight = checked_labels(X, Y, sample_weight, None)
+    graph = as_graph(edges, len(Y), directed, mesh=mesh)
+    X, Y, weight = place(mesh, X), place_column(mesh, Y), place_column(mesh, weight)
     weight, whole = _weigh_labelled(Y, weight)
     X, graph = with_budget((X, graph), memory_budget)
     return Nodes(X, Y, weight, graph, not is_traced(whole) and bool(whole), memory_budget)
 
 
-@staged
+@step
 def _weigh_labelled(Y: Float[Array, "n d"], weight: Float[Array, " n"]) -> tuple[Array, Array]:
-    xp = namespace(Y)
     n_unknown = xp.floats(xp.isnan(Y)) @ xp.ones(Y.shape[1])
     has_label = n_unknown < Y.shape[1]
-    return weight * has_label, ~(has_label & (n_unknown > 0)).any()
+    return weight * has_label, ~xp.any(has_label & (n_unknown > 0))
 
 
-@staged
+@step
 def _content_order(X: Matrix, Y: Array, weight: Array, graph: Graph) -> Int[Array, " n"]:
     """The nodes ranked by a random sum of their content and of all within two hops.
 
     Folds are dealt in this order, so that a fit depends on neither numbering nor units.
     """
-    xp = namespace(Y)
-    on_labels = uniform(xp.uint32(1), xp.arange(Y.shape[1]))
-    content = X @ random_direction(X, weight, xp.uint32(0)) + xp.where(Y >= 0, Y, 0.37) @ on_labels
+    on_labels = uniform(1, xp.arange(Y.shape[1]))
+    content = X @ random_direction(X, weight, 0, False) + xp.where(Y >= 0, Y, 0.37) @ on_labels
     for A in graph.relations:
         linked = A**0
         for _ in range(2):
             content = content + 0.61 * (linked @ xp.cos(7 * content))
     return xp.ranks(xp.where(weight > 0, content, xp.inf))
+
+
+@step
+def _places(group: Int[Array, " n"], weight: Float[Array, " n"], seed: Seed) -> Int[Array, " n"]:
+    return shuffled(group, weight > 0, seed)

@@ -9,3 +9,4 @@ from ._collective import CollectiveClassifier as CollectiveClassifier
 from ._collective import read_graph as read_graph
 from ._explanations import explained_labels as explained_labels
 from ._located import spread as spread
+from ._progress import Progress as Progress

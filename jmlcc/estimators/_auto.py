@@ -1,19 +1,21 @@
 """The model to use when accuracy is all that matters."""
 
-from collections.abc import Hashable
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from .._backend import MEMORY_BUDGET, device_get
 from .._constraints import Constraints
 from .._inputs import RandomStateLike
-from ..learning import Thresholds
+from ..fitting import Thresholds
 from ..models import Rules
 from ..recipes import RecipeInfo, fit_auto
-from ..solvers import MEMORY_BUDGET, to_host
 from ._base import MultiLabelEstimator, Recipe
+from ._encoders import is_name
 from ._parameters import check_choice
 from ._progress import Progress
 from ._targets import Targets
@@ -31,6 +33,13 @@ class AutoClassifier(MultiLabelEstimator):
 
     Parameters:
         effort: `"low"`, `"normal"` or `"high"`: more folds, landmarks, trees and chains.
+        members: Further estimators, such as `[ClassifierChain(conditional=make)]`, or a dictionary
+            of them by name. Each is fitted once for each fold and once more, and weighed like the
+            others.
+        encoder: The name or folder of a pretrained model for the text in `X`. It is fine-tuned
+            once, and a chain on its output is one more member.
+        fine_tune: If False, the encoder stays as it is, and every member reads its output.
+        checkpoint: A folder from which interrupted fine-tuning resumes.
         constraints: A `jmlcc.Constraints`: rules among the labels that no answer breaks.
         verbose: Whether to write progress to standard error. `"auto"` starts once a fit has taken
             ten seconds. A prediction always waits that long.
@@ -49,29 +58,65 @@ class AutoClassifier(MultiLabelEstimator):
         self,
         effort: Effort = "normal",
         *,
+        members: Sequence[MultiLabelEstimator] | Mapping[str, MultiLabelEstimator] | None = None,
+        encoder: str | os.PathLike[str] | None = None,
+        fine_tune: bool = True,
+        checkpoint: str | os.PathLike[str] | None = None,
         constraints: Constraints | None = None,
         verbose: bool | str = "auto",
         random_state: RandomStateLike = 0,
         memory_budget: int = MEMORY_BUDGET,
     ):
         self.effort: Effort = effort
-        self.constraints, self.verbose = constraints, verbose
+        self.encoder, self.fine_tune, self.checkpoint = encoder, fine_tune, checkpoint
+        self.members, self.constraints, self.verbose = members, constraints, verbose
         self.random_state, self.memory_budget = random_state, memory_budget
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         check_choice("effort", self.effort, get_args(Effort))
         check_choice("verbose", self.verbose, ("auto", True, False))
         if self.mesh is not None:
             raise ValueError("AutoClassifier grows forests, which cannot be split over a mesh.")
         report = Progress("AutoClassifier", verbose=self.verbose).report
-        return partial(fit_auto, effort=self.effort, progress=lambda step: report(f"fitted {step}"))
+        members = {name: x._as_part("a member", self, targets) for name, x in self._members()}
+        return partial(
+            fit_auto, effort=self.effort, members=members, progress=lambda x: report(f"fitted {x}")
+        )
+
+    def _members(self) -> Iterator[tuple[str, MultiLabelEstimator]]:
+        """Each further member, with its name in the report."""
+        given = self.members or ()
+        if not isinstance(given, Mapping | list | tuple):
+            raise ValueError(f"members is a list or a dictionary of estimators, not {given!r}.")
+        for name, member in given.items() if isinstance(given, Mapping) else enumerate(given):
+            is_ours = isinstance(member, MultiLabelEstimator)
+            if (
+                not is_ours
+                or member._is_svm()
+                or hasattr(member, "update")
+                or hasattr(member, "effort")
+            ):
+                raise ValueError(
+                    f"A member is a jmlcc chain, tree, ensemble or mixture with probabilities, not "
+                    f"{member!r}. For another library's, use BinaryRelevance(conditional=it)."
+                )
+            yield name if isinstance(name, str) else f"{type(member).__name__} {name + 1}", member
 
     def _options(self, targets: Targets) -> tuple[dict[str, object], Rules | None]:
         options, rules = super()._options(targets)
         return {name: options[name] for name in ("constraints", "memory_budget")}, rules
 
+    def _check_encoder(self) -> None:
+        if not is_name(self.encoder):
+            raise ValueError(
+                f"Here encoder is a pretrained model's name or folder, not {self.encoder!r}."
+            )
+
+    def _on_embeddings(self, recipe: Recipe, without_words: np.ndarray) -> Recipe:
+        return recipe
+
     def _own_thresholds(self, info: RecipeInfo) -> Thresholds:
-        return Thresholds(*map(np.asarray, to_host(info.details.thresholds)))
+        return Thresholds(*map(np.asarray, device_get(info.details.thresholds)))
 
     @property
     def report_(self) -> pd.DataFrame:

@@ -1,35 +1,46 @@
 """What the estimators share in fitting: checks, encoding and scaling, around one recipe."""
 
+import os
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
+from jaxtyping import Bool, Int, PRNGKeyArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import ClassifierTags, Tags, check_random_state
 
 from .._alignment import RowNames
+from .._backend import MEMORY_BUDGET, item, on_host
 from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, LabelsLike, RandomStateLike
+from ..features import LANDMARKS
+from ..fitting import Thresholds
 from ..inference import log_prob
-from ..learning import LANDMARKS, Thresholds
 from ..models import Encoded, Model, Rules, Standardize, refuse_impossible, rules_of
 from ..models import Encoder as Network
-from ..preprocessing import Encoder, Matrix, as_features, shape
-from ..recipes import RecipeInfo
-from ..recipes._many import stays_sparse
-from ..recipes._outer import fit_with_encoder, thresholds_on_table
-from ..recipes._tuning import check_conditional, is_module
-from ..solvers import MEMORY_BUDGET, on_host, to_device, to_host
+from ..preprocessing import Encoder, Kinds, Matrix, as_features, shape
+from ..recipes import (
+    RecipeInfo,
+    Settings,
+    check_conditional,
+    is_module,
+    on_columns,
+    stays_sparse,
+    thresholds_on_rows,
+    thresholds_on_table,
+)
 from ._calibration import Calibration
+from ._encoders import Labelled, fine_tuned, is_name, load_text_encoder, other_columns
 from ._explanations import Explanations
 from ._files import Persistence
 from ._parameters import (
@@ -42,6 +53,7 @@ from ._parameters import (
     refuse_too_large,
 )
 from ._predictions import Predictions
+from ._progress import Progress
 from ._queries import key_from
 from ._seen_rows import SeenRows
 from ._targets import Targets, read_targets
@@ -50,7 +62,19 @@ from ._training_set import TrainingSet, checked_groups, checked_weights, trainin
 if TYPE_CHECKING:
     import optax
 
+    from ..fine_tuning import Run
+
 Recipe = Callable[..., tuple[Any, RecipeInfo]]
+_OF_THE_WHOLE = "constraints", "tune_thresholds", "encoder", "missing_indicators", "mesh"
+
+
+class Fit(NamedTuple):
+    """A recipe's model and report, with the scaling before it and any thresholds after it."""
+
+    model: Any
+    info: RecipeInfo
+    scaling: Standardize
+    thresholds: Thresholds | None
 
 
 # A dataclass writes the constructor that scikit-learn asks for, with a subclass's own fields too.
@@ -62,7 +86,8 @@ class MultiLabelEstimator(
 
     Parameters:
         penalty: λ on the features' weights, which is scikit-learn's `1/C`. `"auto"` picks it by
-            cross-validation inside the training rows.
+            cross-validation inside the training rows, for each group of weights. A dictionary,
+            such as `{"words": 2.0}`, fixes the groups that it names, and the others are picked.
         label_penalty: λ on the weights of parent labels, or `"auto"`. None means the same number
             as `penalty`, or `"auto"` where that is.
         l1_ratio: The share of both penalties that is on `Σ|weights|`: 1 is the lasso, and
@@ -76,13 +101,19 @@ class MultiLabelEstimator(
             `"ranks"` replaces each measurement by its rank among the training rows.
         missing_indicators: Whether a column with missing values gets another that marks them.
         conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"forest"`, `"mlp"`,
-            `"recurrent"`, a module of your own, or a scikit-learn classifier with probabilities.
+            `"recurrent"`, a module of your own, a function `make(m, d, *, key)` that gives one,
+            or a scikit-learn classifier with probabilities.
         n_landmarks: The size of the kernel's approximation.
         constraints: A `jmlcc.Constraints`: rules among the labels that no answer breaks.
         tune_thresholds: Whether to fit three more times, for the probabilities out of fold that
             `loss="micro_f1"` and `"macro_f1"` need.
-        encoder: A network that turns `X` into features, and is trained with the model.
-        optimizer: An optax optimiser for an encoder or a module, in place of Adam.
+        encoder: The name or folder of a pretrained model for the text in `X`, such as
+            `"sentence-transformers/all-MiniLM-L6-v2"`, or a network of your own that turns `X`
+            into features.
+        fine_tune: Whether to train the encoder too. If not, text keeps its words beside its
+            embedding.
+        checkpoint: A folder from which an interrupted training of the encoder resumes.
+        optimizer: An optax optimiser for an encoder or a module, which then trains in mini-batches.
         random_state: Seeds inner folds, orders and sampled figures.
         mesh: A `jax.sharding.Mesh` to split the rows over.
         memory_budget: Bytes of working memory for a block of regressions or of predictions.
@@ -90,12 +121,14 @@ class MultiLabelEstimator(
     Attributes:
         model_: The whole predictor as a pure model, for `jmlcc.mode` and the other functions.
         info_: What the pure fit reported.
-        penalty_: The penalty that was used, and `label_penalty_` likewise.
+        penalties_: The penalty on each group of weights.
+        penalty_: That on the features' weights, or on their first group, and `label_penalty_`
+            that on the parents'.
         label_names_: The labels' names, or None if they had none.
         thresholds_: Each label's threshold for `micro_f1` and for `macro_f1`, if they were tuned.
     """
 
-    penalty: float | str = "auto"
+    penalty: float | str | Mapping[str, float | str] = "auto"
     label_penalty: float | str | None = None
     l1_ratio: float = 0.0
     class_weight: ClassWeight | None = None
@@ -105,7 +138,9 @@ class MultiLabelEstimator(
     n_landmarks: int = LANDMARKS
     constraints: Constraints | None = None
     tune_thresholds: bool = False
-    encoder: Network | None = None
+    encoder: str | os.PathLike[str] | Network | None = None
+    fine_tune: bool = True
+    checkpoint: str | os.PathLike[str] | None = None
     optimizer: "optax.GradientTransformation | None" = None
     random_state: RandomStateLike = 0
     mesh: Mesh | None = None
@@ -115,7 +150,7 @@ class MultiLabelEstimator(
     """About how many a fit holds at once, between its folds and its experts."""
 
     @abstractmethod
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         """Check the subclass's parameters, and give its recipe with those filled in."""
 
     def fit(
@@ -139,8 +174,10 @@ class MultiLabelEstimator(
         y, sample_weight = align(y, "y"), align(sample_weight, "sample_weight")
         groups = align(groups, "groups")
         Y, targets = read_targets(y, type(self).__name__, sparse_if_many=True)
-        (n, d), inputs = Y.shape, X
-        X = as_features(X) if self.encoder is None else Encoded(self.encoder)(X)
+        n, inputs, network = Y.shape[0], X, None
+        if self.encoder is not None and not isinstance(self.encoder, str | os.PathLike):
+            network = Encoded(self.encoder)
+        X = as_features(X) if network is None else network(X)
         if shape(X)[:1] != (n,):
             raise ValueError(f"X has shape {shape(X)}, but the labels have {n} rows.")
         # Without features there is still a joint distribution to learn, but not of one target.
@@ -148,7 +185,7 @@ class MultiLabelEstimator(
             raise ValueError(
                 f"X has 0 feature(s) (shape={shape(X)}) while a minimum of 1 is required."
             )
-        recipe, seed = self._recipe(d, targets.format.names), self._draw_seed()
+        recipe, seed = self._recipe(targets), self._draw_seed()
         weight, groups = checked_weights(sample_weight, n), checked_groups(groups, n)
         with on_host():
             encoder = Encoder.fit(X, weight, self.missing_indicators)
@@ -160,31 +197,109 @@ class MultiLabelEstimator(
             counted = np.where(weight[:, None] > 0, Y, np.nan)
             refuse_impossible(rules, counted, "y", targets.format.names)
 
-        network, thresholds, key = None, None, key_from(seed)
-        if self.encoder is None:
-            with on_host():
-                rows = training_set(X, Y, weight, groups, self._scaled_by(), self.mesh)
-            options |= {"key": key, "sample_weight": rows.weight, "groups": rows.groups}
-            core, info = recipe(rows.X, rows.Y, **options)
-            if not (info.converged or self._is_svm() or scipy.sparse.issparse(Y)):
-                _refuse_impossible_rows(core, rows)
-            if self.tune_thresholds:
-                thresholds = thresholds_on_table(recipe, rows.X, rows.Y, **options)
-            else:
-                thresholds = self._own_thresholds(info)
-            scaling = rows.scaling
-        else:
-            options |= {"key": key, "sample_weight": weight, "groups": groups}
-            given = recipe, self.encoder, inputs, np.asarray(X), Y, self.optimizer
-            network, core, info, thresholds = fit_with_encoder(
-                *given, self.tune_thresholds, **options
-            )
+        recipe, key = partial(recipe, **options), key_from(seed)
+        given, kinds = Labelled(X, Y, weight, groups), dict(encoder.columns_by_kind())
+        text_encoder, held_out = None, None
+        if is_name(self.encoder):
+            text_encoder, tokens = load_text_encoder(self.encoder, encoder, inputs)
+            if self.fine_tune:
+                text_encoder, held_out = fine_tuned(
+                    text_encoder, tokens, encoder, given, rules, self._run(key)
+                )
+            given = given._replace(X=text_encoder.appended(X, tokens))
+            kinds["embeddings"] = np.arange(shape(X)[1], shape(given.X)[1])
+        if network is not None and self.fine_tune:
+            network, found = self._fit_with_network(recipe, network, inputs, given, key)
             X = np.asarray(network(inputs), float)
-            scaling = Standardize(np.zeros(X.shape[1]), np.ones(X.shape[1]))  # pyright: ignore
-        self._keep(core, info, encoder, scaling, targets, seed, rules, thresholds)
-        self._network = network
+        else:
+            found = self._fit_rows(recipe, given, kinds, held_out, encoder, key)
+        self._keep(found, encoder, targets, seed, rules)
+        self._network, self._text_encoder = network, text_encoder
         self._seen_rows = SeenRows.of(X, Y, weight)
         return self
+
+    def _fit_rows(
+        self,
+        recipe: Recipe,
+        given: Labelled,
+        kinds: Kinds,
+        held_out: Bool[np.ndarray, " n"] | None,
+        encoder: Encoder,
+        key: PRNGKeyArray,
+    ) -> Fit:
+        """Scale the rows and run the recipe. Any fine-tuned encoder saw all but the `held_out`."""
+        with on_host():
+            rows = training_set(*given, self._scaled_by(), self.mesh, kinds)
+        recipe, validation = partial(recipe, columns=rows.columns, key=key), {}
+        if held_out is not None:
+            validation = {"validation": (held_out := held_out[rows.places])}
+            recipe = self._on_embeddings(recipe, other_columns(encoder, shape(rows.X)[1]))
+        fit = partial(recipe, rows.X, rows.Y, groups=rows.groups, columns=rows.columns)
+        core, info = fit(sample_weight=rows.weight, **validation)
+        if not (info.converged or self._is_svm() or scipy.sparse.issparse(rows.Y)):
+            _refuse_impossible_rows(core, rows)
+        thresholds = self._own_thresholds(info)
+        if self.tune_thresholds and held_out is None:
+            thresholds = thresholds_on_table(recipe, *rows[:4], key, self.memory_budget)
+        elif self.tune_thresholds and held_out is not None:
+            fixed = {"penalty": info.penalties, "label_penalty": None}
+            without = fit(sample_weight=rows.weight * ~held_out, **fixed)[0]
+            thresholds = thresholds_on_rows(
+                without, rows.X[held_out], rows.Y[held_out], rows.weight[held_out], key
+            )
+        return Fit(core, info, rows.scaling, thresholds)
+
+    def _on_embeddings(self, recipe: Recipe, without_words: Int[np.ndarray, " some"]) -> Recipe:
+        """The recipe for columns among which are a fine-tuned encoder's, in place of the words."""
+        return on_columns(recipe, without_words)
+
+    def _fit_with_network(
+        self,
+        recipe: Recipe,
+        network: Encoded,
+        inputs: FeaturesLike,
+        rows: Labelled,
+        key: PRNGKeyArray,
+    ) -> tuple[Encoded, Fit]:
+        """Run the recipe on a user's encoder's first output, and then train the two together."""
+        from ..fine_tuning import fit_with_encoder
+
+        X, Y, weight, groups = rows
+        held_out, m = rows.held_out(key), shape(X)[1]
+        head, info = recipe(X, Y, key=key, sample_weight=weight * ~held_out, groups=groups)
+        given = network.encoder, head, inputs, Y, weight, held_out
+        trained, head, report = fit_with_encoder(*given, **self._run(key))
+        network, thresholds = Encoded(trained), None
+        if self.tune_thresholds:
+            scored = network(item(inputs, held_out)), Y[held_out], weight[held_out]
+            thresholds = thresholds_on_rows(head, *scored, key)
+        info = info._replace(converged=np.asarray(report.converged))
+        return network, Fit(head, info, Standardize(np.zeros(m), np.ones(m)), thresholds)
+
+    def _run(self, key: PRNGKeyArray) -> "Run":
+        task = f"{type(self).__name__}, training the encoder"
+        progress = Progress(task, unit="steps", verbose=getattr(self, "verbose", "auto"))
+        return {
+            "key": key,
+            "optimizer": self.optimizer,
+            "mesh": self.mesh,
+            "checkpoint": self.checkpoint,
+            "progress": progress.reach,
+        }
+
+    def _as_part(self, role: str, whole: "MultiLabelEstimator", targets: Targets) -> Recipe:
+        """This estimator's recipe, for the arrays that the `whole` model has encoded and scaled."""
+        self._check_parameters()
+        for name, value in self.get_params(deep=False).items():
+            is_set = name in _OF_THE_WHOLE and value not in (None, False)
+            if is_set or (name == "standardize" and value is True):
+                raise ValueError(f"{name} has no effect on {role}. It is for the whole model.")
+        budget = min(self.memory_budget, whole.memory_budget)
+        options = self._options(targets)[0] | {"memory_budget": budget}
+        options.pop("for_updates", None)
+        recipe = self._recipe(targets)
+        own_key = key_from(self._draw_seed())
+        return lambda X, Y, key, **given: recipe(X, Y, key=own_key, **options | given)
 
     def _check_hosts_agree(self, X: FeaturesLike, encoder: Encoder) -> None:
         """Each host would learn categories, words and the means for gaps from its own rows."""
@@ -227,10 +342,10 @@ class MultiLabelEstimator(
     def _takes_sparse_labels(self) -> bool:
         return False
 
-    def _within_memory(self, X: Matrix, Y: Matrix, options: Mapping[str, object]) -> Any:
+    def _within_memory(self, X: Matrix, Y: Matrix, options: Mapping[str, Any]) -> Any:
         """The labels as the recipe takes them, unless the fit is too large for this machine."""
         is_sparse = not isinstance(Y, np.ndarray)
-        stays = is_sparse and self._takes_sparse_labels() and stays_sparse(options)
+        stays = is_sparse and self._takes_sparse_labels() and stays_sparse(Settings(**options), Y)
         stays = stays and not (self.tune_thresholds or self.encoder or self.constraints)
         sizes = shape(X)[0], shape(X)[1], shape(Y)[1], self._copies_of_weights
         refuse_too_large(type(self).__name__, *sizes, is_dense=not stays)
@@ -242,37 +357,35 @@ class MultiLabelEstimator(
         return int(self.random_state if isinstance(self.random_state, Integral) else drawn)
 
     def _keep(
-        self,
-        core: Any,
-        info: RecipeInfo,
-        encoder: Encoder,
-        scaling: Standardize,
-        targets: Targets,
-        seed: int,
-        rules: Rules | None,
-        thresholds: Thresholds | None,
+        self, fit: Fit, encoder: Encoder, targets: Targets, seed: int, rules: Rules | None
     ) -> None:
         """Take on a finished fit. Its arrays leave any mesh, which belongs to one process."""
+        core, info, scaling, thresholds = fit
         if not info.converged:
             advice = "The solver did not converge. Raise the penalty, or standardize the features."
-            if is_module(self.conditional) or self.encoder is not None:
-                part = "conditional" if self.encoder is None else "encoder"
+            is_trained = isinstance(self.encoder, eqx.Module) and self.fine_tune
+            if is_module(self.conditional) or is_trained:
+                part = "encoder" if is_trained else "conditional"
                 advice = f"The {part} was still improving when its training ended."
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
         self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
-        self._rules, self._thresholds, fitted = rules, thresholds, (core, info.details)
-        self._core, self.info_ = fitted if self.mesh is None else to_device(to_host(fitted))
+        self._rules, self._thresholds = rules, thresholds
+        fitted = self._off_the_mesh((core, info.details, info.curvature))
+        self._core, self.info_, self._curvature = fitted
         self._calibration = None
         self.penalty_, self.label_penalty_ = float(info.penalty), float(info.label_penalty)
+        self.penalties_ = {name: float(value) for name, value in info.penalties.items()}
 
     def _check_parameters(self) -> None:
         for name in ("penalty", "label_penalty"):
             value = getattr(self, name)
+            if name == "penalty" and isinstance(value, Mapping):
+                continue
             is_number = isinstance(value, Real) and 0 <= float(value) < np.inf
             if not (is_number or value == "auto" or (name, value) == ("label_penalty", None)):
                 raise ValueError(f'{name} is "auto" or a number from 0 up, not {value!r}.')
         check_choice("standardize", self.standardize, ("auto", True, False, "ranks"))
-        for name in ("missing_indicators", "tune_thresholds"):
+        for name in ("missing_indicators", "tune_thresholds", "fine_tune"):
             check_choice(name, getattr(self, name), (True, False))
         check_conditional(self.conditional)
         check_count("n_landmarks", self.n_landmarks)
@@ -285,19 +398,33 @@ class MultiLabelEstimator(
             raise ValueError("tune_thresholds needs probabilities, which an SVM does not give.")
         if self.encoder is not None:
             self._check_encoder()
-        elif self.optimizer is not None and not self._takes_steps():
+        elif not self.fine_tune:
+            raise ValueError("fine_tune=False keeps an encoder as it is, but there is no encoder.")
+        is_trained = self.encoder is not None and self.fine_tune
+        if self.checkpoint is not None and not is_trained:
+            raise ValueError("checkpoint is for a fit that trains an encoder. Leave it out.")
+        if self.optimizer is not None and not (is_trained or self._takes_steps()):
             raise ValueError('An optimizer is for an encoder, a module, or fitting="gradient".')
 
     def _takes_steps(self) -> bool:
         return is_module(self.conditional)
 
     def _check_encoder(self) -> None:
-        if not (isinstance(self.encoder, eqx.Module) and callable(self.encoder)):
-            raise ValueError("encoder is an equinox.Module that is called as encoder(X, key=key).")
-        if not (is_module(self.conditional) or self.conditional == "linear"):
-            raise ValueError('With an encoder, conditional is "linear" or a module.')
-        unused = "l1_ratio", "class_weight", "standardize", "missing_indicators", "mesh"
-        for name in unused:
+        is_own = isinstance(self.encoder, eqx.Module) and callable(self.encoder)
+        if not (is_own or is_name(self.encoder)):
+            raise ValueError(
+                "encoder is the name or folder of a pretrained model, or an equinox.Module that is "
+                f"called as encoder(X, key=key), not {self.encoder!r}."
+            )
+        if not self.fine_tune:
+            return
+        is_plain = is_module(self.conditional) or self.conditional == "linear"
+        if not is_plain:
+            raise ValueError(
+                'With a trained encoder, conditional is "linear" or a module. For another, '
+                "give fine_tune=False."
+            )
+        for name in ("l1_ratio", "class_weight", "standardize", "missing_indicators") * is_own:
             if getattr(self, name) != getattr(MultiLabelEstimator, name):
                 raise ValueError(f"{name} has no effect beside an encoder. Leave it out.")
 

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from .._wording import counted
-from ..inference import _conformal
+from ..inference import Lists, fewest_rows, lists_above, threshold
 from ._fitted import Fitted
 from ._located import Locate, true_labels
 from ._parameters import check_count
@@ -33,7 +33,7 @@ class PredictionSets(Sequence):
         coverage: The rate that was asked for.
     """
 
-    def __init__(self, lists: _conformal.Lists, coverage: float, targets: Targets, locate: Locate):
+    def __init__(self, lists: Lists, coverage: float, targets: Targets, locate: Locate):
         self.labels, self.cut_short, self.coverage = lists.labels, lists.cut_short, coverage
         self.probabilities = [np.exp(each) for each in lists.log_prob]
         self.sizes = np.array([len(each) for each in lists.labels])
@@ -128,7 +128,7 @@ class Calibration(Fitted):
         check_count("max_sets", limit)
         query = self._query(X, self._known_on_graph(known), graph)
         n, d = query.known.shape
-        lists = _conformal.lists_above(
+        lists = lists_above(
             lambda rows, k: query.take(rows).top_label_sets(k), n, d, least, int(limit)
         )
         if n_cut := int(lists.cut_short.sum()):
@@ -153,7 +153,9 @@ class Calibration(Fitted):
     def _share_seen(self, query: Query, Y: Labels, held_out: Bool[np.ndarray, " n"]) -> float:
         """The share of the held-out rows that `fit` saw, or 0 if chance would explain it."""
         seen, rows = self._seen_rows, np.flatnonzero(held_out)
-        return 0 if seen is None else seen.share_among(query.X[rows], Y[rows])
+        # An embedding's last digits depend on its batch, so the columns before it must serve.
+        m = len(self._encoder.order)
+        return 0 if seen is None else seen.share_among(query.X[rows][:, :m], Y[rows])
 
 
 def _threshold(log_probs: Float[np.ndarray, " held_out"] | None, coverage: float) -> float:
@@ -165,9 +167,9 @@ def _threshold(log_probs: Float[np.ndarray, " held_out"] | None, coverage: float
             "not see, or fit with --calibrate SHARE."
         )
     n, rate = len(log_probs), f"A coverage of {100 * float(coverage):g}%"
-    if n < (needed := _conformal.fewest_rows(float(coverage))):
+    if n < (needed := fewest_rows(float(coverage))):
         raise ValueError(f"{rate} needs {needed:,} calibration rows or more, and there were {n:,}.")
-    if (least := _conformal.threshold(log_probs, float(coverage))) == -np.inf:
+    if (least := threshold(log_probs, float(coverage))) == -np.inf:
         raise ValueError(
             f"{rate} is out of reach: {np.isinf(log_probs).sum():,} of the {n:,} calibration rows "
             "have a label set that the model cannot give, as with a tag that training lacked."

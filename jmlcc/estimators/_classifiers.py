@@ -9,26 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from ..learning import Learner, learn_chain, learn_tree, random_chain
+from ..fitting import adam
 from ..models import Expert, Gate, Structure, as_mixture, chain, independent
 from ..preprocessing import Matrix
 from ..recipes import RecipeInfo, fit_chain, fit_ensemble, fit_mixture
+from ..search import Learner, learn_chain, learn_tree, random_chain
 from ._base import MultiLabelEstimator, Recipe
 from ._parameters import AMONG_SEEN, check_choice, check_count
+from ._targets import Targets
+from ._updating import Updatable
 
 
-class BinaryRelevance(MultiLabelEstimator):
+class BinaryRelevance(Updatable):
     """BR: each label on its own. It takes the parameters that all estimators share."""
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
-        return partial(fit_chain, structure=independent(d))
+    def _recipe(self, targets: Targets) -> Recipe:
+        return partial(fit_chain, structure=independent(targets.format.n_labels))
 
     def _takes_sparse_labels(self) -> bool:
         return True
 
 
 @dataclass(eq=False, repr=False)
-class ClassifierChain(MultiLabelEstimator):
+class ClassifierChain(Updatable):
     """One chain (PCC, or CC), or one model of any other structure.
 
     Parameters:
@@ -48,9 +51,10 @@ class ClassifierChain(MultiLabelEstimator):
 
     _copies_of_weights = 12
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         check_choice("inference", self.inference, ("exact", "greedy", "anneal", *AMONG_SEEN))
-        structure = self._structure(d, names)
+        names = targets.format.names
+        structure = self._structure(targets.format.n_labels, names)
 
         def recipe(X: Matrix, Y: Matrix, **options: Any) -> tuple[Expert, RecipeInfo]:
             model, info = fit_chain(X, Y, structure, **options)
@@ -78,7 +82,7 @@ class ClassifierChain(MultiLabelEstimator):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ClassifierTree(MultiLabelEstimator):
+class ClassifierTree(Updatable):
     """CTBN: a learned tree of labels. Inference is exact at any number of labels.
 
     Parameters:
@@ -90,12 +94,12 @@ class ClassifierTree(MultiLabelEstimator):
 
     _copies_of_weights = 16
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         return partial(fit_chain, structure=learn_tree, per_parent=self.per_parent)
 
 
 @dataclass(eq=False, repr=False)
-class ChainEnsemble(MultiLabelEstimator):
+class ChainEnsemble(Updatable):
     """Chains in random orders, each on a random sample of the rows (EPCC, or ECC).
 
     Parameters:
@@ -111,16 +115,17 @@ class ChainEnsemble(MultiLabelEstimator):
     inference: str = "exact"
     subsample: float | str = "auto"
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         check_count("n_chains", self.n_chains)
         check_choice("inference", self.inference, ("exact", "vote", "anneal", *AMONG_SEEN))
         if not (isinstance(self.subsample, Real) and 0 < float(self.subsample) <= 1):
             check_choice("subsample", self.subsample, ("auto",), "a number in (0, 1]")
+        return partial(fit_ensemble, n_chains=self.n_chains, subsample=self._subsample())
+
+    def _subsample(self) -> float | None:
         automatic = 0.67 if self._inference() in ("vote", "greedy") else 1
         share = float(automatic if self.subsample == "auto" else self.subsample)
-        return partial(
-            fit_ensemble, n_chains=self.n_chains, subsample=None if share == 1 else share
-        )
+        return None if share == 1 else share
 
     @property
     def _copies_of_weights(self) -> int:
@@ -156,7 +161,7 @@ class ChainMixture(MultiLabelEstimator):
     gate: Gate | None = None
     per_parent: bool = False
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         check_choice("fitting", self.fitting, ("em", "gradient"))
         check_choice("inference", self.inference, ("exact", "anneal", *AMONG_SEEN))
         check_count("max_experts", self.max_experts)
@@ -174,7 +179,7 @@ class ChainMixture(MultiLabelEstimator):
             learner = _checked(self.structure)
         optimizer = self.optimizer if self.fitting == "gradient" else None
         if self.fitting == "gradient" and optimizer is None:
-            from ..learning._gradient import ADAM as optimizer
+            optimizer = adam()
         passed = "n_experts", "max_experts", "n_restarts", "gate", "per_parent"
         options = {name: getattr(self, name) for name in passed}
         return partial(fit_mixture, structure=learner, optimizer=optimizer, **options)

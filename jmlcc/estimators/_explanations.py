@@ -34,7 +34,7 @@ class Explanations(Fitted):
         all rows one length, the weights are for a row of that `attrs["row_length"]`.
         """
         model = self.model_
-        if (experts := explanation.linear_models(model)) is None:
+        if self._text_encoder or (experts := explanation.linear_models(model)) is None:
             raise ValueError("This model is not linear, so it has no coefficients. Use explain(X).")
         about = self._encoder, explained_labels(self), model if hasattr(model, "local") else None
         return explanation.coefficient_table(experts, *about)
@@ -97,9 +97,10 @@ def _method(
     estimator: Fitted, query: Query
 ) -> tuple[str, Callable[[np.ndarray], explanation.Terms]]:
     """The name of the method that suits a model, and a function from some rows to their terms."""
-    features = explanation.Features(estimator._encoder, query.given_X)
+    is_embedded = estimator._text_encoder is not None
+    features = explanation.Features(estimator._encoder, query.given_X, every_word=is_embedded)
     names = explained_labels(estimator)
-    experts = None if query.edges else explanation.linear_models(estimator.model_)
+    experts = None if query.edges or is_embedded else explanation.linear_models(estimator.model_)
     if experts is not None and len(experts) == 1 and estimator._rules is None:
         predicted = query.best_labels()
         return "exact", partial(explanation.exact_terms, experts[0], features, predicted, names)

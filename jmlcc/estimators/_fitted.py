@@ -6,14 +6,18 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+import scipy.sparse
 from jax.sharding import Mesh
+from jaxtyping import Float, PyTree
 from sklearn.exceptions import NotFittedError
 
 from .._alignment import numbered_columns
+from .._backend import Tree, as_array, device_get, device_put
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
-from ..learning import Thresholds
+from ..fitting import Curvature, Thresholds
 from ..models import Encoded, Model, Rules, SeenSets, Standardize
-from ..preprocessing import Encoder, Matrix
+from ..preprocessing import Encoder, Matrix, shape
+from ._encoders import TextEncoder
 from ._parameters import AMONG_SEEN, ConditionalLike
 from ._queries import Query, key_from
 from ._targets import Targets
@@ -34,13 +38,35 @@ class Fitted:
     _rules: Rules | None = None
     _thresholds: Thresholds | None = None
     _network: Encoded | None = None
+    _text_encoder: TextEncoder | None = None
+    _curvature: Curvature | None = None
 
     @property
     def model_(self) -> Any:
-        """The whole predictor. It takes numeric features as `fit` did, and scales them itself."""
-        model = self._predictor()
-        first = self._scaling if self._network is None else self._network
-        return dataclasses.replace(model, features=(first, *model.features))
+        """The whole predictor. It takes numeric features as `fit` did, or `model_inputs(X)`."""
+        model, first = self._predictor(), () if self._network is None else (self._network,)
+        return dataclasses.replace(
+            model, features=(*first, self._scaling.for_float32(), *model.features)
+        )
+
+    def model_inputs(self, X: FeaturesLike) -> PyTree[Float[np.ndarray, "n ..."]]:
+        """What `model_` takes for these rows, under `jit` and `jax.export` too: a dense matrix.
+
+        Categories, text and gaps are encoded. A column whose differences float32 would lose, such
+        as a timestamp, is repeated at the end in standard units. The inputs of an encoder of your
+        own come back as they are.
+        """
+        if self._fitted()._network is not None:
+            return X
+        encoded, fine = self._encode(X), list(self._scaling.for_float32().fine)
+        n, m = shape(encoded)
+        if scipy.sparse.issparse(encoded) and 4 * n * m > self.memory_budget:
+            raise ValueError(
+                f"{n:,} rows of {m:,} features do not fit the memory_budget when dense. Give at "
+                f"most {self.memory_budget // (4 * m):,} rows at a time."
+            )
+        parts = [encoded, *([self._scaling.transform(encoded)[:, fine]] if fine else [])]
+        return np.hstack([as_array(part) for part in parts])
 
     @property
     def thresholds_(self) -> Thresholds:
@@ -104,9 +130,15 @@ class Fitted:
         return Query(self._fitted(), X, known, Y)
 
     def _encode(self, X: FeaturesLike) -> Matrix:
-        encoder = self._fitted()._encoder
+        encoder, text_encoder = self._fitted()._encoder, self._text_encoder
         X = numbered_columns(X, encoder.names, "X") if self._network is None else self._network(X)
-        return encoder.transform(X, owner=type(self).__name__)
+        encoded = encoder.transform(X, owner=type(self).__name__)
+        if text_encoder is None:
+            return encoded
+        return text_encoder.appended(encoded, text_encoder.tokens(encoder, X))
+
+    def _off_the_mesh(self, arrays: Tree) -> Tree:
+        return arrays if self.mesh is None else device_put(device_get(arrays))
 
     def _key(self) -> jax.Array:
         return key_from(self._fitted()._seed)

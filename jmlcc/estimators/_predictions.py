@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 
 from .._alignment import by_label
 from .._inputs import ColumnLike, CostLike, FeaturesLike, GraphLike, LabelsLike, RandomStateLike
-from ..data._labels import SparseLabels
+from ..data import SparseLabels
+from ..fitting import Thresholds
 from ..inference import LossName, Marginals, Mode, check_loss, decide, sample
-from ..learning import Thresholds
 from ..models import MANY, Model
 from ..preprocessing import Matrix
 from ._fitted import Fitted

@@ -1,6 +1,8 @@
 """Progress of long work, on standard error."""
 
 import sys
+from collections import deque
+from statistics import median_low
 from time import monotonic
 
 QUIET_SECONDS, INTERVAL_SECONDS = 10, 5
@@ -18,18 +20,30 @@ class Progress:
 
     def __init__(self, task: str, total: int = 0, unit: str = "rows", verbose: bool | str = "auto"):
         self.task, self.total, self.unit, self.verbose = task, total, unit, verbose
-        self.start, self.done = monotonic(), 0
+        self.start = self.latest = monotonic()
+        self.done, self.paces = 0, deque[float](maxlen=200)
         self.last_line: float | None = None
 
+    def reach(self, done: int, total: int) -> None:
+        """`advance` for work that counts for itself, and may have resumed or grown."""
+        if not self.total:
+            self.latest, self.done = monotonic(), done
+        self.total = total
+        self.advance(done - self.done)
+
     def advance(self, count: int = 1) -> None:
-        """Count some units as done, and say how long the others will take at this rate."""
-        self.done += count
-        now, counts = monotonic(), f"{self.done:,} of {self.total:,} {self.unit}"
+        """Count some units as done, and say how long the others will take."""
+        if count == 0:
+            return
+        now, self.done = monotonic(), self.done + count
+        self.paces.append((now - self.latest) / count)
+        self.latest, counts = now, f"{self.done:,} of {self.total:,} {self.unit}"
         if self.done >= self.total:
             if self.last_line is not None:
                 self.report(counts)
-        elif self.done and (self.last_line is None or now - self.last_line >= INTERVAL_SECONDS):
-            left = (now - self.start) * (self.total - self.done) / self.done
+        elif self.last_line is None or now - self.last_line >= INTERVAL_SECONDS:
+            # The median leaves out the few units that had to be compiled for.
+            left = median_low(self.paces) * (self.total - self.done)
             self.report(f"{counts}, about {_duration(left)} left")
 
     def report(self, step: str) -> None:

@@ -14,12 +14,14 @@ from scipy.sparse import csr_array
 from scipy.special import logit
 
 from .._alignment import RowNames, index_of
+from .._backend import Array, as_array, bucket, is_compiled, on_host, pad_rows
 from .._inputs import FeaturesLike
 from ..inference import (
     Marginals,
     Mode,
     anneal,
     best_allowed,
+    flip_odds,
     greedy,
     greedy_margins,
     log_prob,
@@ -29,7 +31,6 @@ from ..inference import (
 )
 from ..models import Model, refuse_impossible
 from ..preprocessing import Matrix, shape
-from ..solvers import as_array, bucket, on_host, pad_rows, runs_on_host, uses_device
 from ._located import Locate, Rows, spread
 from ._parameters import AMONG_SEEN
 from ._progress import Progress
@@ -146,7 +147,7 @@ class Query:
 
         def of_all(
             model: Model, X: Matrix, known: Labels, mesh: Mesh | None, memory_budget: int
-        ) -> jax.Array:
+        ) -> Array:
             return log_prob(model, X, known, mesh=mesh, memory_budget=memory_budget)
 
         unknown, total = np.isnan(Y), np.zeros(len(Y))
@@ -177,6 +178,13 @@ class Query:
             without = np.where(np.arange(present.shape[1]) == label, 0, sure.known)
             absent[is_sure[:, label], label] = np.exp(sure.log_prob(without))
         return np.log(present.clip(1e-38)) - np.log(absent.clip(1e-38))
+
+    def flip_odds(self, Y: Labels) -> Float[np.ndarray, "n d"]:
+        """The log-odds against each label of `Y`: given the row's others, in a joint model."""
+        if not self.estimator._answers_jointly():
+            return (1 - 2 * Y) * self.log_odds(np.arange(len(Y)))
+        rows = np.asarray(~np.isnan(Y).all(1))
+        return np.asarray(self.run(flip_odds, (0,), given=Y, where=rows, key=self.estimator._key()))
 
     def best_labels(self) -> Int[np.ndarray, "n d"]:
         """What `predict` gives by default."""
@@ -225,12 +233,13 @@ class Query:
         given = self.known if given is None else given
         is_free = len(rows) > 0 and np.isnan(given[rows]).all()
         options |= {"mesh": estimator.mesh, "memory_budget": estimator.memory_budget}
-        is_compiled = uses_device(estimator.mesh) or not runs_on_host(estimator._core)
-        size = min(bucket(len(rows)) if is_compiled else max(len(rows), 1), self._batch_rows())
+        is_padded = is_compiled(estimator.mesh, estimator._core)
+        size = min(bucket(len(rows)) if is_padded else max(len(rows), 1), self._batch_rows())
         answers, progress = [], self._progress(len(rows))
         for some in np.split(rows, range(size, len(rows), size)):
-            length = size if is_compiled else max(len(some), 1)
-            known = None if is_free else pad_rows(given[some], length)
+            length = size if is_padded else max(len(some), 1)
+            # Rows of zeros could break a rule, so the padding repeats real ones.
+            known = None if is_free else np.resize(given[some], (length, given.shape[1]))
             X = pad_rows(self.scaled(self.X[some]), length)
             found = function(self._model_for(some, length), X, known=known, **options)
             answers.append(jax.device_get(found))
@@ -249,7 +258,7 @@ class Query:
 
     def _batch_rows(self) -> int:
         core, d = self.estimator._core, self.known.shape[1]
-        candidates = getattr(core, "shortlist", None)
+        candidates = getattr(core, "reranker", None)
         width = d + (0 if candidates is None else len(candidates.label_sets))
         most = min(BATCH_ROWS, max(32, self.estimator.memory_budget // (32 * width)))
         structure = getattr(getattr(core, "experts", core), "structure", None)

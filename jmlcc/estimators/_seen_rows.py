@@ -7,8 +7,7 @@ from jaxtyping import Float, UInt64
 from scipy.sparse import csr_array
 from scipy.stats import betabinom
 
-from ..preprocessing import Matrix
-from ._training_set import _hash_rows
+from ..preprocessing import Matrix, hash_rows
 
 MOST_HASHES = 4096
 
@@ -30,13 +29,21 @@ class SeenRows(NamedTuple):
     @classmethod
     def of(cls, X: Matrix, Y: Matrix, weight: Float[np.ndarray, " n"]) -> Self:
         counted = (weight > 0) & (not isinstance(Y, np.ndarray) or ~np.isnan(Y).all(1))
-        hashes, counts = np.unique(_hashes(_rounded(X), Y)[counted], return_counts=True)
+        hashes, counts = np.unique(hash_rows(_rounded(X), Y)[counted], return_counts=True)
         return cls(hashes[:MOST_HASHES], int(counts.sum()), int(counts[counts > 1].sum()))
+
+    def joined(self, other: Self) -> Self:
+        """The sketch of both sets of rows."""
+        hashes = np.union1d(self.hashes, other.hashes)
+        in_both = len(self.hashes) + len(other.hashes) - len(hashes)
+        n_rows = self.n_rows + other.n_rows
+        n_repeated = min(n_rows, self.n_repeated + other.n_repeated + 2 * in_both)
+        return type(self)(hashes[:MOST_HASHES], n_rows, n_repeated)
 
     def share_among(self, X: Matrix, Y: Float[np.ndarray, "n d"]) -> float:
         """The share of these rows that training saw, or 0 if chance would explain it."""
         # Some files of format 2 hold hashes of features that were not rounded.
-        return max(self._share(_hashes(each, Y)) for each in (_rounded(X), X))
+        return max(self._share(hash_rows(each, Y)) for each in (_rounded(X), X))
 
     def _share(self, hashes: UInt64[np.ndarray, " n"]) -> float:
         if len(self.hashes) == MOST_HASHES:
@@ -52,8 +59,3 @@ class SeenRows(NamedTuple):
 def _rounded(X: Matrix) -> Matrix:
     """The model works in float32, so to it a float32 copy of a row is the same row."""
     return X.astype(np.float32) if isinstance(X, np.ndarray) else csr_array(X, dtype=np.float32)
-
-
-def _hashes(X: Matrix, Y: Matrix) -> UInt64[np.ndarray, " n"]:
-    labels = np.nan_to_num(Y, nan=2) if isinstance(Y, np.ndarray) else Y
-    return _hash_rows(X, seed=0) + _hash_rows(labels, seed=1)

@@ -1,7 +1,7 @@
 """Labels as the user gave them, with scikit-learn's single two-class target as a special case."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 
 from .._alignment import numbered_columns
-from ..data._labels import LabelFormat, encode_labels
+from ..data import LabelFormat, encode_labels
 from ..models import MANY
 from ..preprocessing import to_pandas
 
@@ -38,6 +38,10 @@ class Targets:
             return self.format.encode_truth(y)
         Y = self.encode(y)
         return Y, np.zeros(len(Y), bool)
+
+    def with_new_labels(self, y: object) -> "Targets":
+        """The same, with any tags or named columns of `y` that are new, after the others."""
+        return replace(self, format=self.format.with_new_labels(y))
 
     def as_weights(self, class_weight: object) -> object:
         """A single target's class weights go by its own two values."""

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 from jax.sharding import Mesh
-from jaxtyping import Float, Int, UInt64
+from jaxtyping import Float, Int
 from sklearn.utils import check_array
 
-from ..learning import repeats_by_chance
+from ..fitting import repeats_by_chance
 from ..models import Standardize
-from ..preprocessing import Matrix, fit_scaling, shape
-from ..solvers import as_array, as_matrix
+from ..preprocessing import Kinds, Matrix, fit_scaling, hash_rows
 
 
 def checked_weights(sample_weight: object, n: int) -> Float[np.ndarray, " n"]:
@@ -48,13 +47,15 @@ def checked_groups(groups: object, n: int) -> Int[np.ndarray, " n"] | None:
 
 
 class TrainingSet(NamedTuple):
-    """Scaled rows in an order of their own, and the scaling."""
+    """Scaled rows in an order of their own, the scaling, and each row's place among those given."""
 
     X: Matrix
     Y: Float[np.ndarray, "n d"]
     weight: Float[np.ndarray, " n"]
     groups: Int[np.ndarray, " n"] | None
     scaling: Standardize
+    columns: Kinds
+    places: Int[np.ndarray, " n"]
 
 
 def training_set(
@@ -64,6 +65,7 @@ def training_set(
     groups: Int[np.ndarray, " n"] | None,
     standardize: str | bool,
     mesh: Mesh | None,
+    kinds: Kinds,
 ) -> TrainingSet:
     """Sort rows by a hash, drop those that teach nothing, and make one weighted row of copies.
 
@@ -72,11 +74,11 @@ def training_set(
     Rows with sparse labels stay as they came.
     """
     if scipy.sparse.issparse(Y):
-        scaling = fit_scaling(X, weight, standardize, mesh)
-        return TrainingSet(scaling.transform(X), Y, weight, groups, scaling)
-    hashes = _hash_rows(X, seed=0) + _hash_rows(np.nan_to_num(Y, nan=2), seed=1)
-    if groups is not None:
-        hashes += _hash_rows(groups[:, None] + 1.0, seed=2)
+        scaling, kinds = fit_scaling(X, weight, standardize, mesh, kinds)
+        return TrainingSet(
+            scaling.transform(X), Y, weight, groups, scaling, kinds, np.arange(len(weight))
+        )
+    hashes = hash_rows(X, Y, groups)
     useful = np.flatnonzero((weight > 0) & ~np.isnan(Y).all(1))
     if len(useful) == 0:
         raise ValueError("There is nothing to learn from: no row that counts has a known label.")
@@ -88,26 +90,11 @@ def training_set(
 
     rows, total = merged(is_new)
     distinct = X[rows]
-    scaling = fit_scaling(distinct, total, standardize, mesh)
+    scaling, kinds = fit_scaling(distinct, total, standardize, mesh, kinds)
     scaled = scaling.transform(distinct)
     if not is_new.all():
         scaled = scaled[np.cumsum(is_new) - 1]
-        kept = is_new | np.asarray(repeats_by_chance(as_matrix(scaled), as_array(Y[order])))
+        kept = is_new | np.asarray(repeats_by_chance(scaled, Y[order]))
         scaled, (rows, total) = scaled[kept], merged(kept)
-    return TrainingSet(scaled, Y[rows], total, None if groups is None else groups[rows], scaling)
-
-
-def _hash_rows(X: Matrix, seed: int) -> UInt64[np.ndarray, " n"]:
-    """A hash of each row, the same for a dense matrix and a sparse one."""
-    salt = np.random.default_rng(seed).integers(2**63, size=shape(X)[1], dtype=np.uint64) * 2 + 1
-
-    def mixed_bits(values: np.ndarray) -> np.ndarray:
-        bits = np.add(values, 0.0, dtype=float).view(np.uint64)
-        return bits ^ (bits >> 29)
-
-    if not isinstance(X, np.ndarray):
-        return scipy.sparse.csr_array((mixed_bits(X.data), X.indices, X.indptr), X.shape) @ salt
-    step = max(1, 2**16 // max(X.shape[1], 1))
-    return np.concatenate(
-        [mixed_bits(X[row : row + step]) @ salt for row in range(0, len(X), step)]
-    )
+    groups = None if groups is None else groups[rows]
+    return TrainingSet(scaled, Y[rows], total, groups, scaling, kinds, rows)

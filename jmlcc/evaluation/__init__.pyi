@@ -1,3 +1,4 @@
+from ._audit import audit as audit
 from ._evaluate import evaluate as evaluate
 from ._metrics import metrics as metrics
 from ._ranking import Ranking as Ranking
@@ -7,6 +8,7 @@ from ._stratification import IterativeStratification as IterativeStratification
 
 # isort: split
 # For the command line and the plots.
+from ._audit import audit_examples as audit_examples
 from ._evaluate import cross_validate as cross_validate
 from ._examples import Examples as Examples
 from ._folds import Fold as Fold

@@ -11,9 +11,7 @@ from .. import estimators
 from .._alignment import RowNames, index_of, numbered_columns
 from .._constraints import Constraints
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
-from ..data import Dataset, load
-from ..data._dataset import in_order
-from ..data._labels import LabelFormat, encode_labels
+from ..data import Dataset, LabelFormat, encode_labels, in_order, load
 from ..preprocessing import column_names
 from ._examples import Examples, Graph, Rows, count_rows, indexable_features
 from ._row_keys import column_of, group_numbers, time_ranks, without_columns
@@ -22,11 +20,12 @@ Data = Dataset | str | tuple[FeaturesLike | None, LabelsLike]
 
 
 class Arguments(NamedTuple):
-    """The data, any test data, and the rank of each row's time."""
+    """The data, any test data, the rank of each row's time, and the rows' names."""
 
     data: Examples
     test: Examples | None
     time: Rows | None
+    names: pd.Index | None
 
 
 @dataclass(frozen=True)
@@ -53,15 +52,17 @@ def read_arguments(
     methods: Collection[object],
 ) -> Arguments:
     """`evaluate` describes these. The `methods` say how to read a graph, and if `X` is a pytree."""
-    for_encoder = any(getattr(each, "encoder", None) is not None for each in methods)
+    for_encoder = any(callable(getattr(each, "encoder", None)) for each in methods)
     given = _unpack(data, for_encoder)
     locate = RowNames(X=given.rows, Y=given.Y).locate
+    index = index_of(given.Y) if index_of(given.rows) is None else index_of(given.rows)
     if graph is not None:
         if given.graph is not None:
             raise ValueError("The data has a graph already. Leave out graph=.")
         reading = _shared_setting(methods, "nodes"), _shared_setting(methods, "edge_type")
         blank, edges, _, nodes = estimators.read_graph(given.rows, graph, given.Y, *reading)
         X, locate = blank if given.X is None else given.X, nodes.locate
+        index = nodes.names
         given = replace(given, X=X, graph=edges if edges[1:] else edges[0])
     n, (Y, rows) = count_rows(given.X), locate(given.Y, "Y")
     Y, label_format = encode_labels(Y, given.label_names)
@@ -90,7 +91,8 @@ def read_arguments(
         n_train=given.n_train,
     )
     later = None if test is None else _like(train, label_format, _unpack(test, for_encoder), keys)
-    return Arguments(train, later, None if time is None else time_ranks(per_row(time, "time"), n))
+    ranks = None if time is None else time_ranks(per_row(time, "time"), n)
+    return Arguments(train, later, ranks, index)
 
 
 def _unpack(data: Data, for_encoder: bool) -> _Given:

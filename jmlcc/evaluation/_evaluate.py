@@ -87,7 +87,7 @@ def cross_validate(
         raise ValueError("Give either test data or a labelled share, not both.")
     if time is not None and (test is not None or labelled is not None):
         raise ValueError("Folds by time need neither test data nor a labelled share.")
-    train, later, ranks = read_arguments(data, test, graph, groups, time, estimators.values())
+    train, later, ranks, _ = read_arguments(data, test, graph, groups, time, estimators.values())
     labels = train.label_names or list(range(train.Y.shape[1]))
     estimators = {name: by_position(each, labels) for name, each in estimators.items()}
     for name, estimator in estimators.items():

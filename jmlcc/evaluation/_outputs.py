@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from .._alignment import RowNames, numbered_columns, same_names
 from .._wording import listed
-from ..data._labels import LabelFormat, encode_labels
+from ..data import LabelFormat, encode_labels
 from ..preprocessing import column_names, to_pandas
 
 

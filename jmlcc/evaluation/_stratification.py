@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state, indexable
 
 from .._alignment import RowNames
 from .._inputs import ColumnLike, FeaturesLike, LabelsLike
-from ..data._labels import encode_labels
+from ..data import encode_labels
 from ._row_keys import group_numbers
 
 

@@ -75,6 +75,12 @@ def by_position(estimator: object, labels: Sequence[Hashable]) -> object:
         changes["class_weight"] = {places.get(name, name): each for name, each in weights.items()}
     if hasattr(estimator, "structure") and np.ndim(order := given.get("order", 0)) == 1:
         changes["order"] = [places.get(x, x) if isinstance(x, str) else x for x in order]
+    if isinstance(local := given.get("local"), BaseEstimator):
+        changes["local"] = by_position(local, labels)
+    if isinstance(members := given.get("members"), Mapping):
+        changes["members"] = {name: by_position(each, labels) for name, each in members.items()}
+    elif isinstance(members, list | tuple):
+        changes["members"] = [by_position(each, labels) for each in members]
     if uses_graph(estimator) and "edge_type" in given:
         changes["edge_type"] = "auto"
     return copy(estimator).set_params(**changes) if changes else estimator

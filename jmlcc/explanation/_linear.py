@@ -1,6 +1,6 @@
 """Linear models in the user's own units: their coefficients, and their exact terms."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,17 +8,18 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from .._backend import as_array
 from ..models import (
-    Directions,
     Expert,
+    L2Normalization,
     Linear,
     ListedLinear,
     Mixture,
     Model,
     Standardize,
+    linear_form,
 )
 from ..preprocessing import Encoder, Matrix, shape
-from ..solvers import as_array
 from ._terms import (
     Features,
     Terms,
@@ -31,15 +32,16 @@ from ._terms import (
 )
 
 if TYPE_CHECKING:
-    from ..collective._internal import CollectiveModel
+    from ..collective import CollectiveModel
 
 
 class LinearModel(NamedTuple):
     """`logit_i = weights_i · (x − centre) + on_parents_i · y + intercept_i`, for encoded `x`.
 
     On a graph `x` goes on with the relational inputs, and `if_no_parent` is added where none of a
-    label's parents is present. With `directions`, the features' part is multiplied by the factor
-    that brings the row to one length, which is measured in the columns' `units`.
+    label's parents is present. With `normalization`, the features' part is multiplied by the factor
+    that brings the row to one length, which is measured in the columns' `units`. `clipped` brings
+    outliers within their columns' limits.
     """
 
     weights: Float[np.ndarray, "d m"]
@@ -47,8 +49,9 @@ class LinearModel(NamedTuple):
     on_parents: Float[np.ndarray, "d d"]
     intercept: Float[np.ndarray, " d"]
     if_no_parent: Float[np.ndarray, " d"]
-    directions: Directions | None = None
+    normalization: L2Normalization | None = None
     units: Float[np.ndarray, " m"] | float = 1.0
+    clipped: Callable[[Matrix], Matrix] = lambda X: X
 
     def before(self, feature_map: object) -> "LinearModel | None":
         """The same model on the inputs of a map that feeds its first columns, if that is linear."""
@@ -57,15 +60,16 @@ class LinearModel(NamedTuple):
             m, weights, centre = len(scale), self.weights.copy(), self.centre.copy()
             weights[:, :m] /= scale
             centre[:m] = centre[:m] * scale + (0 if shift is None else np.asarray(shift, float))
-            units = self.units if self.directions is None else self.units * scale
-            return self._replace(weights=weights, centre=centre, units=units)
+            units = self.units if self.normalization is None else self.units * scale
+            clipped = self.clipped if feature_map.limits is None else feature_map.clipped
+            return self._replace(weights=weights, centre=centre, units=units, clipped=clipped)
         if (
-            isinstance(feature_map, Directions)
-            and self.directions is None
+            isinstance(feature_map, L2Normalization)
+            and self.normalization is None
             and not self.centre.any()
         ):
-            return self._replace(directions=feature_map)
-        if type(scorer := getattr(feature_map, "scorer", None)) is Linear:
+            return self._replace(normalization=feature_map)
+        if isinstance(scorer := linear_form(getattr(feature_map, "scorer", None)), Linear):
             # A graph model condenses many features to one linear score for each label.
             inner, offset = np.asarray(scorer.weights, float), np.asarray(scorer.intercept, float)
             d, m = inner.shape
@@ -78,12 +82,12 @@ class LinearModel(NamedTuple):
 
     def row_factors(self, encoded: Matrix) -> Float[np.ndarray, " n"]:
         """What each row's features are multiplied by."""
-        if self.directions is None:
+        if self.normalization is None:
             return np.ones(shape(encoded)[0])
         ones = sparse.csr_array(np.ones((shape(encoded)[0], 1)))
         centred = encoded - ones @ sparse.csr_array(self.centre[None])
         lengths = (centred**2 @ (np.ones_like(self.centre) / self.units**2)) ** 0.5
-        return np.asarray(self.directions.factors(as_array(lengths)), float)
+        return np.asarray(self.normalization.factors(as_array(lengths)), float)
 
 
 def linear_models(model: "Model | CollectiveModel") -> list[LinearModel] | None:
@@ -105,11 +109,8 @@ def linear_models(model: "Model | CollectiveModel") -> list[LinearModel] | None:
 
 
 def _as_linear(expert: Expert) -> LinearModel | None:
-    linear, parents = expert.conditional, np.asarray(expert.structure.parents)
-    # A user's subclass may compute anything from the same arrays.
-    if not isinstance(linear, Linear | ListedLinear) or not type(linear).__module__.startswith(
-        "jmlcc."
-    ):
+    linear, parents = linear_form(expert.conditional), np.asarray(expert.structure.parents)
+    if not isinstance(linear, Linear | ListedLinear):
         return None
     weights, alone = (
         np.asarray(linear.weights, float),
@@ -135,6 +136,10 @@ def exact_terms(
     # A model may hold a mean in float32, whose rounding is no real distance from that mean.
     gap = np.where(np.float32(absent) == np.float32(model.centre), 0, absent - model.centre)
     encoded = sparse.csr_array(features.encoder.transform(features.take(rows)))
+    if (excess := sparse.csr_array(encoded - sparse.csr_array(model.clipped(encoded)))).nnz:
+        # An outlier counts only as far as its column's limit.
+        owner = pd.Index(rows).get_indexer(listed["row"].to_numpy())
+        parts, encoded = parts - (parts != 0) * excess[owner], encoded - excess
     factors = model.row_factors(encoded)[:, None]
     baseline = model.intercept + factors * (model.weights @ gap)
 
@@ -189,8 +194,8 @@ def coefficient_table(
         columns = pd.MultiIndex.from_product(pairs, names=["expert", "label"])
     index = pd.Index([*terms, *alone, "intercept"], name="term")
     table = pd.DataFrame(np.hstack(list(map(column_block, experts))), index, columns)
-    if (directions := experts[0].directions) is not None:
-        table.attrs["row_length"] = float(directions.length)
+    if (normalization := experts[0].normalization) is not None:
+        table.attrs["row_length"] = float(normalization.length)
     return table
 
 

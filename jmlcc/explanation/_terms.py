@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from ..preprocessing import Encoder, Matrix, as_features
-from ._words import without_word, word_shares, words_in
+from ._words import cut_out, without_word, word_shares, words_in
 
 Table = pd.DataFrame | Matrix
 
@@ -42,20 +42,21 @@ class Features:
     """Rows of features as the user knows them: columns, categories and words.
 
     Each has a value that stands for its absence. A number has its training mean, or 0 in a sparse
-    matrix. A category is missing, and a word is left out of its text.
+    matrix. A category is missing, and a word is left out of its text. `every_word` is for a model
+    that reads the text itself, and not only the words of its vocabulary.
     """
 
     X: Table
 
-    def __init__(self, encoder: Encoder, given: object):
-        self.encoder, X = encoder, as_features(given)
+    def __init__(self, encoder: Encoder, given: object, every_word: bool = False):
+        self.encoder, self.every_word, X = encoder, every_word, as_features(given)
         self.vocabularies = encoder.categories | encoder.texts
         self.numeric = np.setdiff1d(np.arange(encoder.n_inputs), list(self.vocabularies))
         self.names = np.array(column_names(encoder), object)
         # Terms are found with a vector's elements among the other numbers, and then reordered.
         self.plain = replace(encoder, vectors={})
         if self.vocabularies or (encoder.vectors and isinstance(X, pd.DataFrame)):
-            X = encoder._in_training_order(pd.DataFrame(X))
+            X = encoder.in_training_order(pd.DataFrame(X))
         self.X: Table
         if self.vocabularies:
             self.X = X
@@ -94,7 +95,7 @@ class Features:
             parts.append(_one_each(np.ones(len(found)), codes[found], len(categories.values)))
             first += len(categories.values)
         for place, vocabulary in self.encoder.texts.items():
-            found, words = words_in(vocabulary, frame.iloc[:, place])
+            found, words = words_in(vocabulary, frame.iloc[:, place], self.every_word)
             terms = [word_term(self.names[place], word) for word in words]
             listed.append(term_table(rows[found], "word", terms, words.to_numpy(object), place))
             block = sparse.csr_array(encoded[:, first : first + len(vocabulary.idf)])
@@ -135,7 +136,10 @@ class Features:
             cells[at[(kind == "category") & (place == column)]] = cells[cleared] = None
             here = (kind == "word") & (place == column)
             for row, word in zip(at[here], listed["value"].to_numpy()[here], strict=True):
-                cells[row] = without_word(self.encoder.texts[column], str(cells[row]), word)
+                text, vocabulary = str(cells[row]), self.encoder.texts[column]
+                cells[row] = (
+                    cut_out(text, word) if self.every_word else without_word(vocabulary, text, word)
+                )
             changed[column] = cells
         return pd.DataFrame(changed).sort_index(axis="columns")
 

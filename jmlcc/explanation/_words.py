@@ -1,5 +1,6 @@
 """The words of a text: which a model reads, their features, and the text without one."""
 
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -11,8 +12,10 @@ from ..preprocessing import Words, format_1_words, tokens
 from ..preprocessing import words as split_words
 
 
-def words_in(vocabulary: Words, texts: pd.Series) -> tuple[Int[np.ndarray, " found"], pd.Series]:
-    """The row and spelling of each text's distinct words, but for those that have no feature."""
+def words_in(
+    vocabulary: Words, texts: pd.Series, every_word: bool
+) -> tuple[Int[np.ndarray, " found"], pd.Series]:
+    """The row and spelling of each text's distinct words, or of those that have a feature."""
     split = format_1_words if vocabulary.version == 1 else split_words
     found = [
         (row, word)
@@ -20,7 +23,7 @@ def words_in(vocabulary: Words, texts: pd.Series) -> tuple[Int[np.ndarray, " fou
         for word in dict.fromkeys(split("" if pd.isna(text) else str(text)))
     ]
     rows, words = np.array([row for row, _ in found], int), pd.Series([w for _, w in found])
-    is_read = np.diff(_features_of(vocabulary, words).indptr) > 0
+    is_read = every_word | (np.diff(_features_of(vocabulary, words).indptr) > 0)
     return rows[is_read], words.loc[is_read]
 
 
@@ -45,6 +48,18 @@ def without_word(vocabulary: Words, text: str, word: str) -> str:
         for token, is_unspaced in pieces
         if token != word
     )
+
+
+def cut_out(text: str, word: str) -> str:
+    """The text with every use of `word` taken out, and all else as it was written."""
+
+    def rest(match: re.Match[str]) -> str:
+        found = split_words(match[0])
+        return " ".join(each for each in found if each != word) if word in found else match[0]
+
+    shorter = re.sub(r"\w+|[^\w\s]", rest, text)
+    # Some words, such as those with an apostrophe, span several of those pieces.
+    return re.sub(r"\S+", rest, shorter) if word in split_words(shorter) else shorter
 
 
 @lru_cache(maxsize=1)

@@ -10,7 +10,8 @@ import equinox as eqx
 import numpy as np
 
 from .._atomic import atomic_write
-from ._describe import describe, estimator_kind, kind_of
+from ._describe import describe, estimator_kind
+from ._kind import kind_of
 from ._migrations import FORMAT, migrate
 from ._nodes import walk
 from ._own_parts import name_of, parts_of

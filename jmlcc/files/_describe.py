@@ -1,6 +1,7 @@
 """From a model to its description."""
 
 import dataclasses
+import os
 from typing import Any
 
 import equinox as eqx
@@ -9,14 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from ._kind import Kind
+from ..models import SklearnAdapter
+from ._kind import Kind, kind_of
 from ._own_parts import Absent, arrays_of, name_of
 from ._schema import ESTIMATORS, FUNCTIONS, PARTS, STATES
-
-
-def kind_of(target: Any, kinds: dict[str, Kind]) -> str | None:
-    """The name under which `kinds` lists a class or a function, if it does."""
-    return next((name for name, kind in kinds.items() if kind.stands_for(target)), None)
 
 
 def estimator_kind(value: Any) -> str | None:
@@ -34,6 +31,8 @@ def describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         return None
     if isinstance(value, np.generic | bool | int | float | str):
         return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return {"objects": describe(value.tolist(), path, arrays)}
     if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
@@ -60,7 +59,7 @@ def describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"kind": kind, "state": value.to_state()}
     if kind := kind_of(value, FUNCTIONS):
         return {"function": kind}
-    if hasattr(value, "classifiers") and type(value).__module__.startswith("jmlcc."):
+    if isinstance(value, SklearnAdapter):
         raise ValueError(
             "A model file holds no code, so it cannot hold another library's classifier. "
             'Use conditional="forest" or AutoClassifier, which it can hold, or pickle this model.'

@@ -53,3 +53,8 @@ class Kind:
             for name, field in self.fields.items()
         }
         return {attribute: value for attribute, value in values.items() if value is not UNSET}
+
+
+def kind_of(target: object, kinds: dict[str, Kind]) -> str | None:
+    """The name under which `kinds` lists a class or a function, if it does."""
+    return next((name for name, kind in kinds.items() if kind.stands_for(target)), None)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ._nodes import Node, walk
 
-FORMAT = 2
+FORMAT = 3
 
 Step = Callable[[Node], None]
 _STEPS: list[tuple[int, tuple[str, ...], Step]] = []
@@ -92,3 +92,56 @@ def _let_restarts_differ_in_size(node: Node) -> None:
 @step(1, "opening")
 def _rename_the_bonus(node: Node) -> None:
     node["kind"], node["fields"]["bonus"] = "linear_with_bonus", node["fields"].pop("openings")
+
+
+def _array(node: Node) -> np.ndarray:
+    (values,) = node.values()
+    return values
+
+
+def _linear(weights: np.ndarray, label_weights: np.ndarray, intercept: np.ndarray) -> Node:
+    arrays = {"weights": weights, "label_weights": label_weights, "intercept": intercept}
+    fields = {name: {"jax": values} for name, values in arrays.items()}
+    return {"kind": "linear", "fields": fields | {"loss": {"kind": "logistic", "fields": {}}}}
+
+
+@step(2, "mlp")
+def _add_a_linear_part_to_the_mlp(node: Node) -> None:
+    """The hidden layer read the features alone, and no weights led from them to the labels."""
+    fields, head = node["fields"], node["fields"]["head"]["fields"]
+    trunk, output = _array(fields["trunk"]), _array(head["weights"])
+    direct = np.zeros((*output.shape[:-1], trunk.shape[-2]), trunk.dtype)
+    node["fields"] = {
+        "linear": _linear(direct, _array(head["label_weights"]), _array(head["intercept"])),
+        "inputs": fields["trunk"],
+        "embeddings": {"jax": np.zeros_like(output)},
+        "offset": fields["offset"],
+        "output": head["weights"],
+    }
+
+
+@step(2, "recurrent")
+def _give_the_recurrent_chain_a_linear_part(node: Node) -> None:
+    """Its direct weights were the first columns of `inputs`, and three matrices were flat."""
+    width = node["fields"].pop("width")
+    old = {name: _array(values) for name, values in node["fields"].items()}
+    *stack, d = old["offset"][..., :-width].shape
+    arrays = {
+        "inputs": old["inputs"][..., d:],
+        "offset": old["offset"][..., d:],
+        "embeddings": old["tokens"].reshape(*stack, d, 2, 3 * width),
+        "transition": old["transition"].reshape(*stack, width, 3 * width),
+        "output": old["output"].reshape(*stack, d, width),
+    }
+    no_parents = np.zeros((*stack, d, d), old["offset"].dtype)
+    linear = _linear(old["inputs"][..., :d].mT, no_parents, old["offset"][..., :d])
+    node["fields"] = {"linear": linear} | {name: {"jax": values} for name, values in arrays.items()}
+
+
+@step(2, "relational")
+def _widen_the_code_of_an_mlp(node: Node) -> None:
+    """It now holds the hidden layer's input, beside the linear part."""
+    if (inner := node["fields"]["inner"]).get("kind") == "mlp":
+        node["fields"]["code_shape"] = {
+            "tuple": [sum(_array(inner["fields"]["output"]).shape[-2:])]
+        }

@@ -7,6 +7,9 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from ._kind import kind_of
+from ._schema import PARTS
+
 
 @dataclass(frozen=True)
 class Absent:
@@ -28,10 +31,11 @@ def name_of(value: Any) -> str:
     return getattr(value, "__qualname__", type(value).__qualname__)
 
 
-def is_own(value: Any) -> bool:
-    """Whether `value` is a module or a function from outside jmlcc."""
-    module = type(value).__module__ if isinstance(value, eqx.Module) else ""
-    return (isinstance(value, eqx.Module) or callable(value)) and not module.startswith("jmlcc.")
+def is_own(value: object) -> bool:
+    """Whether `value` is a module or a function that the schema does not list."""
+    if isinstance(value, eqx.Module):
+        return kind_of(type(value), PARTS) is None
+    return callable(value)
 
 
 def parts_of(like: Any) -> list[Any]:

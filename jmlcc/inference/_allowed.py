@@ -1,14 +1,13 @@
 """The best label set that breaks no rule, where each label has a gain of its own."""
 
-import functools
+from __future__ import annotations
 
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
+from .._backend import Array, by_blocks_of_rows, xp
 from ..models import Rules, any_of, like
-from ..solvers import by_blocks_of_rows, namespace
-from ._enumeration import label_sets_numbered
-from ._joint import MAX_ENUMERATED, Known, clamp
+from ._joint import Known, clamp
 
 
 def best_allowed(
@@ -16,32 +15,26 @@ def best_allowed(
 ) -> Float[Array, "n d"]:
     """The allowed `y` that agrees with `known` and has the greatest `gains · y`.
 
-    It is exact up to 16 labels, and wherever each label implies at most one other, the same one
-    as the rest of its group. Otherwise a label's gain is shared among those that it implies.
+    It is exact where the allowed sets can be listed, and wherever each label implies at most
+    one other, the same one as the rest of its group. Otherwise a label's gain is shared among those
+    that it implies.
     """
-    xp = namespace(gains)
     if rules is None:
         return clamp(xp.floats(gains > 0), known)
     if known is not None:
         known, certain = rules.completed(known), 2 * abs(gains).sum(1, keepdims=True) + 1
         gains = xp.where(xp.isnan(known), gains, certain * (2 * known - 1))
-    if rules.n_labels > MAX_ENUMERATED:
+    if (allowed := rules.allowed) is None:
         plain = xp.floats(gains > 0)
         return xp.where(rules.allows(plain)[:, None], plain, _by_subtrees(rules, gains, known))
-    sets = xp.floats(allowed_sets(rules))
+    sets = xp.floats(allowed)
     size = 1 + 2**20 // len(sets)
     return by_blocks_of_rows(lambda gains: sets[(gains @ sets.T).argmax(1)], gains, size=size)
 
 
-@functools.lru_cache(4)
-def allowed_sets(rules: Rules) -> Bool[np.ndarray, "S d"]:
-    every = label_sets_numbered(namespace().arange(2**rules.n_labels), rules.n_labels)
-    return np.asarray(every[rules.allows(every)], bool)
-
-
 def _by_subtrees(rules: Rules, gains: Float[Array, "n d"], known: Known) -> Float[Array, "n d"]:
     """Pass up what each label's descendants can gain, and then decide from the top down."""
-    xp, sweeps = namespace(gains), np.arange(rules.depth.max() + 1)
+    sweeps = np.arange(rules.depth.max() + 1)
     share = like(gains, 1 / np.maximum((rules.needs >= 0).sum(1), 1)).astype(gains.dtype)
 
     def is_wanted(values: Array) -> Bool[Array, "n d"]:

@@ -1,25 +1,36 @@
 """The annealed search for the mode of a mixture."""
 
-from typing import Any
-
 from jax.sharding import Mesh
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
+from .._backend import (
+    MEMORY_BUDGET,
+    Features,
+    Seed,
+    Table,
+    entry,
+    fold_in,
+    runs_in_numpy,
+    seed_of,
+    uniform,
+    xp,
+)
 from ..models import Model, require_probabilities
-from ..solvers import MEMORY_BUDGET, Seed, scramble, seed_of, uniform
+from ._batches import Batch, infer
 from ._beam import expert_beams
-from ._joint import Batch, Joint, Known, clamp, infer, pick
+from ._joint import Joint, Known, clamp, pick
 from ._modes import NARROW_BEAM, Mode
 from ._trees import max_sum
 
 
+@entry
 def anneal(
     model: Model,
-    X: Any,
+    X: Features,
     *,
     key: PRNGKeyArray,
     steps: int = 150,
-    known: Any = None,
+    known: Table | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> Mode:
@@ -29,19 +40,19 @@ def anneal(
     `min(1, (P'/P)^(1/T))`, while `T` cools from 1 to 0.02. The best label set seen is the answer.
     """
     require_probabilities(model)
-    options = {"seed": seed_of(key), "steps": steps, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_annealed, model, X, known, **options)
+    return infer(_annealed, model, X, known, mesh, memory_budget, seed=seed_of(key), steps=steps)
 
 
+@runs_in_numpy
 def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+    slots, _, d = batch.joint.shape
     # All rows share these draws, so that a row's answer does not depend on the others.
     place = xp.arange(steps)[:, None], xp.arange(slots)[None]
-    flips = (uniform(scramble(seed, 0), *place) * d).astype(int)
+    flips = (uniform(fold_in(seed, 0), *place) * d).astype(int)
     temperatures = xp.floats(xp.geomspace(1, 0.02, steps))[:, None]
-    thresholds = temperatures * xp.log(uniform(scramble(seed, 1), *place))
+    thresholds = temperatures * xp.log(uniform(fold_in(seed, 1), *place))
 
-    def on_block(joint: Joint, known: Known, _: Array) -> Mode:
+    def on_block(joint: Joint, known: Known) -> Mode:
         given = None if known is None else known[:, None]
 
         def propose(state: tuple, draw: tuple) -> tuple[tuple, None]:
@@ -65,4 +76,4 @@ def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
         unproved = xp.zeros(len(best), bool)
         return Mode(pick(best, scores.argmax(1)).astype(int), scores.max(1), unproved)
 
-    return batch.map(on_block, slots * (5 * slots + 6 * NARROW_BEAM) * d, in_turn=True)
+    return batch.map(on_block, slots * (5 * slots + 6 * NARROW_BEAM) * d, by_expert=True)

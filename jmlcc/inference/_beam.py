@@ -1,8 +1,9 @@
 """Beam search down each expert's order, with a bound on all that it did not see."""
 
 import jax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
+from .._backend import Array, xp
 from ._joint import Joint, Known, Prefixes, clamp, log_agreement, pick
 
 
@@ -10,12 +11,12 @@ def decode_greedily(joint: Joint, known: Known) -> Float[Array, "K n 1 d"]:
     """Give each label in turn its likelier value, given the values so far."""
 
     def decide(prefixes: Prefixes, label: Array) -> tuple[Prefixes, None]:
-        value = joint.xp.floats(joint.logit(prefixes, label) > 0)
+        value = xp.floats(joint.logit(prefixes, label) > 0)
         return joint.assign(
             prefixes, label, clamp(value, joint.given(prefixes, label, known))
         ), None
 
-    return joint.xp.scan(decide, joint.blank(1), joint.steps)[0].y
+    return xp.scan(decide, joint.blank(1), joint.steps)[0].y
 
 
 def expert_beams(
@@ -25,26 +26,26 @@ def expert_beams(
 
     A label set is no more probable than any of its prefixes, so that bounds every other set.
     """
-    xp, (slots, n, _) = joint.xp, joint.shape
+    slots, n, _ = joint.shape
     beam = xp.arange(slots * n).reshape(slots, n, 1)
 
     def extend(state: tuple, label: Array) -> tuple[tuple, None]:
         prefixes, scores, pruned = state
-        off, on = xp.log_chances(joint.logit(prefixes, label))
+        off, on = xp.log_sigmoids(joint.logit(prefixes, label)[..., 0])
         if (given := joint.given(prefixes, label, known)) is not None:
-            off, on = off + log_agreement(given, 0), on + log_agreement(given, 1)
+            off, on = off + log_agreement(given[..., 0], 0), on + log_agreement(given[..., 0], 1)
         scores = xp.concatenate([scores + off, scores + on], axis=2)
-        kept = xp.largest(scores, width + 1)
+        kept = xp.argtopk(scores, width + 1)
         scores, is_on = scores.ravel()[2 * width * beam + kept], kept[..., :width] >= width
         origin = width * (beam - is_on) + kept[..., :width]
         prefixes = jax.tree.map(
             lambda leaf: xp.take(leaf.reshape(-1, *leaf.shape[3:]), origin, axis=0), prefixes
         )
-        prefixes = joint.assign(prefixes, label, is_on)
+        prefixes = joint.assign(prefixes, label, is_on[..., None])
         return (prefixes, scores[..., :width], xp.maximum(pruned, scores[..., width])), None
 
-    scores = xp.write(xp.full((slots, n, width), -xp.inf), (..., 0), 0)
-    start = joint.blank(width), scores, xp.full((slots, n), -xp.inf)
+    scores = xp.write(xp.filled((slots, n, width), -xp.inf), (..., 0), 0)
+    start = joint.blank(width), scores, xp.filled((slots, n), -xp.inf)
     prefixes, scores, pruned = xp.scan(extend, start, joint.steps)[0]
     return prefixes.y, scores, pruned
 
@@ -56,17 +57,17 @@ def beam_search(
 
     An unlisted set has probability at most `Σ_k g_k · (the best prefix that expert k pruned)`.
     """
-    xp, (slots, n, d) = joint.xp, joint.shape
+    slots, n, d = joint.shape
     listed, scores, pruned = expert_beams(joint, known, width)
     bound = joint.mix(pruned[..., None])[:, 0]
-    if slots == 1 and joint.listed is None:
+    if slots == 1 and joint.candidates is None:
         return listed[0, :, :k], scores[0, :, :k], scores[0, :, k - 1] >= bound
     listed = listed.swapaxes(0, 1).reshape(n, slots * width, d)
     is_filler = (scores == -xp.inf).swapaxes(0, 1).reshape(n, slots * width)
-    if joint.listed is not None:
-        sets, parts = joint.listed.agreeing(known)
-        # The next best of the shortlist bounds what it adds to any set that is left out.
-        best = xp.largest(parts, min(2 * width + 1, parts.shape[1]))
+    if joint.candidates is not None:
+        sets, parts = joint.candidates.agreeing(known)
+        # The next best candidate bounds what it adds to any set that is left out.
+        best = xp.argtopk(parts, min(2 * width + 1, parts.shape[1]))
         sets, parts = sets[xp.arange(n)[:, None], best], xp.take_along_axis(parts, best, axis=1)
         bound = xp.logaddexp(bound, parts[:, -1]) if parts.shape[1] > 2 * width else bound
         listed = xp.concatenate([listed, sets], axis=1)

@@ -9,7 +9,7 @@ The lists differ in length, so this runs on the host.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -55,8 +55,7 @@ def lists_above(
     `top(rows, k)` gives the `k` best of some rows. It is asked again with a larger `k` for each
     row whose list may go on, until that has `limit` label sets.
     """
-    nothing: Any = None
-    found = Lists([nothing] * n, [nothing] * n, np.ones(n, bool))
+    found = Lists([np.zeros((0, d), int)] * n, [np.zeros(0)] * n, np.ones(n, bool))
     k, most = FIRST_LENGTH, min(limit + 1, 2**d)
     while len(rows := np.flatnonzero(found.cut_short)):
         k = min(k, most)

@@ -1,16 +1,29 @@
 """The label set with the least expected loss."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from jax.sharding import Mesh
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from numpy.typing import ArrayLike
 
-from ..models import Model, Rules, require_probabilities
-from ..solvers import MEMORY_BUDGET, Seed, as_array, namespace, seed_of
-from ._allowed import allowed_sets, best_allowed
-from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer, pick
+from .._backend import (
+    MEMORY_BUDGET,
+    Array,
+    Features,
+    Seed,
+    Table,
+    as_array,
+    entry,
+    runs_in_numpy,
+    seed_of,
+    xp,
+)
+from ..models import Model, require_probabilities
+from ._allowed import best_allowed
+from ._batches import Batch, infer
+from ._enumeration import can_enumerate
+from ._joint import Joint, Known, clamp, clashes, pick
 from ._modes import mode
 from ._particles import Particles
 from ._probabilities import floats_per_row, marginals_of, weighted_label_sets
@@ -26,12 +39,13 @@ class Decision(NamedTuple):
     exact: Bool[Array, " n"]
 
 
+@entry
 def decide(
     model: Model,
-    X: Any,
+    X: Features,
     loss: LossName = "subset",
     *,
-    known: Any = None,
+    known: Table | None = None,
     costs: tuple[ArrayLike, ArrayLike] | None = None,
     key: PRNGKeyArray | None = None,
     n_samples: int | None = None,
@@ -45,62 +59,67 @@ def decide(
     """
     require_probabilities(model)
     check_loss(loss, costs)
-    options = {"mesh": mesh, "memory_budget": memory_budget}
     if loss == "subset":
-        best = mode(model, X, known=known, **options)
+        best = mode(model, X, known=known, mesh=mesh, memory_budget=memory_budget)
         return Decision(best.labels, best.certified)
-    options |= {"seed": key if key is None else seed_of(key), "n_samples": n_samples}
+    given, seed = (model, X, known, mesh, memory_budget), None if key is None else seed_of(key)
     if loss == "f1":
-        return infer(_best_for_f1, model, X, known, **options)
+        return infer(_best_for_f1, *given, seed=seed, n_samples=n_samples)
     weights = tuple(as_array(cost) for cost in costs or (1, 1))
-    return infer(_best_for_hamming, model, X, known, costs=weights, **options)
+    return infer(_best_for_hamming, *given, costs=weights, seed=seed, n_samples=n_samples)
 
 
-def check_loss(loss: str, costs: Any, others: tuple[str, ...] = ()) -> None:
+def check_loss(loss: str, costs: object, others: tuple[str, ...] = ()) -> None:
     if loss not in (losses := (*get_args(LossName), *others)):
         raise ValueError(f"loss is one of {', '.join(map(repr, losses))}, not {loss!r}.")
     if costs is not None and loss != "hamming":
         raise ValueError('Costs weigh the Hamming loss, so they need loss="hamming".')
 
 
+@runs_in_numpy
 def _best_for_hamming(
     batch: Batch, costs: tuple[Array, Array], seed: Seed | None, n_samples: int | None
 ) -> Decision:
     found = marginals_of(batch, seed, n_samples)
-    false_positive, false_negative = map(batch.joint.xp.atleast_2d, costs)
+    false_positive, false_negative = map(xp.atleast_2d, costs)
     gains = found.probabilities * false_negative - (1 - found.probabilities) * false_positive
-    labels = best_allowed(batch.joint.rules, gains, batch.values[0])
-    is_plain = (labels == (gains > 0)).all(1) | (gains.shape[1] <= MAX_ENUMERATED)
+    labels = best_allowed(rules := batch.joint.rules, gains, batch.known)
+    is_plain = (labels == (gains > 0)).all(1) | (rules is None or rules.allowed is not None)
     return Decision(labels.astype(int), found.exact & is_plain)
 
 
+@runs_in_numpy
 def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Decision:
-    xp, d = batch.joint.xp, batch.joint.shape[2]
+    d, is_few, rules = batch.joint.shape[2], can_enumerate(batch.joint), batch.joint.rules
+    weighted = weighted_label_sets(batch.joint, seed, n_samples)
+    answers = rules.allowed if rules is not None and d <= F1_SIZES else None
 
-    def on_block(joint: Joint, known: Known, _: Array) -> Decision:
-        drawn = weighted_label_sets(joint, known, seed, n_samples)
+    def on_block(joint: Joint, known: Known) -> Decision:
+        drawn = weighted(joint, known)
         weights = xp.softmax(drawn.log_weights)
-        exact = (d <= MAX_ENUMERATED) & ~xp.isnan(weights).any(1)
-        if joint.rules is not None and d <= MAX_ENUMERATED:
-            return Decision(_best_allowed_for_f1(joint.rules, drawn, weights, known), exact)
+        exact = (is_few and d <= F1_SIZES) & ~xp.isnan(weights).any(1)
+        if answers is not None:
+            return Decision(_best_allowed_for_f1(answers, drawn, weights, known), exact)
         labels = xp.floats(_maximise_f1(drawn.label_sets, weights))
         if joint.rules is not None:
             # The labels that are least sure give way first.
-            chances = (weights[:, None] @ drawn.label_sets)[:, 0]
-            labels = best_allowed(joint.rules, xp.where(labels > 0, chances, chances - 1), known)
+            probabilities = (weights[:, None] @ drawn.label_sets)[:, 0]
+            labels = best_allowed(
+                joint.rules, xp.where(labels > 0, probabilities, probabilities - 1), known
+            )
         return Decision(clamp(labels, known).astype(int), exact)
 
     floats = floats_per_row(batch.joint, n_samples)
-    by_size = d * 2**d if d <= MAX_ENUMERATED else floats // 2 + 6 * F1_SIZES * d
-    return batch.map(on_block, floats + by_size, in_turn=d <= MAX_ENUMERATED)
+    by_size = min(d, F1_SIZES) * (min(floats // 4, 2**d) if is_few else 6 * d)
+    return batch.map(on_block, floats + by_size, by_expert=is_few)
 
 
 def _best_allowed_for_f1(
-    rules: Rules, every: Particles, weights: Float[Array, "n S"], known: Known
+    answers: Bool[Array, "A d"], every: Particles, weights: Float[Array, "n S"], known: Known
 ) -> Int[Array, "n d"]:
     """The expected F1 of each allowed answer, from the gains of `_maximise_f1`."""
-    xp, d = namespace(weights), rules.n_labels
-    answers, counts = allowed_sets(rules), every.label_sets @ xp.ones(d)
+    d = answers.shape[1]
+    counts = every.label_sets @ xp.ones(d)
     sizes = xp.floats(xp.arange(1, d + 1))[None, :, None]
     gains = (2 / (counts[:, None] + sizes) * weights[:, None]) @ every.label_sets
     of_size = answers.sum(1)[:, None] == np.arange(1, d + 1)[None]
@@ -108,8 +127,7 @@ def _best_allowed_for_f1(
     if_empty = (weights * (counts == 0)).sum(1, keepdims=True) * (answers.sum(1) == 0)[None]
     expected, answers = gains.reshape(-1, d * d) @ by_size.T + if_empty, xp.floats(answers)
     if known is not None:
-        clashes = xp.floats(known == 0) @ answers.T + xp.floats(known == 1) @ (1 - answers.T)
-        expected = expected - 2 * clashes
+        expected = expected - 2 * clashes(known, answers)
     return answers[expected.argmax(1)].astype(int)
 
 
@@ -121,7 +139,7 @@ def _maximise_f1(
     In an answer of size `k`, label `i` adds `E[2·y_i / (|y| + k)]` to the expected F1, so the best
     answer of that size is the `k` labels that add most.
     """
-    xp, (n, d) = namespace(weights), (len(weights), label_sets.shape[2])
+    n, d = (len(weights), label_sets.shape[2])
     counts, sizes = label_sets @ xp.ones(d), xp.floats(xp.arange(1, min(d, F1_SIZES) + 1))[None]
     if d > F1_SIZES:
         # Every size up to 48 is tried, or 48 spread evenly where label sets are larger.

@@ -1,68 +1,127 @@
-"""Every label set's probability, where there are few labels."""
+"""Every label set's probability, where there are few enough label sets."""
 
-import functools
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Bool, Float, Int
 
-from ..solvers import namespace, real
-from ._joint import Joint, Known, Prefixes
+from .._backend import Array, xp
+from ..models import at_labels
+from ._joint import Joint, Known, Prefixes, clashes
 
-
-def label_sets_numbered(numbers: Int[Array, "..."], d: int) -> Int[Array, "... d"]:
-    """Label `i` of a set is bit `i` of its number."""
-    places = namespace(numbers).arange(d).reshape(*(1,) * numbers.ndim, d)
-    return (numbers[..., None] >> places) & 1
+MAX_ENUMERATED = 16
 
 
-def all_label_sets(joint: Joint) -> Float[Array, "2**d d"]:
-    xp, d = joint.xp, joint.shape[2]
-    return _listed(d, real()) if xp.is_host else xp.floats(label_sets_numbered(xp.arange(2**d), d))
+def _listed(joint: Joint) -> Bool[np.ndarray, "S d"] | None:
+    """The sets that the rules allow, where to score those is the better way or the only one."""
+    rules = joint.rules
+    if rules is None or (joint.shape[2] <= MAX_ENUMERATED and not rules.classes.size):
+        return None
+    return rules.allowed
 
 
-@functools.lru_cache(4)
-def _listed(d: int, dtype: np.dtype) -> Array:
-    return label_sets_numbered(namespace().arange(2**d), d).astype(dtype)
+def can_enumerate(joint: Joint) -> bool:
+    return joint.shape[2] <= MAX_ENUMERATED or _listed(joint) is not None
 
 
 def floats_to_enumerate(joint: Joint) -> int:
-    """The working memory of `enumerate_log_probs` for each row."""
-    slots, _, d = joint.shape
-    return ((4 + 4 * joint.state_size) * slots + 2) * 2**d
+    """The working memory of `Enumeration.log_probs` for each row."""
+    (slots, _, d), listed = joint.shape, _listed(joint)
+    if listed is not None:
+        candidates = 0 if joint.candidates is None else joint.candidates.places.shape[1]
+        return 5 * slots * listed.size + 2 * candidates * len(listed)
+    return ((7 + 4 * joint.state_size) * slots + 4) * 2**d
 
 
-def enumerate_log_probs(joint: Joint, known: Known) -> Float[Array, "n 2**d"]:
-    """`ln P(y | x)` for all label sets, and −∞ for those that contradict `known`."""
-    xp, d = joint.xp, joint.shape[2]
-    log_probs = joint.mix(joint.by_expert(_expert_log_probs))
-    bits = (1 << xp.arange(d, dtype="int32"))[None]
-    if (listed := joint.listed) is not None:
-        numbers = (listed.label_sets.astype("int32") * bits).sum(1)[listed.places]
-        at = xp.arange(len(numbers))[:, None], numbers
-        log_probs = xp.write(log_probs, at, xp.logaddexp(log_probs[at], listed.log_probs))
-    if known is None:
-        return log_probs
-    fixed, ones = ((bits * each).sum(1, dtype="int32") for each in (~xp.isnan(known), known == 1))
-    agrees = xp.arange(2**d, dtype="int32")[None] & fixed[:, None] == ones[:, None]
-    return xp.where(agrees, log_probs, -xp.inf)
+def _bits(numbers: Int[Array, "... S"], places: Int[Array, "... d"]) -> Float[Array, "... S d"]:
+    """The label sets whose label `i` is bit `places[i]` of their number."""
+    numbers, places = numbers.astype(np.uint16), places.astype(np.uint16)
+    return xp.floats((numbers[..., None] >> places[..., None, :]) & 1)
 
 
-def _expert_log_probs(joint: Joint) -> Float[Array, "K n 2**d"]:
-    """Double the table of prefixes label by label, which takes `2^d` logits in place of `d·2^d`."""
-    xp, (slots, n, d), label_sets = joint.xp, joint.shape, all_label_sets(joint)
-    steps = joint.steps
-    rank = xp.argsort(xp.moveaxis(steps, 0, -1)).reshape(slots, -1, d)
-    # A prefix's number has the label at step `t` as bit `t`.
-    prefixes = label_sets[None, None, : 2 ** (d - 1)] @ xp.eye(d)[rank].mT
-    table, state = xp.zeros((slots, n, 1)), joint.logits.start(joint.codes, 1)
-    for step, label in enumerate(steps):
-        off, on = xp.log_chances(joint.logit(Prefixes(prefixes[:, :, : 2**step], state), label))
-        table = xp.concatenate([table + off, table + on], axis=2)
-        if state is not None and step < d - 1:
+class _Nodes(NamedTuple):
+    """The binary tree of each expert's prefixes. Node `2^t + p` decides step `t` after prefix `p`.
+
+    Attributes:
+        prefixes: The labels so far at each node, where bit `t` of `p` is the label of step `t`.
+        labels: The label that each node decides.
+        leaves: Each label set's number among the leaves, unless that is its place already.
+    """
+
+    prefixes: Float[Array, " K #n 2**d d"]
+    labels: Int[Array, " K #n 2**d 1"]
+    leaves: Int[Array, " K #n 2**d"] | None
+
+
+def _nodes(order: Int[Array, " K #n d"], label_sets: Float[Array, "S d"] | None) -> _Nodes:
+    d, rank = order.shape[-1], xp.argsort(order)
+    step = xp.asarray(np.r_[0, np.repeat(np.arange(d), 2 ** np.arange(d))])
+    prefixes = _bits((xp.arange(2**d) & ((1 << step) - 1))[None, None], rank)
+    leaves = None if label_sets is None else (xp.floats(1 << rank) @ label_sets.T).astype(int)
+    return _Nodes(prefixes, order[..., step, None], leaves)
+
+
+class Enumeration:
+    """All the label sets of a model, with what their probabilities need that no row changes."""
+
+    def __init__(self, joint: Joint):
+        (slots, _, d), order = joint.shape, joint.structure.order[:, None]
+        self.nodes, self.is_listed = None, (listed := _listed(joint)) is not None
+        if listed is not None:
+            self.label_sets = xp.floats(listed)
+        elif slots == 1 and joint.candidates is None and not joint.logits.has_state:
+            self.label_sets = _bits(xp.arange(2**d), xp.argsort(order[0, 0]))
+            self.nodes = _nodes(order, None)
+        else:
+            self.label_sets = _bits(xp.arange(2**d), xp.arange(d))
+            self.nodes = None if joint.logits.has_state else _nodes(order, self.label_sets)
+
+    def log_probs(self, joint: Joint, known: Known) -> Float[Array, "n S"]:
+        """`ln P(y | x)` for the `label_sets`, and −∞ for those that contradict `known`."""
+        log_probs = (
+            joint.log_prob(self.label_sets[None]) if self.is_listed else self._by_tree(joint)
+        )
+        if known is None:
+            return log_probs
+        return xp.where(clashes(known, self.label_sets) > 0, -xp.inf, log_probs)
+
+    def _by_tree(self, joint: Joint) -> Float[Array, "n 2**d"]:
+        nodes = self.nodes or _nodes(xp.moveaxis(joint.steps[..., 0, 0], 0, -1), self.label_sets)
+        log_probs = joint.mix(joint.by_expert(_leaf_log_probs, nodes))
+        if (candidates := joint.candidates) is None:
+            return log_probs
+        numbers = (candidates.label_sets @ xp.floats(2 ** np.arange(joint.shape[2]))).astype(int)
+        at = xp.arange(log_probs.shape[0])[:, None], numbers[candidates.places]
+        return xp.write(log_probs, at, xp.logaddexp(log_probs[at], candidates.log_probs))
+
+
+def _leaf_log_probs(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
+    """Double the table of prefixes step by step, which takes `2^d` logits in place of `d·2^d`."""
+    slots, n, d = joint.shape
+    off, on = xp.log_sigmoids(_node_logits(joint, nodes))
+    table = xp.zeros((slots, n, 1))
+    for level in (slice(2**step, 2 ** (step + 1)) for step in range(d)):
+        table = xp.concatenate([table + off[..., level], table + on[..., level]], axis=2)
+    return (
+        table
+        if nodes.leaves is None
+        else at_labels(table[:, :, None], nodes.leaves[:, :, None])[:, :, 0]
+    )
+
+
+def _node_logits(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
+    if not joint.logits.has_state:
+        return joint.logit(Prefixes(nodes.prefixes, None), nodes.labels)[..., 0]
+    state, found = joint.logits.start(joint.codes, 1), []
+    for step in range(d := joint.shape[2]):
+        label, prefixes = (
+            nodes.labels[:, :, 2**step, None],
+            nodes.prefixes[:, :, 2**step : 2 << step],
+        )
+        found.append(joint.logit(Prefixes(prefixes, state), label)[..., 0])
+        if step < d - 1:
             state = jax.tree.map(lambda leaf: xp.concatenate([leaf, leaf], axis=2), state)
-            state = joint.logits.advance(joint.codes, state, label, label_sets[: 2 << step, step])
-    numbers = (xp.floats(1 << rank) @ label_sets.T).astype(int)
-    if numbers.shape[:2] == (1, 1):
-        return xp.take(table, numbers[0, 0], axis=2)
-    return xp.take_along_axis(table, numbers, axis=2)
+            values = xp.floats(xp.arange(2 << step) >> step)[None, None, :, None]
+            state = joint.logits.advance(joint.codes, state, label, values)
+    return xp.concatenate([found[0], *found], axis=2)

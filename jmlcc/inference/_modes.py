@@ -1,25 +1,39 @@
 """The most probable label sets."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import jax
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
-from ..models import Model, Powerset, require_probabilities
-from ..solvers import MEMORY_BUDGET, as_array
-from ._allowed import best_allowed
-from ._beam import beam_search, decode_greedily
-from ._enumeration import (
-    enumerate_log_probs,
-    floats_to_enumerate,
-    label_sets_numbered,
+from .._backend import (
+    MEMORY_BUDGET,
+    Array,
+    Features,
+    Table,
+    as_array,
+    cond,
+    entry,
+    in_numpy,
+    runs_in_numpy,
+    where_first_axis,
+    xp,
 )
-from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer, pick
+from ..models import Model, Powerset, require_probabilities
+from ._allowed import best_allowed
+from ._batches import Batch, infer
+from ._beam import beam_search, decode_greedily
+from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
+from ._joint import Joint, Known, clamp, pick
 from ._trees import max_sum
 
 ALWAYS_ENUMERATED = 8
 NARROW_BEAM = 8
+CHEAPER_THAN_COMPILING = 2**26
+"""JAX computes so many logits in less time than it takes to compile a beam search."""
 POWERSET_FLOOR = 0.01
 """Least squares often estimates a probability as zero, which must not rule a label set out."""
 
@@ -38,35 +52,37 @@ class Mode(NamedTuple):
     certified: Bool[Array, " n"]
 
 
+@entry
 def mode(
     model: Model,
-    X: Any,
+    X: Features,
     *,
-    known: Any = None,
+    known: Table | None = None,
     max_width: int | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> Mode:
     """The most probable label set of each row, among those that agree with `known`.
 
-    Exact on a tree and up to 16 labels. Beyond, a row that a narrow beam does not certify gets
-    one of `max_width`: by default the widest up to 256 that takes about 2²² operations a row.
+    Exact on a tree, up to 16 labels, and where rules allow few label sets. Beyond, a row that a
+    narrow beam does not certify gets one of `max_width`: by default the widest up to 256 that takes
+    about 2²² operations a row.
     A model that lists `seen` label sets picks among them, as `best_among` does.
     """
     require_probabilities(model)
     if (seen := model.seen) is not None:
-        listed = {"label_sets": seen.label_sets, "powerset": seen.powerset}
-        return infer(_best_among, model, X, known, **listed, mesh=mesh, memory_budget=memory_budget)
-    options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_modes, model, X, known, **options)
+        given = model, X, known, mesh, memory_budget
+        return infer(_best_among, *given, label_sets=seen.label_sets, powerset=seen.powerset)
+    return infer(_modes, model, X, known, mesh, memory_budget, max_width=max_width)
 
 
+@entry
 def best_among(
     model: Model,
-    X: Any,
-    label_sets: Any,
+    X: Features,
+    label_sets: Table,
     *,
-    known: Any = None,
+    known: Table | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> Mode:
@@ -75,16 +91,16 @@ def best_among(
     Known labels are first written into each. No answer is certified as the mode of all label sets.
     """
     require_probabilities(model)
-    options = {"label_sets": as_array(label_sets), "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_best_among, model, X, known, **options)
+    return infer(_best_among, model, X, known, mesh, memory_budget, label_sets=as_array(label_sets))
 
 
+@entry
 def top_label_sets(
     model: Model,
-    X: Any,
+    X: Features,
     k: int,
     *,
-    known: Any = None,
+    known: Table | None = None,
     max_width: int | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
@@ -94,15 +110,15 @@ def top_label_sets(
     Where `known` leaves fewer than `k`, the rest have a log-probability of −∞.
     """
     require_probabilities(model)
-    options = {"max_width": max_width, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_top_allowed, model, X, known, k=k, **options)
+    return infer(_top_allowed, model, X, known, mesh, memory_budget, k=k, max_width=max_width)
 
 
+@entry
 def greedy(
     model: Model,
-    X: Any,
+    X: Features,
     *,
-    known: Any = None,
+    known: Table | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> Int[Array, "n d"]:
@@ -110,25 +126,27 @@ def greedy(
 
     This is CC and ECC. Votes are weighted by the gate, and a tie is a yes.
     """
-    return infer(_greedy, model, X, known, margins=False, mesh=mesh, memory_budget=memory_budget)
+    return infer(_greedy, model, X, known, mesh, memory_budget, margins=False)
 
 
+@entry
 def greedy_margins(
     model: Model,
-    X: Any,
+    X: Features,
     *,
-    known: Any,
+    known: Table | None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> Float[Array, "n d"]:
     """The scores from which `greedy` decided, averaged over the experts."""
-    return infer(_greedy, model, X, known, margins=True, mesh=mesh, memory_budget=memory_budget)
+    return infer(_greedy, model, X, known, mesh, memory_budget, margins=True)
 
 
+@runs_in_numpy
 def _modes(batch: Batch, max_width: int | None) -> Mode:
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+    slots, _, d = batch.joint.shape
 
-    def on_a_tree(joint: Joint, known: Known, _: Array) -> Mode:
+    def on_a_tree(joint: Joint, known: Known) -> Mode:
         labels, log_prob = max_sum(joint, known)
         return Mode(labels[0].astype(int), log_prob[0], ~xp.isnan(log_prob[0]))
 
@@ -138,19 +156,19 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
 
 
+@runs_in_numpy
 def _best_among(
     batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset | None = None
 ) -> Mode:
-    xp = batch.joint.xp
     listed = xp.floats(label_sets)[None]
 
-    def on_block(joint: Joint, known: Known, *values: Array) -> Mode:
+    def on_block(joint: Joint, known: Known, kernel_features: Array) -> Mode:
         candidates = clamp(listed, None if known is None else known[:, None])
         scores = log_probs = joint.log_prob(candidates)
         if powerset is not None:
             # The powerset knows nothing of a set that the known labels have changed.
-            second = (candidates == listed).all(2) * powerset.probabilities(values[0])
-            scores = log_probs + xp.log(second + POWERSET_FLOOR)
+            estimate = (candidates == listed).all(2) * powerset.probabilities(kernel_features)
+            scores = log_probs + xp.log(estimate + POWERSET_FLOOR)
         best = scores.argmax(1)
         labels, log_prob = clamp(listed[0][best], known), pick(log_probs, best)
         if joint.rules is not None:
@@ -159,74 +177,86 @@ def _best_among(
             log_prob = joint.log_prob(labels[:, None])[:, 0]
         return Mode(labels.astype(int), log_prob, xp.zeros(len(best), bool))
 
-    return batch.map(on_block, 5 * batch.joint.shape[0] * listed.size, in_turn=True)
+    return batch.map(
+        on_block, 5 * batch.joint.shape[0] * listed.size, batch.kernel_features, by_expert=True
+    )
 
 
 def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+    slots, n, d = batch.joint.shape
     if not 1 <= k <= 2**d:
         raise ValueError(f"k must be from 1 to {2**d}, the number of label sets, not {k}.")
 
     def enumerated(where: Array | None) -> Mode:
-        def on_block(joint: Joint, known: Known, _: Array) -> Mode:
-            log_probs = enumerate_log_probs(joint, known)
-            best = log_probs.argmax(1)[:, None] if k == 1 else xp.largest(log_probs, k)
-            found = xp.take_along_axis(log_probs, best, axis=1)
-            return Mode(label_sets_numbered(best, d), found, ~xp.isnan(log_probs).any(1))
+        every = Enumeration(batch.joint)
 
-        return batch.map(on_block, floats_to_enumerate(batch.joint), where=where, in_turn=True)
+        def on_block(joint: Joint, known: Known) -> Mode:
+            log_probs = every.log_probs(joint, known)
+            if (lacking := k - log_probs.shape[1]) > 0:
+                log_probs = xp.pad(log_probs, [(0, 0), (0, lacking)], constant_values=-xp.inf)
+            # The largest is NaN if any is.
+            best = log_probs.argmax(1)[:, None] if k == 1 else xp.argtopk(log_probs, k)
+            found = xp.take_along_axis(log_probs, best, axis=1)
+            labels = every.label_sets[xp.minimum(best, len(every.label_sets) - 1)].astype(int)
+            return Mode(labels, found, ~xp.isnan(found[:, 0] if k == 1 else log_probs.max(1)))
+
+        return batch.map(on_block, floats_to_enumerate(batch.joint), where=where, by_expert=True)
 
     def searched(width: int, where: Array | None) -> Mode:
-        def on_block(joint: Joint, known: Known, _: Array) -> Mode:
+        def on_block(joint: Joint, known: Known) -> Mode:
             labels, log_probs, certified = beam_search(joint, known, k, width)
             return Mode(labels.astype(int), log_probs, certified)
 
-        rescoring = 5 * (1 if xp.is_host else slots)
+        rescoring = 5 * (1 if in_numpy() else slots)
         return batch.map(
             on_block,
             slots * width * ((3 + rescoring) * (d + batch.joint.state_size) + 16),
             where=where,
         )
 
-    if d <= ALWAYS_ENUMERATED or (d <= MAX_ENUMERATED and k > NARROW_BEAM):
+    is_few = can_enumerate(batch.joint)
+    is_cheap = not in_numpy() and (
+        not isinstance(n, int) or slots * n * 2**d <= CHEAPER_THAN_COMPILING
+    )
+    if is_few and (d <= ALWAYS_ENUMERATED or k > NARROW_BEAM or is_cheap):
         return enumerated(None)
     wide = min(256, 2**22 // (slots * d * d)) if max_width is None else max_width
     narrow = max(k, min(NARROW_BEAM + 2 * (k - 1), max_width or 2**d))
     # Most rows are settled by a narrower beam than the next. JAX would compile each one.
-    quick = [2] if xp.is_host and slots <= 2 and k == 1 < narrow else []
-    between = [4 * narrow] if xp.is_host and 8 * narrow <= wide else []
-    widths = [*quick, narrow, *between, *([wide] if d > MAX_ENUMERATED and wide > narrow else [])]
+    quick = [2] if in_numpy() and slots <= 2 and k == 1 < narrow else []
+    between = [4 * narrow] if in_numpy() and 8 * narrow <= wide else []
+    widths = [*quick, narrow, *between, *([wide] if not is_few and wide > narrow else [])]
 
     def better_of(first: Mode, second: Mode) -> Mode:
         is_better = second.certified | (second.log_prob[:, 0] >= first.log_prob[:, 0])
         replaced = ~first.certified & is_better
-        return jax.tree.map(
-            lambda new, old: xp.where(_like(replaced, old), new, old), second, first
-        )
+        return where_first_axis(replaced, second, first)
+
+    def improved(found: Mode, search: Callable[[Array], Mode]) -> Mode:
+        unproved = ~found.certified
+        return cond(unproved.any(), lambda: better_of(found, search(unproved)), found)
 
     found = searched(widths[0], None)
     for width in widths[1:]:
-        found = better_of(found, searched(width, ~found.certified))
-    return better_of(found, enumerated(~found.certified)) if d <= MAX_ENUMERATED else found
+        found = improved(found, partial(searched, width))
+    return improved(found, enumerated) if is_few else found
 
 
+@runs_in_numpy
 def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
     """Under rules, the best set stands in for the impossible ones that fill a short list."""
-    top, xp = _top(batch, k, max_width), batch.joint.xp
+    top = _top(batch, k, max_width)
     if batch.joint.rules is None:
         return top
     is_filler = (top.log_prob == -xp.inf)[..., None]
     return top._replace(labels=xp.where(is_filler, top.labels[:, :1], top.labels))
 
 
-def _like(rows: Bool[Array, " n"], values: Array) -> Array:
-    return rows.reshape(len(rows), *(1,) * (values.ndim - 1))
-
-
+@runs_in_numpy
 def _greedy(batch: Batch, margins: bool) -> Array:
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+    slots, _, d = batch.joint.shape
 
-    def on_block(joint: Joint, known: Known, _: Array) -> Array:
+    def on_block(joint: Joint, known: Known) -> Array:
         y = decode_greedily(joint, known)
         answers = joint.logits.every(joint.codes, y) if margins else y
         mean = (xp.exp(joint.log_weights)[..., None] * answers[:, :, 0]).sum(0)

@@ -1,12 +1,19 @@
 """Weighted samples of label sets, given any known labels (likelihood weighting)."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Float, Int
 
-from ..solvers import Seed, logistic, scramble, uniform
+from .._backend import Array, Seed, fold_in, is_traced, logistic, uniform, xp
+from ..models import Chosen, at_labels, depths, with_labels
 from ._joint import Joint, Known, clamp
+
+MAX_GENERATIONS = 64
+"""JAX compiles each one, so with more the labels are drawn one by one in a loop."""
 
 
 class Particles(NamedTuple):
@@ -22,47 +29,77 @@ class Particles(NamedTuple):
     """Values with the same weighted mean as `label_sets`, and less variance."""
 
 
+def _generations(joint: Joint) -> Sequence[Chosen] | None:
+    """Each expert's labels in runs that do not read each other, where such runs are known."""
+    structure, rules, (slots, _, d) = joint.structure, joint.rules, joint.shape
+    before = np.zeros((slots, d, 0), int)
+    if structure.max_parents != 0:
+        has_classes = rules is not None and rules.classes.size > 0
+        if structure.max_parents is None or has_classes or is_traced(structure):
+            return None
+        before = np.asarray(structure.lists)
+    if joint.logits.has_state:
+        return None
+    if rules is not None:
+        before = np.concatenate([before, np.tile(rules.before, (slots, 1, 1))], axis=2)
+    depth = (
+        depths(before)
+        if rules is None or structure.max_parents
+        else np.tile(rules.depth, (slots, 1))
+    )
+    cuts = np.flatnonzero(np.diff(np.sort(depth)).any(0)) + 1
+    if len(cuts) > MAX_GENERATIONS:
+        return None
+    return np.split(np.argsort(depth, stable=True)[:, None, None], cuts, axis=-1)
+
+
 def particles(joint: Joint, known: Known, count: int, seeds: Seed) -> Particles:
     """`count` particles from each expert. Their weights sum to an estimate of `P(known | x)`.
 
     `seeds` has one for each row, or one that all rows share.
     """
-    xp, (slots, n, d) = joint.xp, joint.shape
+    (slots, n, d), generations = joint.shape, _generations(joint)
     experts, numbers = xp.arange(slots)[:, None, None], xp.arange(count)[None, None]
-    streams = scramble(seeds.reshape(1, -1, 1), experts, numbers)
-    steps, weighed_later = joint.steps, xp.zeros((d, slots, 1), bool)
-    if known is not None:
-        in_turn = xp.scan(lambda _, label: (_, joint.at_label(known, label)), None, steps)[1]
-        weighed_later = xp.cumsum(~xp.isnan(in_turn[::-1, ..., 0]), axis=0)[::-1] > 0
+    streams = fold_in(seeds.reshape(1, -1, 1), experts, numbers)[..., None]
+    is_known = None if known is None else ~xp.isnan(known)[None, :, None]
 
-    def draw(state: tuple, step: tuple) -> tuple[tuple, None]:
-        (values, expectations, log_weights), (label, is_weighed_later) = state, step
-        logits = joint.logit(values, label)
-        value = xp.floats(logits > logistic(streams, label.reshape(slots, -1, 1)))
-        chance = xp.sigmoid(logits)
-        if (given := joint.given(values, label, known)) is not None:
-            value = clamp(value, given)
-            factor = -xp.softplus((1 - 2 * value) * logits)
-            log_weights = log_weights + xp.where(xp.isnan(given), 0, factor)
-            # A label's chance can stand for its value only if no later weight depends on it.
-            chance = xp.where(is_weighed_later[..., None], value, chance)
-        assigned = joint.assign(values, label, value), joint.write(expectations, label, chance)
-        return (*assigned, log_weights), None
+    def draw(state: tuple, labels: Chosen) -> tuple[tuple, None]:
+        prefixes, expectations, log_weights, n_to_weigh = state
+        logits = joint.logit(prefixes, labels)
+        values, probabilities = xp.floats(logits > logistic(streams, labels)), xp.sigmoid(logits)
+        if is_known is not None and (given := joint.given(prefixes, labels, known)) is not None:
+            values = clamp(values, given)
+            factors = xp.where(xp.isnan(given), 0, -xp.softplus((1 - 2 * values) * logits))
+            log_weights = log_weights + factors.sum(-1)
+            n_to_weigh = n_to_weigh - at_labels(is_known, labels).sum(-1, keepdims=True)
+            # A probability can stand for a value only if no later weight depends on that value.
+            probabilities = xp.where((n_to_weigh > 0) | ~xp.isnan(given), values, probabilities)
+        expectations = with_labels(expectations, labels, probabilities)
+        return (joint.assign(prefixes, labels, values), expectations, log_weights, n_to_weigh), None
 
-    log_weights = joint.log_weights[..., None] - xp.log(xp.full((1, 1, count), count))
-    start = joint.blank(count), xp.zeros((slots, n, count, d)), log_weights
-    values, expectations, log_weights = xp.scan(draw, start, (steps, weighed_later))[0]
-    by_row: Callable[[Array], Array] = lambda x: x.swapaxes(0, 1).reshape(n, -1, *x.shape[3:])  # noqa: E731
-    return Particles(by_row(values.y), by_row(log_weights), by_row(expectations))
+    log_weights = joint.log_weights[..., None] - xp.log(xp.filled((1, 1, count), count))
+    n_known = xp.zeros((slots, n, 1, 1), int) + (
+        0 if is_known is None else is_known.sum(-1, keepdims=True)
+    )
+    state = joint.blank(count), xp.zeros((slots, n, count, d)), log_weights, n_known
+    if generations is None:
+        state = xp.scan(draw, state, joint.steps)[0]
+    for labels in generations or ():
+        state = draw(state, xp.asarray(labels))[0]
+
+    def by_row(values: Float[Array, "K n S ..."]) -> Float[Array, "n K*S ..."]:
+        return values.swapaxes(0, 1).reshape(n, slots * count, *values.shape[3:])
+
+    return Particles(by_row(state[0].y), by_row(state[2]), by_row(state[1]))
 
 
-def with_listed(drawn: Particles, joint: Joint, known: Known) -> Particles:
-    """The particles, and after them the sets of any shortlist, whose weights are exact."""
-    if joint.listed is None:
+def with_candidates(drawn: Particles, joint: Joint, known: Known) -> Particles:
+    """The particles, and after them any reranker's candidates, whose weights are exact."""
+    if joint.candidates is None:
         return drawn
-    sets, parts = joint.listed.agreeing(known)
+    sets, parts = joint.candidates.agreeing(known)
     pairs = zip(drawn, (sets, parts, sets), strict=True)
-    return Particles(*(joint.xp.concatenate(pair, axis=1) for pair in pairs))
+    return Particles(*(xp.concatenate(pair, axis=1) for pair in pairs))
 
 
 def resample(
@@ -72,21 +109,21 @@ def resample(
 
     Each is picked by weight from `tries` particles of each expert.
     """
-    xp, (slots, n, d), seeds = joint.xp, joint.shape, scramble(seed, row)
+    (slots, n, d), seeds = joint.shape, fold_in(seed, row)
     drawn = particles(joint, known, tries * count, seeds)
     log_weights = drawn.log_weights.reshape(n, slots * tries, count)
     label_sets = drawn.label_sets.reshape(n, slots * tries, count, d)
     rows, draws = xp.arange(n)[:, None], xp.arange(count)[None]
-    if joint.listed is not None:
-        parts = joint.listed.agreeing(known)[1]
-        # A draw has only one of every `count` particles, and so must the shortlist's weight.
+    if joint.candidates is not None:
+        parts = joint.candidates.agreeing(known)[1]
+        # A draw has only one of every `count` particles, and so must a candidate's weight.
         parts = xp.repeat(parts[..., None] - xp.log(xp.floats(count)), count, axis=2)
         log_weights = xp.concatenate([log_weights, parts], axis=1)
-    lots = uniform(scramble(seeds, 1)[:, None], xp.arange(log_weights[0].size)[None])
-    picked = (log_weights - xp.log(-xp.log(lots)).reshape(log_weights.shape)).argmax(1)
+    noise = uniform(fold_in(seeds, 1)[:, None], xp.arange(log_weights[0].size)[None])
+    picked = (log_weights - xp.log(-xp.log(noise)).reshape(log_weights.shape)).argmax(1)
     found = label_sets[rows, xp.minimum(picked, slots * tries - 1), draws]
-    if joint.listed is None:
+    if joint.candidates is None:
         return found
     beyond = picked - slots * tries
-    places = joint.listed.places[rows, xp.maximum(beyond, 0)]
-    return xp.where(beyond[..., None] >= 0, joint.listed.label_sets[places], found)
+    places = joint.candidates.places[rows, xp.maximum(beyond, 0)]
+    return xp.where(beyond[..., None] >= 0, joint.candidates.label_sets[places], found)

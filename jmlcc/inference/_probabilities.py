@@ -1,34 +1,36 @@
 """Log-probabilities, samples and marginals."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from numpy.typing import DTypeLike
 
-from ..models import Model, has_state, require_probabilities
-from ..solvers import (
+from .._backend import (
     MEMORY_BUDGET,
+    Array,
+    Features,
     Seed,
-    as_array,
+    Table,
     cond,
-    runs_on_host,
-    scramble,
+    device_get,
+    entry,
+    fold_in,
+    is_traced,
+    runs_in_numpy,
     seed_of,
-    staged,
-    to_device,
     uniform,
+    xp,
 )
-from ._enumeration import (
-    all_label_sets,
-    enumerate_log_probs,
-    floats_to_enumerate,
-    label_sets_numbered,
-)
-from ._joint import MAX_ENUMERATED, Batch, Joint, Known, clamp, infer
-from ._particles import Particles, particles, resample, with_listed
-from ._trees import independent_coins, sum_product
+from ..models import Model, may_have_unknown, require_probabilities
+from ._batches import Batch, infer
+from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
+from ._joint import Joint, Known, clamp
+from ._particles import Particles, particles, resample, with_candidates
+from ._trees import marginals_under_rules, sum_product
 
 
 class Marginals(NamedTuple):
@@ -46,14 +48,15 @@ class Marginals(NamedTuple):
     exact: Bool[Array, " n"]
     log_evidence: Float[Array, " n"]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self.probabilities.__array__(dtype, copy=copy)
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.probabilities, dtype, copy=copy)
 
 
+@entry
 def log_prob(
     model: Model,
-    X: Any,
-    Y: Any,
+    X: Features,
+    Y: Table,
     *,
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
@@ -65,23 +68,18 @@ def log_prob(
     is a `key`, and its gradient holds the sampled labels fixed.
     """
     require_probabilities(model)
-    Y = as_array(Y) if isinstance(Y, list | tuple) else Y
-    if isinstance(Y, jax.Array) and not runs_on_host(Y):
-        has_unknown = Y.dtype.kind == "f"
-    else:
-        has_unknown = bool(np.isnan(as_array(Y)).any())
-    seed = scramble(0) if key is None else seed_of(key)
-    options = {"has_unknown": has_unknown, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(_log_probs, model, X, Y, seed=seed, sums_over=True, **options)
+    seed = (fold_in(0) if key is None else seed_of(key)) if may_have_unknown(Y) else None
+    return infer(_log_probs, model, X, Y, mesh, memory_budget, sums_over=True, seed=seed)
 
 
+@entry
 def sample(
     model: Model,
-    X: Any,
+    X: Features,
     n_samples: int | None = None,
     *,
     key: PRNGKeyArray,
-    known: Any = None,
+    known: Table | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = MEMORY_BUDGET,
 ) -> Int[Array, "... n d"]:
@@ -91,16 +89,17 @@ def sample(
     approximate.
     """
     require_probabilities(model)
-    options = {"count": n_samples or 1, "mesh": mesh, "memory_budget": memory_budget}
-    drawn = infer(_samples, model, X, known, seed=seed_of(key), **options)
-    return to_device(_samples_first(drawn, n_samples is None))
+    given = model, X, known, mesh, memory_budget
+    drawn = device_get(infer(_samples, *given, seed=seed_of(key), count=n_samples or 1))
+    return drawn[:, 0] if n_samples is None else drawn.swapaxes(0, 1)
 
 
+@entry
 def marginals(
     model: Model,
-    X: Any,
+    X: Features,
     *,
-    known: Any = None,
+    known: Table | None = None,
     key: PRNGKeyArray | None = None,
     n_samples: int | None = None,
     mesh: Mesh | None = None,
@@ -112,32 +111,32 @@ def marginals(
     about `n_samples` draws: by default 1024, falling to 64 as the labels grow past 90.
     """
     require_probabilities(model)
-    options = {"n_samples": n_samples, "mesh": mesh, "memory_budget": memory_budget}
-    return infer(
-        marginals_of, model, X, known, seed=key if key is None else seed_of(key), **options
-    )
+    seed = None if key is None else seed_of(key)
+    return infer(marginals_of, model, X, known, mesh, memory_budget, seed=seed, n_samples=n_samples)
 
 
 def weighted_label_sets(
-    joint: Joint, known: Known, seed: Seed | None, n_samples: int | None
-) -> Particles:
-    """All label sets weighted by their probability where they are few, or else a sample.
+    whole: Joint, seed: Seed | None, n_samples: int | None
+) -> Callable[[Joint, Known], Particles]:
+    """For any block of rows: all label sets by their probability if they are few, or a sample.
 
     All rows get the same seed, so that a row's answer does not depend on the others.
     """
-    d = joint.shape[2]
-    if d <= MAX_ENUMERATED:
-        label_sets = all_label_sets(joint)[None]
-        return Particles(label_sets, enumerate_log_probs(joint, known), label_sets)
+    if can_enumerate(whole):
+        every = Enumeration(whole)
+        sets = every.label_sets[None]
+        return lambda joint, known: Particles(sets, every.log_probs(joint, known), sets)
     if seed is None:
+        d = whole.shape[2]
         raise ValueError(f"This takes sampling at {d} labels, so pass key=jax.random.key(seed).")
-    return with_listed(particles(joint, known, _per_expert(joint, n_samples), seed), joint, known)
+    count = _per_expert(whole, n_samples)
+    return lambda joint, known: with_candidates(particles(joint, known, count, seed), joint, known)
 
 
 def floats_per_row(joint: Joint, n_samples: int | None) -> int:
     """The working memory of `weighted_label_sets`."""
     slots, _, d = joint.shape
-    if d <= MAX_ENUMERATED:
+    if can_enumerate(joint):
         return floats_to_enumerate(joint)
     return slots * _per_expert(joint, n_samples) * (6 * (d + joint.state_size) + 8)
 
@@ -149,88 +148,91 @@ def _per_expert(joint: Joint, n_samples: int | None) -> int:
     return -(-total // min(slots, 8))
 
 
-def _log_probs(batch: Batch, has_unknown: bool, seed: Seed) -> Float[Array, " n"]:
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
+@runs_in_numpy
+def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
+    slots, _, d = batch.joint.shape
 
-    def of_whole_sets(joint: Joint, Y: Array, _: Array) -> Array:
+    def of_whole_sets(joint: Joint, Y: Array) -> Array:
         return joint.log_prob(xp.where(xp.isnan(Y), 0, Y)[:, None])[:, 0]
 
     log_probs = batch.map(of_whole_sets, 6 * slots * (d + batch.joint.state_size))
-    if not has_unknown:
+    if seed is None or batch.known is None:
         return log_probs
-    partial = xp.isnan(batch.values[0]).any(1)
+    is_partial = xp.isnan(batch.known).any(1)
 
     def summed() -> Array:
-        # A loop whose length depends on the data has no gradient, so JAX takes every row.
-        found = marginals_of(batch, seed, None, partial if xp.is_host else None)
-        return xp.where(partial, found.log_evidence, log_probs)
+        # A loop whose length depends on the data has no gradient, so a traced one takes every row.
+        found = marginals_of(batch, seed, None, None if is_traced(is_partial) else is_partial)
+        return xp.where(is_partial, found.log_evidence, log_probs)
 
-    return cond(partial.any(), summed, log_probs)
+    return cond(is_partial.any(), summed, log_probs)
 
 
+@runs_in_numpy
 def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
-    conditioned = batch.values[0] is not None
+    slots, _, d = batch.joint.shape
+    conditioned = batch.known is not None
     tries = -(-256 // slots) if conditioned else 1
     at_once = min(count, max(1, 1024 // (slots * tries)))
 
-    def enumerated(joint: Joint, known: Array, row: Array) -> Array:
-        below = xp.cumsum(xp.softmax(enumerate_log_probs(joint, known)), axis=1)
-        lots = uniform(seed, row[:, None], xp.arange(count)[None]) * below[:, -1:]
-        numbers = xp.zeros(lots.shape, int)
-        for bit in reversed(range(d)):
-            passed = xp.take_along_axis(below, numbers + (2**bit - 1), axis=1) < lots
-            numbers = numbers + 2**bit * passed
-        return clamp(label_sets_numbered(numbers, d), known[:, None])
+    def enumerated(every: Enumeration, joint: Joint, known: Array, row: Array) -> Array:
+        below = xp.cumsum(xp.softmax(every.log_probs(joint, known)), axis=1)
+        levels = uniform(seed, row[:, None], xp.arange(count)[None]) * below[:, -1:]
+        places, last = xp.zeros(levels.shape, int), below.shape[1] - 1
+        for bit in reversed(range(last.bit_length())):
+            tried = xp.minimum(places + (2**bit - 1), last)
+            places = places + 2**bit * (xp.take_along_axis(below, tried, axis=1) < levels)
+        return clamp(every.label_sets[xp.minimum(places, last)], known[:, None]).astype(int)
 
     def drawn(joint: Joint, known: Known, row: Array) -> Array:
         def some(_: None, part: Array) -> tuple[None, Array]:
-            return None, resample(joint, known, row, at_once, tries, scramble(seed, part))
+            return None, resample(joint, known, row, at_once, tries, fold_in(seed, part))
 
         parts = xp.scan(some, None, xp.arange(-(-count // at_once)))[1]
-        return parts.swapaxes(0, 1).reshape(len(row), -1, d)[:, :count].astype(int)
+        return parts.swapaxes(0, 1).reshape(row.shape[0], -1, d)[:, :count].astype(int)
 
-    if conditioned and d <= MAX_ENUMERATED:
-        return batch.map(enumerated, floats_to_enumerate(batch.joint) + 4 * count * d)
-    return batch.map(
-        drawn, 6 * slots * at_once * tries * (d + batch.joint.state_size) + 4 * count * d
-    )
-
-
-@staged
-def _samples_first(drawn: Int[Array, "n count d"], only: bool) -> Int[Array, "... n d"]:
-    return drawn[:, 0] if only else drawn.swapaxes(0, 1)
+    if conditioned and can_enumerate(batch.joint):
+        draw, floats = (
+            partial(enumerated, Enumeration(batch.joint)),
+            floats_to_enumerate(batch.joint),
+        )
+    else:
+        draw, floats = drawn, 6 * slots * at_once * tries * (d + batch.joint.state_size)
+    return batch.map(draw, floats + 4 * count * d, batch.numbers)
 
 
+@runs_in_numpy
 def marginals_of(
     batch: Batch, seed: Seed | None, n_samples: int | None, where: Array | None = None
 ) -> Marginals:
     """`marginals` for a batch."""
-    xp, (slots, _, d) = batch.joint.xp, batch.joint.shape
-    whole = batch.joint
-    is_tree = whole.tree is not None
-    are_coins = whole.rules is not None and whole.structure.max_parents == 0
-    are_coins &= batch.values[0] is None and whole.listed is None and not has_state(whole.logits)
-    is_exact = is_tree or are_coins or d <= MAX_ENUMERATED
+    whole, (slots, _, d) = batch.joint, batch.joint.shape
+    is_tree, rules = whole.tree is not None, whole.rules
+    only_rules = rules is not None and whole.structure.max_parents == 0
+    only_rules &= batch.known is None and whole.candidates is None and not whole.logits.has_state
+    weighted = None if is_tree or only_rules else weighted_label_sets(whole, seed, n_samples)
+    is_exact = weighted is None or can_enumerate(whole)
 
-    def on_block(joint: Joint, known: Known, _: Array) -> Marginals:
-        if are_coins:
-            values, log_weights = independent_coins(joint).swapaxes(0, 1), joint.log_weights.T
-        elif is_tree:
+    def on_block(joint: Joint, known: Known) -> Marginals:
+        if weighted is not None:
+            _, log_weights, values = weighted(joint, known)
+        elif only_rules:
+            values, log_weights = marginals_under_rules(joint).swapaxes(0, 1), joint.log_weights.T
+        else:
             values, log_weights = (each.swapaxes(0, 1) for each in sum_product(joint, known))
             log_weights = log_weights + joint.log_weights.T
-        else:
-            _, log_weights, values = weighted_label_sets(joint, known, seed, n_samples)
         log_evidence = xp.logsumexp(log_weights)
-        weights = xp.exp(log_weights - log_evidence[:, None])[:, None]
-        mean = weights @ values
-        # A shortlist comes last, and has no sampling error.
-        drawn = slice(None if joint.listed is None else -joint.listed.places.shape[1])
+        weights = xp.exp(log_weights - log_evidence[:, None])
+        mean = weights @ values[0] if values.shape[0] == 1 else (weights[:, None] @ values)[:, 0]
         error = 0 * mean
         if not is_exact:
-            error = xp.sqrt(weights[..., drawn] ** 2 @ (values[:, drawn] - mean) ** 2)
+            # Candidates come last, and have no sampling error.
+            drawn = slice(None if joint.candidates is None else -joint.candidates.places.shape[1])
+            spread = weights[:, None, drawn] ** 2 @ (values[:, drawn] - mean[:, None]) ** 2
+            error, mean = xp.sqrt(spread[:, 0]), clamp(mean, known)
+            mean = mean if rules is None else rules.consistent(mean)
         exact = is_exact & ~xp.isnan(log_evidence)
-        return Marginals(clamp(mean[:, 0].clip(0, 1), known), error[:, 0], exact, log_evidence)
+        return Marginals(clamp(mean.clip(0, 1), known), error, exact, log_evidence)
 
-    floats = 24 * slots * d if is_tree or are_coins else floats_per_row(batch.joint, n_samples)
-    return batch.map(on_block, floats, where=where, in_turn=is_exact and not is_tree)
+    floats = 24 * slots * d if weighted is None else floats_per_row(whole, n_samples)
+    return batch.map(on_block, floats, where=where, by_expert=is_exact and weighted is not None)

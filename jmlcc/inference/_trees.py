@@ -1,14 +1,22 @@
 """Exact inference by message passing, where each label has at most one parent."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import cast
 
-from jaxtyping import Array, Float
+from jaxtyping import Float, Int
 
+from .._backend import Array, xp
 from ._joint import Joint, Known, log_agreement
 
 Tables = Float[Array, "K d 2 2 n"]
 """Indexed by an expert, a label, its parent's value, its own value and a row."""
+
+
+def _parents(joint: Joint) -> Int[Array, "K d"]:
+    parents = joint.tree
+    assert parents is not None
+    return parents
 
 
 def _upward(
@@ -18,11 +26,13 @@ def _upward(
 
     Roots hang from an extra label, the last, whose value is 0, so that it collects the total.
     """
-    xp, (slots, n, d) = joint.xp, joint.shape
-    expert, parent = xp.arange(slots), cast(Array, joint.tree)
+    slots, n, d = joint.shape
+    expert, parent = xp.arange(slots), _parents(joint)
     all_off_or_on = xp.stack([xp.zeros(d), xp.ones(d)])[None, None]
-    logits = xp.by_rows(joint.logits.every(joint.codes, all_off_or_on).transpose(0, 3, 2, 1))
-    tables = xp.stack(xp.log_chances(logits), axis=3)
+    logits = xp.ascontiguousarray(
+        joint.logits.every(joint.codes, all_off_or_on).transpose(0, 3, 2, 1)
+    )
+    tables = xp.stack(xp.log_sigmoids(logits), axis=3)
     if known is not None:
         agreement = xp.stack([log_agreement(known.T, value) for value in (0, 1)], axis=1)
         tables = tables + agreement[None, :, None]
@@ -32,31 +42,31 @@ def _upward(
         above = expert, parent[expert, label]
         return xp.write(below, above, below[above] + message), None
 
-    below, _ = xp.scan(send, xp.zeros((slots, d + 1, 2, n)), joint.steps[::-1])
+    below, _ = xp.scan(send, xp.zeros((slots, d + 1, 2, n)), joint.structure.order.T[::-1])
     return tables + below[:, :d, None], below[:, d, 0]
 
 
 def _downward(joint: Joint, on: Float[Array, "K d 2 n"]) -> Float[Array, "K n d"]:
     """`P(y_i = 1)` from `P(y_i = 1 | its parent's value)`, roots first."""
-    xp, (slots, n, d) = joint.xp, joint.shape
-    expert, parent = xp.arange(slots), cast(Array, joint.tree)
+    slots, n, d = joint.shape
+    expert, parent = xp.arange(slots), _parents(joint)
 
     def visit(probability: Array, label: Array) -> tuple[Array, None]:
         above, given = probability[expert, parent[expert, label]], on[expert, label]
-        chance = (1 - above) * given[:, 0] + above * given[:, 1]
-        return xp.write(probability, (expert, label), chance), None
+        own = (1 - above) * given[:, 0] + above * given[:, 1]
+        return xp.write(probability, (expert, label), own), None
 
-    return xp.scan(visit, xp.zeros((slots, d + 1, n)), joint.steps)[0][:, :d].mT
+    return xp.scan(visit, xp.zeros((slots, d + 1, n)), joint.structure.order.T)[0][:, :d].mT
 
 
-def _are_alone(joint: Joint) -> bool:
+def _are_independent(joint: Joint) -> bool:
     return joint.structure.max_parents == 0 and joint.rules is None
 
 
-def _alone(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n d"]]:
+def _log_factors(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n d"]]:
     """`ln P(0)` and `ln P(1)` of labels without parents, which need no messages."""
-    logits = joint.logits.every(joint.codes, joint.xp.zeros((1, 1, 1, joint.shape[2])))
-    off, on = joint.xp.log_chances(logits[:, :, 0])
+    logits = joint.logits.every(joint.codes, xp.zeros((1, 1, 1, joint.shape[2])))
+    off, on = xp.log_sigmoids(logits[:, :, 0])
     if known is None:
         return off, on
     return off + log_agreement(known, 0)[None], on + log_agreement(known, 1)[None]
@@ -64,18 +74,17 @@ def _alone(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Arr
 
 def max_sum(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
     """Each expert's most probable label set that agrees with `known`, and its log-probability."""
-    if _are_alone(joint):
-        off, on = _alone(joint, known)
-        return joint.xp.floats(on > off), joint.xp.maximum(on, off).sum(2)
-    tables, best = _upward(joint, known, joint.xp.max)
-    return _downward(joint, joint.xp.floats(tables[:, :, :, 1] > tables[:, :, :, 0])), best
+    if _are_independent(joint):
+        off, on = _log_factors(joint, known)
+        return xp.floats(on > off), xp.maximum(on, off).sum(2)
+    tables, best = _upward(joint, known, xp.max)
+    return _downward(joint, xp.floats(tables[:, :, :, 1] > tables[:, :, :, 0])), best
 
 
 def sum_product(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
     """Each expert's `P(y_i = 1 | x, known)` for each label, and its `ln P(known | x)`."""
-    xp = joint.xp
-    if _are_alone(joint):
-        off, on = _alone(joint, known)
+    if _are_independent(joint):
+        off, on = _log_factors(joint, known)
         evidence = xp.logsumexp(xp.stack([off, on]), 0).sum(2)
         return xp.sigmoid(on - off), evidence
     tables, log_evidence = _upward(joint, known, xp.logsumexp)
@@ -84,13 +93,15 @@ def sum_product(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Floa
     return _downward(joint, xp.sigmoid(xp.where(on == off, 0, on - off))), log_evidence
 
 
-def independent_coins(joint: Joint) -> Float[Array, "K n d"]:
+def marginals_under_rules(joint: Joint) -> Float[Array, "K n d"]:
     """Each expert's `P(y_i = 1 | x)`, where only rules tie the labels together.
 
-    A label is on if its own coin and those of all that it implies say yes, and the coins of the
-    earlier members of their groups say no.
+    Each label then has an independent draw. It is on if its own and those of all that it implies
+    say yes, and those of the earlier members of their groups say no.
     """
-    xp, rules, d = joint.xp, joint.rules, joint.shape[2]
+    rules, d = joint.rules, joint.shape[2]
     assert rules is not None
-    logits = joint.logits.inner.every(joint.codes, xp.zeros((1, 1, 1, d)))[:, :, 0]  # pyright: ignore
-    return xp.exp(rules.log_marginals(logits.reshape(-1, d))).reshape(logits.shape)
+    logits = joint.logits.scores(joint.codes, xp.zeros((1, 1, 1, d)))[:, :, 0]
+    return xp.exp(rules.log_marginals(rules.chain_logits(logits.reshape(-1, d)))).reshape(
+        logits.shape
+    )

@@ -1,43 +1,79 @@
 """Maps that a model applies to the features before its conditionals see them."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, cast
 
 import equinox as eqx
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from ..solvers import (
+from .._backend import (
+    Array,
+    Features,
     Matrix,
+    SciPySparse,
     SparseMatrix,
+    Table,
     append_columns,
     by_blocks_of_rows,
+    clip_columns,
     densify,
     is_traced,
-    namespace,
+    part_step,
     real,
     row_lengths,
+    runs_in_numpy,
     scale_columns,
     scale_rows,
-    staged,
+    shape_of,
+    take_columns,
+    xp,
 )
 from ._outside import Encoded
 
 FeatureMap = Callable[[Matrix], Matrix]
 
+FINE = 4096
+"""A column this many deviations from zero keeps under four digits of them in float32."""
 
+
+@runs_in_numpy
 class Standardize(eqx.Module):
-    """`(x − shift) / scale`. If it is `sparse`, few columns have a shift, so zeros stay zeros."""
+    """`(x − shift) / scale`. If it is `sparse`, few columns have a shift, so zeros stay zeros.
+
+    Values are first clipped to any `limits`, which are the lowest and highest of each column.
+
+    Attributes:
+        fine: Columns, such as timestamps, whose differences are too fine for float32. Compiled
+            code takes their scaled values as further columns of `X`.
+    """
 
     shift: Float[Array, " m"] | None
     scale: Float[Array, " m"]
     sparse: bool = eqx.field(static=True, default=False)
+    limits: Float[Array, "2 m"] | None = None
+    fine: tuple[int, ...] = eqx.field(static=True, default=())
 
     def __call__(self, X: Matrix) -> Matrix:
+        m = len(self.scale)
+        if self.fine and X.shape[1] == m + len(self.fine):
+            X = densify(X)
+            return xp.write(
+                densify(self._scaled(X[:, :m])), (slice(None), np.array(self.fine)), X[:, m:]
+            )
+        if self.fine and real() == np.float32:
+            raise ValueError(
+                f"In float32, column {self.fine[0]} of X would lose its differences. Pass "
+                "estimator.model_inputs(X) in place of X."
+            )
+        return self._scaled(X)
+
+    def _scaled(self, X: Matrix) -> Matrix:
+        X = X if self.shift is None else densify(X)
+        X = X if self.limits is None else clip_columns(X, xp.floats(self.limits))
         if self.shift is None:
             return scale_columns(X, 1 / self.scale)
-        xp = namespace(self, X)
         return (densify(X) - xp.floats(self.shift)[None]) / xp.floats(self.scale)[None]
 
     @property
@@ -45,20 +81,43 @@ class Standardize(eqx.Module):
         """Whether this is an estimator's scaling, which stays in NumPy's float64."""
         return isinstance(self.scale, np.ndarray) and self.scale.dtype == np.float64
 
-    def transform(self, X: Any) -> Any:
-        """The same for NumPy or SciPy data, in float64 before anything is rounded."""
-        scale = np.asarray(self.scale, float)
+    def for_float32(self) -> "Standardize":
+        """The same map, with its `fine` columns found."""
+        offsets = abs(np.asarray(0 if self.shift is None else self.shift) / np.asarray(self.scale))
+        return dataclasses.replace(self, fine=tuple(np.flatnonzero(offsets > FINE).tolist()))
+
+    def clipped(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
+        """NumPy or SciPy data within the limits."""
+        X = scipy.sparse.csr_array(X, dtype=float) if isinstance(X, SciPySparse) else np.asarray(X)
+        if self.limits is None:
+            return X
+        low, high = np.asarray(self.limits)
+        if isinstance(X, np.ndarray):
+            return X.clip(low, high)
+        zero = np.clip(0, low, high)
+        values = X.data.clip(low[X.indices], high[X.indices]) - zero[X.indices]
+        return _plus_row(scipy.sparse.csr_array((values, X.indices, X.indptr), X.shape), zero)
+
+    def transform(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
+        """The same map for NumPy or SciPy data, in float64 before anything is rounded."""
+        X, scale = self.clipped(X), np.asarray(self.scale, float)
         shift = 0 * scale if self.shift is None else np.asarray(self.shift, float)
         if not self.sparse:
-            centred = (X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)) - shift
+            centred = (X if isinstance(X, np.ndarray) else X.toarray()) - shift
             return np.divide(centred, scale, out=np.empty(centred.shape, real()))
-        X = scipy.sparse.csr_array(X, dtype=float)
-        if shift.any():
-            X -= scipy.sparse.csr_array(np.ones((X.shape[0], 1))) @ scipy.sparse.csr_array([shift])
+        X = _plus_row(scipy.sparse.csr_array(X, dtype=float), -shift)
         values = (X.data / scale[X.indices]).astype(real())
         return scipy.sparse.csr_array((values, X.indices, X.indptr), X.shape)
 
 
+def _plus_row(X: scipy.sparse.csr_array, row: Float[np.ndarray, " m"]) -> scipy.sparse.csr_array:
+    if not row.any():
+        return X
+    ones = scipy.sparse.csr_array(np.ones((shape_of(X)[0], 1)))
+    return scipy.sparse.csr_array(X + ones @ scipy.sparse.csr_array([row]))
+
+
+@runs_in_numpy
 class Ranks(eqx.Module):
     """Each dense column as its rank among the training rows, interpolated between `knots`.
 
@@ -74,13 +133,21 @@ class Ranks(eqx.Module):
             return X
         if isinstance(X, SparseMatrix):
             moved = with_dense_columns(X, self.filled)
-            return SparseMatrix(moved.rows, moved.transposed, cast(Array, self(moved.dense)))
-        xp = namespace(self, X)
-        columns = xp.by_rows(X.T), self.knots, self.ranks
-        return xp.by_rows(xp.floats(xp.scan(lambda _, x: (_, xp.interp(*x)), None, columns)[1]).T)
+            return SparseMatrix(moved.rows, moved.transposed, self._ranked(moved.dense))
+        if len(self.filled):
+            emptied = X * ~xp.mask_of(self.filled, X.shape[1])[None]
+            return append_columns(emptied, self._ranked(X[:, self.filled]))
+        return self._ranked(X)
+
+    def _ranked(self, X: Float[Array, "n m"]) -> Float[Array, "n m"]:
+        columns = xp.ascontiguousarray(X.T), self.knots, self.ranks
+        return xp.ascontiguousarray(
+            xp.floats(xp.scan(lambda _, x: (_, xp.interp(*x)), None, columns)[1]).T
+        )
 
 
-class Directions(eqx.Module):
+@runs_in_numpy
+class L2Normalization(eqx.Module):
     """Each row at one `length`, so that its shape counts and not its size. 0 changes nothing."""
 
     length: Float[Array, ""]
@@ -90,22 +157,36 @@ class Directions(eqx.Module):
 
     def factors(self, lengths: Float[Array, " n"]) -> Float[Array, " n"]:
         """What rows of these lengths are multiplied by. An empty row stays empty."""
-        xp = namespace(self, lengths)
         return xp.where(self.length > 0, self.length / xp.where(lengths > 0, lengths, 1), 1)
 
 
-def with_dense_columns(X: SparseMatrix, columns: Int[Array, " f"]) -> Any:
+@runs_in_numpy
+class ColumnSubset(eqx.Module):
+    """Some of the columns, in ascending order, and perhaps made `dense`."""
+
+    places: Int[Array, " k"]
+    dense: bool = eqx.field(static=True)
+
+    def __call__(self, X: Matrix) -> Matrix:
+        picked = take_columns(X, self.places)
+        return densify(picked) if self.dense else picked
+
+
+def with_dense_columns(X: SparseMatrix, columns: Int[Array, " f"]) -> SparseMatrix:
     """`X` with zeros in these columns, whose values are appended."""
-    xp = namespace(X, columns)
     picked = xp.floats(xp.arange(X.shape[1])[:, None] == columns[None])
-    return append_columns(scale_columns(X, 1 - picked.sum(1)), X @ picked) if len(columns) else X
+    moved = append_columns(scale_columns(X, 1 - picked.sum(1)), X @ picked) if len(columns) else X
+    assert isinstance(moved, SparseMatrix)
+    return moved
 
 
+@runs_in_numpy
 class Nystrom(eqx.Module):
     """Features whose inner products approximate the kernel `exp(−γ·distance(x, x'))`.
 
     They are `k(x, landmarks) · K^(−1/2)`, where `K` is the kernel among the landmarks. If `linear`
-    is given, `x` times that number stands before them, which adds a linear kernel.
+    is given, `x` times that number stands before them, which adds a linear kernel. `squares` are
+    the landmarks' squared lengths, which for a few rows take longer than all the rest.
     """
 
     landmarks: Float[Array, "L m"]
@@ -113,45 +194,51 @@ class Nystrom(eqx.Module):
     whitening: Float[Array, "L L"]
     linear: Float[Array, ""] | None
     laplacian: bool = eqx.field(static=True)
+    squares: Float[Array, " L"] | None = None
 
     def __call__(self, X: Matrix) -> Matrix:
-        return self.at(X, distances(X, self.landmarks, self.laplacian))
+        return self.at(X, distances(X, self.landmarks, self.laplacian, self.squares))
 
     def at(self, X: Matrix, distance: Float[Array, "n L"]) -> Matrix:
         """The features of rows whose distances to the landmarks are known."""
         features = by_blocks_of_rows(_whiten, distance, self.gamma, self.whitening, size=1024)
         if self.linear is None:
             return features
-        factors = self.linear * namespace(self).ones(X.shape[1])
+        factors = self.linear * xp.ones(X.shape[1])
         return append_columns(scale_columns(X, factors), features)
 
 
 def _whiten(distance: Array, gamma: Array, whitening: Array) -> Array:
-    return namespace(distance).exp(-gamma * distance) @ whitening
+    return xp.exp(-gamma * distance) @ whitening
 
 
-@staged
-def distances(X: Matrix, landmarks: Float[Array, "L m"], laplacian: bool) -> Float[Array, "n L"]:
+def distances(
+    X: Matrix,
+    landmarks: Float[Array, "L m"],
+    laplacian: bool,
+    squares: Float[Array, " L"] | None = None,
+) -> Float[Array, "n L"]:
     """`‖x − x'‖₁` for the Laplacian kernel, or `‖x − x'‖₂²` for the Gaussian."""
-    xp = namespace(X, landmarks)
     if laplacian:
-        rows, columns = xp.floats(densify(X)), xp.by_rows(landmarks.T)
+        rows, columns = xp.floats(densify(X)), xp.ascontiguousarray(landmarks.T)
         return by_blocks_of_rows(_city_block, rows, columns, size=1 + 2**16 // len(landmarks))
     lengths = (X**2) @ xp.ones(X.shape[1])
-    return xp.maximum(lengths[:, None] - 2 * (X @ landmarks.T) + (landmarks**2).sum(1)[None], 0)
+    squares = xp.vecdot(landmarks, landmarks) if squares is None else squares
+    return xp.maximum(lengths[:, None] - 2 * (X @ landmarks.T) + squares[None], 0)
 
 
 def _city_block(X: Float[Array, "n m"], landmarks: Float[Array, "m L"]) -> Float[Array, "n L"]:
-    xp = namespace(X)
 
     def add_feature(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
         total += abs(columns[0][:, None] - columns[1][None])
         return total, None
 
-    return xp.scan(add_feature, xp.zeros((len(X), landmarks.shape[1])), (X.T, landmarks))[0]
+    return xp.scan(add_feature, xp.zeros((X.shape[0], landmarks.shape[1])), (X.T, landmarks))[0]
 
 
-def scale_first(features: tuple[FeatureMap, ...], X: Any) -> tuple[tuple[FeatureMap, ...], Any]:
+def scale_first(
+    features: tuple[FeatureMap, ...], X: Features
+) -> tuple[tuple[FeatureMap, ...], Features]:
     """Apply an encoder or an estimator's scaling to the user's data, and give the maps left.
 
     Float32 cannot hold a column such as 1.7e9 ± 100, so this comes before any conversion.
@@ -161,13 +248,13 @@ def scale_first(features: tuple[FeatureMap, ...], X: Any) -> tuple[tuple[Feature
         return scale_first(features[1:], first(X))
     if not isinstance(first, Standardize) or isinstance(X, SparseMatrix) or is_traced(first, X):
         return features, X
-    if not first.is_precise or np.shape(X)[1:] != first.scale.shape:
+    if not first.is_precise or shape_of(X)[1:] != first.scale.shape:
         return features, X
     with np.errstate(over="ignore"):
         return features[1:], first.transform(X)
 
 
-@staged
+@part_step
 def apply_features(features: tuple[FeatureMap, ...], X: Matrix) -> Matrix:
     """`X` after each of the maps in turn."""
     for feature_map in features:

@@ -1,14 +1,15 @@
 """Decision trees as arrays, which NumPy and JAX walk alike."""
 
 import equinox as eqx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
-from ..solvers import Matrix, by_blocks_of_rows, densify, namespace, take_rows
+from .._backend import Array, Matrix, by_blocks_of_rows, by_dense_blocks, runs_in_numpy, xp
 
 PRIOR_VOTES = 1.0
 """Each label gets this many further votes at its rate, so that its log-odds stay finite."""
 
 
+@runs_in_numpy
 class Trees(eqx.Module):
     """The nodes of `T` trees, in one list.
 
@@ -23,16 +24,12 @@ class Trees(eqx.Module):
 
     def leaves(self, X: Matrix) -> Int[Array, "n T"]:
         """The number of the value at each row's leaf in each tree."""
-        xp, (n, m) = namespace(self, X), X.shape
-        if not xp.is_host:
-            return self._walk(densify(X))
+        m = X.shape[1]
         size = max(1, min(2**16 // len(self.roots), 2**22 // m))
-        return by_blocks_of_rows(
-            lambda rows: self._walk(densify(take_rows(X, rows))), xp.arange(n), size=size
-        )
+        return by_dense_blocks(self._walk, X, size=size)
 
     def _walk(self, X: Float[Array, "n m"]) -> Int[Array, "n T"]:
-        xp, (n, m) = namespace(self, X), X.shape
+        n, m = X.shape
         cells, feature, threshold, right = map(
             xp.asarray, (X.ravel(), self.feature, self.threshold, self.right)
         )
@@ -49,6 +46,7 @@ class Trees(eqx.Module):
         return right[node].reshape(n, len(self.roots))
 
 
+@runs_in_numpy
 class Forest(eqx.Module):
     """A feature map to each label's log-odds, from trees whose leaves vote for a label set."""
 
@@ -57,32 +55,37 @@ class Forest(eqx.Module):
     rate: Float[Array, " d"]
 
     def __call__(self, X: Matrix) -> Float[Array, "n d"]:
-        return self.opinion(X, 0)[0]
+        return self.with_sets(X, 0)[0]
 
-    def opinion(self, X: Matrix, n_sets: int) -> tuple[Float[Array, "n d"], Float[Array, "n sets"]]:
+    def with_sets(
+        self, X: Matrix, n_sets: int
+    ) -> tuple[Float[Array, "n d"], Float[Array, "n sets"]]:
         """The labels' log-odds, and the share of the votes for each of the first label sets."""
         leaves = self.trees.leaves(X)
-        return self.counted(leaves, namespace(leaves).ones(leaves.shape), n_sets)
+        return self.count_votes(leaves, xp.ones(leaves.shape), n_sets)
 
-    def counted(
-        self, leaves: Int[Array, "n T"], heard: Float[Array, "n T"], n_sets: int
+    def count_votes(
+        self, leaves: Int[Array, "n T"], voting: Float[Array, "n T"], n_sets: int
     ) -> tuple[Float[Array, "n d"], Float[Array, "n sets"]]:
-        """`opinion`, where only the trees that are `heard` at a row vote."""
-        xp, count = namespace(self, leaves), len(self.label_sets)
+        """`with_sets`, where a tree votes only at the rows at which `voting` is 1."""
+        count = len(self.label_sets)
         label_sets = xp.floats(self.label_sets)
 
         def on_block(block: tuple[Array, Array]) -> tuple[Array, Array]:
-            leaves, heard = block
-            places = (leaves + count * xp.arange(len(leaves))[:, None]).ravel()
-            votes = xp.segment_sum(heard.ravel(), places, len(leaves) * count).reshape(-1, count)
-            total, ones = heard.sum(1, keepdims=True), votes @ label_sets
+            leaves, voting = block
+            places = (leaves + count * xp.arange(leaves.shape[0])[:, None]).ravel()
+            votes = xp.segment_sum(voting.ravel(), places, leaves.shape[0] * count).reshape(
+                -1, count
+            )
+            total, ones = voting.sum(1, keepdims=True), votes @ label_sets
             prior = PRIOR_VOTES * self.rate[None]
             on, off = ones + prior, total - ones + (PRIOR_VOTES - prior)
             return xp.log(on / off), votes[:, :n_sets] / xp.maximum(total, 1)
 
-        return by_blocks_of_rows(on_block, (leaves, heard), size=1 + 2**20 // count)
+        return by_blocks_of_rows(on_block, (leaves, voting), size=1 + 2**20 // count)
 
 
+@runs_in_numpy
 class Boosted(eqx.Module):
     """A feature map to each label's log-odds, as a sum over trees that each serve one label."""
 
@@ -92,6 +95,5 @@ class Boosted(eqx.Module):
     intercept: Float[Array, " d"]
 
     def __call__(self, X: Matrix) -> Float[Array, "n d"]:
-        xp = namespace(self, X)
         serves = xp.floats(self.label[:, None] == xp.arange(len(self.intercept))[None])
         return xp.asarray(self.values)[self.trees.leaves(X)] @ serves + self.intercept[None]

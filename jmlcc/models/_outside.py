@@ -1,17 +1,29 @@
 """Feature maps around code that is not ours: a user's network, or another library's classifiers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, Self
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Float, PRNGKeyArray, PyTree
+from numpy.typing import ArrayLike
 
-from ..solvers import Matrix, as_scipy, compiled, densify, is_traced, namespace, real
+from .._backend import (
+    Array,
+    Matrix,
+    Table,
+    call_on_host,
+    is_traced,
+    item,
+    jax_step,
+    real,
+    runs_in_numpy,
+)
 
 BATCH_ROWS = 256
-SUREST = 1e-4
+LEAST_PROBABILITY = 1e-4
 """Another library's probabilities may be exactly 0 or 1, and are kept this far from both."""
 
 
@@ -34,14 +46,12 @@ class Encoded(eqx.Module):
             return _encode(self.encoder, X)
         # Batches of one size share their compiled code.
         batches = np.arange(max(n, 1) + -max(n, 1) % BATCH_ROWS).clip(max=n - 1)
-        found = [
-            _encode(self.encoder, rows_at(X, rows)) for rows in batches.reshape(-1, BATCH_ROWS)
-        ]
-        return np.concatenate(found)[:n]  # pyright: ignore[reportReturnType]
+        found = [_encode(self.encoder, item(X, rows)) for rows in batches.reshape(-1, BATCH_ROWS)]
+        return np.concatenate(found)[:n]
 
 
-@compiled
-def _encode(encoder: Any, X: PyTree) -> Float[Array, "n m"]:
+@jax_step
+def _encode(encoder: Encoder, X: PyTree) -> Float[Array, "n m"]:
     features = eqx.nn.inference_mode(encoder)(X, key=None)
     if features.ndim != 2 or len(features) != count_rows(X):
         raise ValueError(f"An encoder gives a row of features for each row, not {features.shape}.")
@@ -56,37 +66,41 @@ def count_rows(X: PyTree) -> int:
     return lengths.pop()[0]
 
 
-def rows_at(X: PyTree, rows: Any) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf[rows], X)
+class Classifier(Protocol):
+    """A scikit-learn classifier that gives probabilities."""
+
+    def fit(self, X: Table, y: ArrayLike, **weights: ArrayLike) -> Self: ...
+    def predict_proba(self, X: Table) -> np.ndarray: ...
+    def get_params(self) -> dict[str, object]: ...
+    def set_params(self, **parameters: object) -> Self: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Classifiers:
-    """A fitted classifier for each label, or just its rate if it had one class only."""
+    """A fitted classifier for each label, or just its rate if it had one class only.
 
-    each: tuple[Any, ...]
+    Attributes:
+        prepare: Turns the features into the kind of input that the classifier takes.
+    """
 
-    def logits(self, X: Any) -> Float[np.ndarray, "n d"]:
-        chances = [
-            np.full(X.shape[0], each) if np.isscalar(each) else each.predict_proba(X)[:, 1]
+    each: tuple[Classifier | float, ...]
+    prepare: Callable[[Matrix], Table]
+
+    def logits(self, X: Matrix) -> Float[np.ndarray, "n d"]:
+        n, given = X.shape[0], self.prepare(X)
+        columns = [
+            np.full(n, each) if isinstance(each, float | int) else each.predict_proba(given)[:, 1]
             for each in self.each
         ]
-        chances = np.column_stack(chances).clip(SUREST, 1 - SUREST)
-        return np.log(chances / (1 - chances))
+        probabilities = np.column_stack(columns).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        return np.log(probabilities / (1 - probabilities)).astype(real())
 
 
-class Foreign(eqx.Module):
+@runs_in_numpy
+class SklearnAdapter(eqx.Module):
     """A feature map to each label's log-odds under another library's classifiers."""
 
     classifiers: Classifiers = eqx.field(static=True)
 
     def __call__(self, X: Matrix) -> Float[Array, "n d"]:
-        dtype, classifiers = real(), self.classifiers
-
-        def logits(X: Matrix) -> Any:
-            return classifiers.logits(as_scipy(X)).astype(dtype)
-
-        if namespace(X).is_host:
-            return logits(X)
-        result = jax.ShapeDtypeStruct((X.shape[0], len(classifiers.each)), dtype)
-        return jax.pure_callback(logits, result, densify(X), vmap_method="sequential")
+        return call_on_host(self.classifiers.logits, X, width=len(self.classifiers.each))

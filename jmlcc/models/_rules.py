@@ -5,29 +5,35 @@ either free, or its value is forced by theirs, so no prefix is a dead end.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from graphlib import TopologicalSorter
-from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
+from .._backend import Array, host_step, is_traced, sum_columns, while_loop, xp
 from .._constraints import Constraints
-from ..solvers import namespace
+from ._labels import Chosen, LabelSets, at_lists
 
 Labels = Float[Array, "... d"]
+MAX_LISTED = 16 * 2**16
 
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
-    """`jmlcc.Constraints` by position, once they are known to be obeyable. They are static."""
+    """`jmlcc.Constraints` by position, once they are known to be obeyable. They are static.
+
+    Attributes:
+        softmax: Whether a group's members, if they all imply the same labels, are the classes of
+            one softmax. They then take their turns together, and their order does not matter.
+    """
 
     n_labels: int
     implies: tuple[tuple[int, int], ...] = ()
     at_most_one: tuple[tuple[int, ...], ...] = ()
     exactly_one: tuple[tuple[int, ...], ...] = ()
+    softmax: bool = True
 
     def __hash__(self) -> int:
         return self._hash
@@ -66,6 +72,29 @@ class Rules:
         return self.is_choice & (self.later < 0).all(1)
 
     @cached_property
+    def classes(self) -> Int[np.ndarray, "groups C"]:
+        """The members of each softmax."""
+        groups = [
+            group
+            for group in (self.at_most_one + self.exactly_one) * self.softmax
+            if group[1:] and len({frozenset(self.needs[label]) for label in group}) == 1
+        ]
+        width = max(map(len, groups), default=0)
+        padded = [[*group, *[-1] * (width - len(group))] for group in groups]
+        return np.array(padded, int).reshape(len(groups), width)
+
+    @cached_property
+    def is_class(self) -> Bool[np.ndarray, " d"]:
+        return np.isin(np.arange(self.n_labels), self.classes)
+
+    @cached_property
+    def first_class(self) -> Int[np.ndarray, " d"]:
+        """The first member of each label's softmax, or else the label itself."""
+        first = np.arange(self.n_labels + 1)
+        first[self.classes] = self.classes[:, :1]
+        return first[:-1]
+
+    @cached_property
     def before(self) -> Int[np.ndarray, "d P+G"]:
         """The labels that must be decided before each."""
         return np.hstack([self.needs, self.earlier])
@@ -73,26 +102,35 @@ class Rules:
     @cached_property
     def depth(self) -> Int[np.ndarray, " d"]:
         """The longest line of labels that must come before each."""
-        before = {label: each[each >= 0].tolist() for label, each in enumerate(self.before)}
-        depth = np.zeros(self.n_labels, int)
-        for label in TopologicalSorter(before).static_order():
-            depth[label] = depth[before[label]].max(initial=-1) + 1
-        return depth
+        return depths(self.before)
 
     @cached_property
-    def lineage(self) -> Any:
+    def ancestors(self) -> scipy.sparse.csr_array:
         """A sparse `[d, d]` matrix that marks each label and all that it implies, however far."""
-        found = scipy.sparse.eye_array(self.n_labels, format="csr") + self.as_matrix(self.needs)
-        while (further := (found @ found).sign()).nnz > found.nnz:
+        found = self.as_matrix(np.c_[np.arange(self.n_labels), self.needs])
+        while (further := scipy.sparse.csr_array(found @ found > 0, dtype=float)).nnz > found.nnz:
             found = further
         return found
 
-    def as_matrix(self, lists: Int[np.ndarray, "d P"]) -> Any:
+    def as_matrix(self, lists: Int[np.ndarray, "d P"]) -> scipy.sparse.csr_array:
         label, place = np.nonzero(lists >= 0)
         entries = np.ones(len(label)), (label, lists[label, place])
         return scipy.sparse.csr_array(entries, (self.n_labels, self.n_labels))
 
-    def _lists(self, pairs: Any) -> Int[np.ndarray, "d _"]:
+    @cached_property
+    def allowed(self) -> Bool[np.ndarray, "S d"] | None:
+        """Every label set that breaks no rule, if they have at most `MAX_LISTED` cells."""
+        sets = np.zeros((1, self.n_labels + 1), bool)
+        for label in np.argsort(self.depth):
+            needs = self.needs[label]
+            is_free = sets[:, needs[needs >= 0]].all(1) & ~sets[:, self.earlier[label]].any(1)
+            with_it = sets[is_free] | (np.arange(self.n_labels + 1) == label)[None]
+            sets = np.vstack([sets[~is_free] if self.is_last_choice[label] else sets, with_it])
+            if len(sets) * self.n_labels > MAX_LISTED:
+                return None
+        return sets[:, :-1]
+
+    def _lists(self, pairs: Iterable[tuple[int, int]]) -> Int[np.ndarray, "d _"]:
         found: list[list[int]] = [[] for _ in range(self.n_labels)]
         for label, other in pairs:
             found[label].append(other)
@@ -105,26 +143,61 @@ class Rules:
         is_open = any_of(y < 1, self.needs) | any_of(y > 0, self.earlier)
         return off, ~is_open & like(y, self.is_last_choice)
 
-    def forced_at(self, y: Float[Array, "#K #n S d"], label: Int[Array, " K"]) -> tuple[Any, Any]:
-        """`forced` for one label of each expert."""
-        needs, earlier = read(y, self.needs, label, 1), read(y, self.earlier, label, 0)
-        off = (needs == 0).any(-1) | (earlier == 1).any(-1)
-        return off, ~off & namespace(y, label).asarray(self.is_last_choice)[label][:, None, None]
+    def forced_at(self, y: LabelSets, labels: Chosen) -> tuple[Array, Array]:
+        """`forced` for the chosen labels alone."""
+        needs, earlier = (xp.asarray(lists)[labels] for lists in (self.needs, self.earlier))
+        off = (at_lists(y, needs, 1) == 0).any(-2) | (at_lists(y, earlier, 0) == 1).any(-2)
+        return off, ~off & xp.asarray(self.is_last_choice)[labels]
 
-    def is_last_chance(self, y: Any, label: Int[Array, " K"], known: Float[Array, "n d"]) -> Any:
+    def is_last_chance(self, y: LabelSets, labels: Chosen, known: Float[Array, "n d"]) -> Array:
         """Whether a label has to be on, because all later members of its group are known off."""
-        none_later = (read(known[None, :, None], self.later, label, 0) == 0).all(-1)
-        is_choice = namespace(y, label).asarray(self.is_choice)[label][:, None, None]
-        return is_choice & none_later & ~self.forced_at(y, label)[0]
+        later = at_lists(known[None, :, None], xp.asarray(self.later)[labels], 0)
+        is_choice = xp.asarray(self.is_choice)[labels]
+        return is_choice & (later == 0).all(-2) & ~self.forced_at(y, labels)[0]
+
+    def teaches(self, Y: Float[Array, "n d"], observed: Bool[Array, "n d"]) -> Bool[Array, "n d"]:
+        """The labels to train on: those that are observed and free, or whose whole softmax is."""
+        off, on = self.forced(Y)
+        as_class = ~any_of(~observed, self.mates) & ~any_of(Y == 0, self.needs)
+        return observed & xp.where(like(Y, self.is_class), as_class, ~off & ~on)
+
+    def chain_logits(self, scores: Labels) -> Labels:
+        """Each class's log-odds given that the earlier ones are off: `s_k − ln Σ_{j>k} exp s_j`.
+
+        Labels that are not classes keep their scores.
+        """
+        if not self.classes.size:
+            return scores
+        grouped = xp.where(like(scores, self.classes) < 0, -xp.inf, scores[..., self.classes])
+        none = like(scores, np.where(self.is_choice[self.classes[:, :1]], -np.inf, 0))
+        top = xp.maximum(grouped.max(-1, keepdims=True), xp.floats(none))
+        odds = xp.exp(grouped - top)
+        later = xp.concatenate([odds[..., 1:], xp.exp(xp.floats(none) - top)], axis=-1)
+        rest = xp.log(xp.cumsum(later[..., ::-1], axis=-1)[..., ::-1] + 1e-35) + top
+        places = np.zeros(self.n_labels + 1, int)
+        places[self.classes.ravel()] = np.arange(self.classes.size)
+        rest = rest.reshape(*scores.shape[:-1], -1)[..., places[:-1]]
+        return xp.where(like(scores, self.is_class), scores - rest, scores)
+
+    def rivals_of(self, labels: Chosen) -> Int[Array, " K #n #S b G"]:
+        """The later classes in the softmax of each chosen label, padded with −1."""
+        rivals = np.sort(np.where(self.is_class[:, None], self.later, -1))[:, ::-1]
+        in_use = rivals if is_traced(labels) else rivals[np.asarray(labels).ravel()]
+        width = max((in_use >= 0).sum(1).max(), int(self.classes.size > 0))
+        return xp.asarray(rivals[:, :width])[labels]
+
+    def log_rest(self, rivals: Float[Array, "K n S b G"], labels: Chosen) -> Array:
+        """What `chain_logits` takes off the chosen labels, from the scores of their rivals."""
+        can_be_empty = xp.asarray(~self.is_class | ~self.is_choice | self.is_last_choice)[labels]
+        return xp.logaddexp(xp.logsumexp(rivals), xp.floats(xp.where(can_be_empty, 0, -xp.inf)))
 
     def allows(self, y: Labels) -> Bool[Array, "..."]:
         """Whether whole label sets break no rule."""
         off, on = self.forced(y)
-        return ~((off & (y == 1)) | (on & (y == 0))).any(-1)
+        return ~xp.any((off & (y == 1)) | (on & (y == 0)), axis=-1)
 
     def completed(self, known: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """Known labels with all that follows from them. Given values are never overwritten."""
-        xp = namespace(known)
 
         def deduce(state: tuple) -> tuple:
             known = state[0]
@@ -137,7 +210,7 @@ class Rules:
             fresh = xp.isnan(known) & (ones | zeros)
             return xp.where(fresh, ones.astype(known.dtype), known), fresh.any()
 
-        return xp.while_loop(lambda state: state[1], deduce, (known, xp.asarray(True)))[0]
+        return while_loop(lambda state: state[1], deduce, (known, xp.asarray(True)))[0]
 
     def contradicts(self, completed: Float[Array, "n d"]) -> Bool[Array, "n d"]:
         """The labels at which a result of `completed` breaks a rule."""
@@ -146,20 +219,38 @@ class Rules:
         is_excluded = any_of(off, self.needs) | any_of(on, self.mates)
         return (on & is_excluded) | (is_empty & ~any_of(~on, self.needs))
 
+    def consistent(self, estimates: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        """Sampled probabilities, scaled so that a group adds up to no more than what it implies."""
+
+        is_alike = like(estimates, self.is_class | self.is_choice)
+
+        def scale_level(found: Array, is_due: Array) -> tuple[Array, None]:
+            room = xp.where(like(found, self.needs) < 0, 1, found[:, self.needs]).min(2, initial=1)
+            total = found + is_alike * sum_columns(self.as_matrix(self.mates), found) + 1e-30
+            factor = xp.where(
+                like(found, self.is_choice), room / total, xp.minimum(room / total, 1)
+            )
+            return xp.where(is_due[None], found * factor, found), None
+
+        # Labels that imply the same ones are scaled together, after those.
+        depth = depths(self.needs)
+        return xp.scan(scale_level, estimates, depth[None] == np.arange(depth.max() + 1)[:, None])[
+            0
+        ]
+
     def upwards(self, values: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """For each label, the sum of the values of those that directly imply it."""
-        return _summed(self.as_matrix(self.needs).T, values)
+        return sum_columns(scipy.sparse.csr_array(self.as_matrix(self.needs).T), values)
 
     def log_marginals(self, logits: Float[Array, "n d"]) -> Float[Array, "n d"]:
-        """`ln P(y_i = 1)`, where a label that is free has these log-odds whatever the others."""
-        xp = namespace(logits)
-        off, on = xp.log_chances(logits)
+        """`ln P(y_i = 1)`, where a free label has these `chain_logits` whatever the rest."""
+        off, on = xp.log_sigmoids(logits)
         own = xp.where(like(on, self.is_last_choice), 0, on)
-        return _summed(self.lineage, own + _summed(self.as_matrix(self.earlier), off))
+        return sum_columns(self.ancestors, own + sum_columns(self.as_matrix(self.earlier), off))
 
-    def marginal_logits(self, logits: Float[Array, "n d"]) -> Float[Array, "n d"]:
-        """`log_marginals` as log-odds."""
-        return _log_odds(self.log_marginals(logits))
+    def marginal_logits(self, scores: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        """Each label's log-odds, where conditionals without parents give these scores."""
+        return _log_odds(self.log_marginals(self.chain_logits(scores)))
 
     def free_logits(self, marginal: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """The reverse of `marginal_logits`, as nearly as the rules allow.
@@ -167,55 +258,60 @@ class Rules:
         A label is never more probable than one that it implies, and the members of a group that
         has exactly one share out whatever they have between them.
         """
-        xp = namespace(marginal)
-        on = xp.log_chances(marginal)[1]
-        among = on - xp.log(_summed(self.as_matrix(self.later), xp.exp(on)) + 1e-30)
+        on = xp.log_sigmoids(marginal)[1]
+        among = on - xp.log(sum_columns(self.as_matrix(self.later), xp.exp(on)) + 1e-30)
 
         def settle(logits: Array, is_due: Array) -> tuple[Array, None]:
             own = _log_odds(on - self.log_marginals(logits))
             own = xp.where(like(own, self.is_choice), among.clip(-16, 16), own)
             return xp.where(is_due[None], own, logits), None
 
-        # Until its turn a label is certain, so its marginal is the chance that it is free.
+        # Until its turn a label is certain, so its marginal is the probability that it is free.
         levels = self.depth[None] == np.arange(self.depth.max() + 1)[:, None]
-        return xp.scan(settle, xp.full(marginal.shape, 30), levels)[0] * ~self.is_last_choice[None]
+        logits = xp.scan(settle, xp.filled(marginal.shape, 30), levels)[0]
+        # A class's score is its log-probability, less that of no class where there may be none.
+        later_off = sum_columns(self.as_matrix(self.later), xp.log_sigmoids(logits)[0])
+        total = xp.log(xp.exp(on) + sum_columns(self.as_matrix(self.mates), xp.exp(on)) + 1e-30)
+        scores = xp.where(like(on, self.is_choice), on - total, logits - later_off).clip(-16, 16)
+        return xp.where(like(on, self.is_class), scores, logits * ~self.is_last_choice[None])
 
 
 def rules_of(constraints: Constraints | None, d: int) -> Rules | None:
     """Constraints by position, checked."""
     if not isinstance(constraints, Constraints | None):
         raise ValueError(f"constraints is a jmlcc.Constraints or None, not {constraints!r}.")
-    found: Any = constraints and constraints.by_position(d)
-    return Rules(d, **vars(found)) if found else None
+    return Rules(d, **vars(constraints.by_position(d))) if constraints else None
 
 
-def _log_odds(log_chance: Float[Array, "n d"]) -> Float[Array, "n d"]:
-    xp = namespace(log_chance)
-    log_chance = xp.minimum(log_chance, -1e-4)
-    return log_chance - xp.log(-xp.expm1(log_chance))
+def depths(before: Int[np.ndarray, "... d P"]) -> Int[np.ndarray, "... d"]:
+    """The longest path to each label, where lists padded with −1 give the labels before it."""
+    depth = np.zeros(before.shape[:-1], int)
+    while True:
+        above = np.take_along_axis(depth[..., None, :], before, axis=-1)
+        deeper = np.where(before < 0, 0, above + 1).max(-1, initial=0)
+        if (deeper == depth).all():
+            return depth
+        depth = deeper
 
 
-def _summed(matrix: Any, values: Float[Array, "n d"]) -> Float[Array, "n d"]:
-    """`values · matrixᵀ`, for a SciPy matrix of zeros and ones."""
-    xp = namespace(values)
-    if xp.is_host:
-        return values @ matrix.T.astype(values.dtype)
-    target, source = matrix.nonzero()
-    return xp.segment_sum(values.T[source], target, matrix.shape[0]).T
+def _log_odds(log_probability: Float[Array, "n d"]) -> Float[Array, "n d"]:
+    log_probability = xp.minimum(log_probability, -1e-4)
+    return log_probability - xp.log(-xp.expm1(log_probability))
 
 
+@host_step
 def refuse_impossible(
-    rules: Rules, Y: Float[np.ndarray, "n d"], what: str, names: Sequence[Any] | None = None
+    rules: Rules, Y: Float[Array, "n d"], what: str, names: Sequence[object] | None = None
 ) -> None:
     """Refuse rows of labels, with NaN for unknown, that no allowed label set agrees with."""
-    completed = rules.completed(cast(Array, Y))
+    completed = rules.completed(Y)
     broken = np.asarray(rules.contradicts(completed))
     if not broken.any():
         return
     row, label = np.argwhere(broken)[0]
     values = completed[row]
 
-    def name(*labels: Any) -> str:
+    def name(*labels: int) -> str:
         return ", ".join(str(each) if names is None else f'"{names[each]}"' for each in labels)
 
     lacking = [each for each in rules.needs[label] if each >= 0 and values[each] == 0]
@@ -236,13 +332,6 @@ def any_of(mask: Bool[Array, "... d"], lists: Int[np.ndarray, "d P"]) -> Bool[Ar
     return found
 
 
-def read(y: Any, lists: Int[np.ndarray, "d P"], label: Int[Array, " K"], padding: int) -> Any:
-    """The values in `y` of the labels in the list of one label for each expert."""
-    xp = namespace(y, label)
-    listed = xp.asarray(lists)[label][:, None, None]
-    return xp.where(listed < 0, padding, xp.take_along_axis(y, xp.maximum(listed, 0), axis=-1))
-
-
-def like(values: Array, per_label: Any) -> Any:
-    """A value for each label, with as many axes as `values`."""
-    return per_label.reshape(*(1,) * (values.ndim - 1), -1)
+def like(values: Array, per_label: np.ndarray) -> np.ndarray:
+    """A value for each label, with axes of length 1 for those of `values` before its last."""
+    return per_label.reshape(*(1,) * (values.ndim - 1), *per_label.shape)

@@ -1,11 +1,12 @@
 """The label sets that occur in training, for a model that picks its answers among them."""
 
 import equinox as eqx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
-from ..solvers import Matrix, last_columns, namespace
+from .._backend import Array, Matrix, last_columns, runs_in_numpy, xp
 
 
+@runs_in_numpy
 class Powerset(eqx.Module):
     """A least-squares estimate of each listed label set's probability, on kernel features."""
 
@@ -18,23 +19,26 @@ class Powerset(eqx.Module):
 
     def probabilities(self, inputs: Float[Array, "n L"]) -> Float[Array, "n S"]:
         """The estimates. They need not sum to one."""
-        return namespace(inputs).maximum(inputs @ self.weights + self.bias[None], 0)
+        return xp.maximum(inputs @ self.weights + self.bias[None], 0)
 
 
+@runs_in_numpy
 class SeenSets(eqx.Module):
-    """Label sets to pick the mode from, perhaps with a powerset's second opinion on each."""
+    """Label sets to pick the mode from, perhaps with a label powerset's estimate for each."""
 
     label_sets: Bool[Array, "S d"]
     powerset: Powerset | None = None
 
 
-class Shortlist(eqx.Module):
+@runs_in_numpy
+class Reranker(eqx.Module):
     """A distribution over the commonest label sets, which takes a share of the probability.
 
-    A set's score is the last feature map's opinion of it, plus `on_experts` times its
-    log-probability under the experts. At each row the best `length` sets share out by softmax.
-    The log-odds of their share are linear in the softmax's log-normaliser, with the slope and the
-    intercept in `gate`, so a row that no listed set suits is left to the experts.
+    A set's score is what the stacked ensemble gives it, plus `on_experts` times its
+    log-probability under the experts. A row's candidates are its `length` best sets, and a softmax
+    of their scores divides the share among them. The log-odds of that share are linear in the
+    softmax's log-normaliser, with the slope and the intercept in `gate`, so a row that no candidate
+    suits is left to the experts.
     """
 
     label_sets: Bool[Array, "S d"]

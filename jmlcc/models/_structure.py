@@ -1,18 +1,18 @@
 """Which labels each label depends on."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike
 
-from ..solvers import QuickModule, is_traced, namespace, staged, to_device
-from ._rules import Rules
+from .._backend import Array, PlainModule, device_put, host_step, is_traced, runs_in_numpy, xp
+from ._rules import Rules, depths
 
 
-class Structure(QuickModule):
+@runs_in_numpy
+class Structure(PlainModule):
     """A directed acyclic graph over the labels, as arrays. Build one with `jmlcc.structures`.
 
     Attributes:
@@ -59,28 +59,27 @@ class Structure(QuickModule):
         return _like(self.lists, _is_valid(self))
 
 
-def _like(given: Any, result: Any) -> Any:
+def _like(given: Array, result: Array) -> Array:
     """A user's JAX arrays get JAX arrays back."""
-    return to_device(result) if isinstance(given, jax.Array) else result
+    return device_put(result) if isinstance(given, jax.Array) else result
 
 
-@staged
+@host_step
 def _listed(mask: Bool[Array, "... d d"], max_parents: int | None) -> Int[Array, "... d P"]:
     """Lists have one place more than the bound allows, so that a broken bound shows."""
-    xp = namespace(mask)
     mask, width = xp.asarray(mask).astype(bool), None if max_parents is None else max_parents + 1
     places = xp.argsort(~mask, stable=True)[..., :width]
     return xp.where(xp.take_along_axis(mask, places, axis=-1), places, -1)
 
 
-@staged
+@host_step
 def _masked(lists: Int[Array, "... d P"]) -> Bool[Array, "... d d"]:
-    return namespace(lists).mark(lists, lists.shape[-2] + 1)[..., :-1]
+    return xp.mask_of(lists, lists.shape[-2] + 1)[..., :-1]
 
 
-@staged
+@host_step
 def _is_valid(structure: Structure) -> Bool[Array, "..."]:
-    xp, lists, order = namespace(structure), structure.lists, structure.order
+    lists, order = structure.lists, structure.order
     d, rank = order.shape[-1], xp.argsort(order)
     of_parents = xp.take_along_axis(rank[..., None, :], xp.maximum(lists, 0), axis=-1)
     forward = ((lists < 0) | (of_parents < rank[..., None])).all(-1)
@@ -88,18 +87,18 @@ def _is_valid(structure: Structure) -> Bool[Array, "..."]:
         d if structure.max_parents is None else structure.max_parents
     )
     is_permutation = xp.sort(order) == xp.broadcast_to(xp.arange(d), order.shape)
-    return (forward & bounded & is_permutation).all(-1)
+    return xp.all(forward & bounded & is_permutation, axis=-1)
 
 
 def independent(d: int) -> Structure:
     """No label has a parent: binary relevance."""
-    return to_device(no_parents(d, 0))
+    return device_put(no_parents(d, 0))
 
 
 def no_parents(d: int, max_parents: int | None) -> Structure:
     """Independent labels, in arrays with room for so many parents."""
     width = d if max_parents is None else min(d, max_parents + 1)
-    return Structure(None, np.arange(d), max_parents, lists=np.full((d, width), -1))  # pyright: ignore
+    return Structure(None, np.arange(d), max_parents, lists=np.full((d, width), -1))
 
 
 def chain(order: ArrayLike) -> Structure:
@@ -107,13 +106,13 @@ def chain(order: ArrayLike) -> Structure:
     labels = _as_indices(order)
     if labels.ndim != 1 or not (is_traced(labels) or sorted(labels) == list(range(len(labels)))):
         raise ValueError(f"An order lists each label from 0 up exactly once, unlike {labels}.")
-    return to_device(chain_of(labels.astype(int)))
+    return device_put(chain_of(labels.astype(int)))
 
 
-@staged
+@host_step
 def chain_of(order: Int[Array, "... d"]) -> Structure:
     """`chain` without its checks, for any stack of orders."""
-    rank = namespace(order).argsort(order)
+    rank = xp.argsort(order)
     return Structure(rank[..., :, None] > rank[..., None, :], order)
 
 
@@ -125,10 +124,9 @@ def tree(parent: ArrayLike) -> Structure:
     return _checked(tree_of(labels.astype(int)))
 
 
-@staged
+@host_step
 def tree_of(parent: Int[Array, " d"]) -> Structure:
     """`tree` without its checks."""
-    xp = namespace(parent)
     return _ordered(xp.stack([parent, 0 * parent - 1], axis=1)[:, : len(parent)], 1)
 
 
@@ -140,49 +138,67 @@ def from_parents(mask: ArrayLike, *, max_parents: int | None = None) -> Structur
     parents = _as_indices(mask).astype(bool)
     if parents.ndim != 2 or parents.shape[0] != parents.shape[1]:
         raise ValueError(f"A parent mask is square, labels by labels, not {parents.shape}.")
-    is_bounded = max_parents is not None and not is_traced(parents)
-    if is_bounded and (most := parents.sum(1).max()) > max_parents:
+    most = 0 if is_traced(parents) else np.asarray(parents).sum(1).max(initial=0)
+    if max_parents is not None and most > max_parents:
         raise ValueError(f"A label has {most} parents, though max_parents is {max_parents}.")
     return _checked(_ordered(_listed(parents, max_parents), max_parents))
 
 
-def obeying(structure: Structure, rules: Rules | None) -> Structure:
+def with_constraints(structure: Structure, rules: Rules | None) -> Structure:
     """The nearest structure, or stack of them, in which a label follows all that can force it.
 
-    A label waits for those, and keeps its place otherwise. A chain stays a chain. Any other
-    structure loses the parents that then come too late.
+    A label waits for those, and keeps its place otherwise. The classes of a softmax come together,
+    and do not read each other. A chain stays a chain. Any other structure loses the parents that
+    then come too late.
     """
-    return structure if rules is None or structure.rules == rules else _obeying(structure, rules)
+    return structure if rules is None or structure.rules == rules else _reordered(structure, rules)
 
 
-@staged
-def _obeying(structure: Structure, rules: Rules) -> Structure:
-    xp, lists, d = namespace(structure), structure.lists, rules.n_labels
-    before = np.where(rules.before < 0, np.arange(d)[:, None], rules.before)
+@host_step
+def _reordered(structure: Structure, rules: Rules) -> Structure:
+    lists, d, first, bound = (
+        structure.lists,
+        rules.n_labels,
+        rules.first_class,
+        structure.max_parents,
+    )
+    own = np.arange(d)[:, None]
+    classmates = np.where(rules.is_class[:, None] & (rules.mates >= 0), rules.mates, own)
+    before = np.hstack([np.where(rules.before < 0, own, rules.before), classmates, own])
+    # Here a softmax counts as one label, its first.
+    above = np.where(first[before] == first[own], -1, first[before])
+    depth = depths(above)[first]
 
     def wait(place: Array, _: Array) -> tuple[Array, None]:
-        return xp.maximum(place, place[..., before].max(-1, initial=0)), None
+        return place[..., before].max(-1), None
 
-    place = xp.scan(wait, xp.argsort(structure.order), xp.arange(rules.depth.max() + 1))[0]
-    order = xp.lexsort((xp.broadcast_to(xp.asarray(rules.depth), place.shape), place))
-    rank = xp.argsort(order)
-    of_parents = xp.take_along_axis(rank[..., None, :], xp.maximum(lists, 0), axis=-1)
-    kept = xp.where(of_parents < rank[..., None], lists, -1)
-    kept = xp.take_along_axis(kept, xp.argsort(kept < 0, stable=True), axis=-1)
-    if structure.max_parents is None:
+    def among_labels(values: Array, lists: Array) -> Array:
+        return xp.take_along_axis(values[..., None, :], xp.maximum(lists, 0), axis=-1)
+
+    place = xp.scan(wait, xp.argsort(structure.order), xp.arange(2 * depth.max() + 2))[0]
+    order = xp.lexsort((xp.broadcast_to(xp.asarray(d * depth + first), place.shape), place))
+    if bound is None:
         is_chain = (lists >= 0).sum((-2, -1), keepdims=True) == d * (d - 1) // 2
-        kept = xp.where(is_chain, chain_of(order).lists, kept)
-    return Structure(None, order, structure.max_parents, lists=kept, rules=rules)
+        lists = xp.where(is_chain, chain_of(order).lists, lists)
+    rank = xp.argsort(order)
+    kept = xp.where(among_labels(rank, lists) < rank[..., first, None], lists, -1)
+    kept = xp.take_along_axis(kept, xp.argsort(kept < 0, stable=True), axis=-1)
+    if bound == 1:
+        # One regression for each value of the parent needs all classes to have the same parent.
+        kept = kept[..., np.hstack([classmates, own]), :].max(-2)
+    if not first.any():
+        kept, bound = kept[..., :1], 0
+    return Structure(None, order, bound, lists=kept, rules=rules)
 
 
-def _as_indices(values: Any) -> Any:
-    return namespace(values).asarray(values) if is_traced(values) else np.asarray(values)
+def _as_indices(values: ArrayLike) -> Array:
+    return jnp.asarray(values) if is_traced(values) else np.asarray(values)
 
 
-@staged
+@host_step
 def _ordered(lists: Int[Array, "d P"], max_parents: int | None) -> Structure:
     """Kahn's algorithm: place the first label whose parents are all placed, while there is one."""
-    xp, d = namespace(lists), len(lists)
+    d = len(lists)
 
     def place(state: tuple, _: Array) -> tuple[tuple, Array]:
         waiting, placed = state
@@ -196,7 +212,7 @@ def _ordered(lists: Int[Array, "d P"], max_parents: int | None) -> Structure:
 def _checked(structure: Structure) -> Structure:
     """Refuse a cycle, where the values are known. It lies among the labels placed too soon."""
     if is_traced(structure) or structure.valid:
-        return to_device(structure)
+        return device_put(structure)
     parents, order = np.asarray(structure.parents), np.asarray(structure.order)
     first = np.triu(parents[np.ix_(order, order)]).any(1).argmax()
     unplaced, path = np.isin(np.arange(len(order)), order[first:]), [int(order[first])]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from ..collective._internal import CollectiveModel
+from ..collective import CollectiveModel
 from ..estimators import MultiLabelEstimator
 from ..models import Expert, Mixture, PooledGate, as_mixture
 

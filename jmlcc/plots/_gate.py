@@ -8,13 +8,13 @@ from jaxtyping import Float
 from scipy import linalg, sparse, special
 
 from .._alignment import RowNames
+from .._backend import as_matrix
 from .._inputs import FeaturesLike, LabelsLike
-from ..collective._internal import CollectiveModel
-from ..data._labels import encode_labels
+from ..collective import CollectiveModel
+from ..data import encode_labels
 from ..estimators import CollectiveClassifier, MultiLabelEstimator
 from ..models import apply_features
 from ..preprocessing import Matrix, as_csr, shape
-from ..solvers import as_matrix
 from ._canvas import add_legend, look, name_rows, new_figure
 from ._experts import Drawable, experts_of
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..estimators import ChainMixture
-from ..learning import GrowthInfo
+from ..mixtures import GrowthInfo
 from ._canvas import count_along, new_figure
 from ._experts import experts_of
 

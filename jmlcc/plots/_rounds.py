@@ -12,7 +12,7 @@ from ._canvas import add_legend, by_name, count_along, look, new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ..collective._internal import Inference
+    from ..collective import Inference
 
 PANELS = ("hamming_loss", "exact_match", "micro_f1", "macro_f1")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ..models import MLP, Expert, Linear
+from ..models import Expert, Linear, linear_form
 from ._canvas import add_legend, height_for, name_rows, new_figure
 from ._experts import Drawable, experts_of
 
@@ -60,8 +60,7 @@ def structures(
 
 def _label_weights(expert: Expert) -> Float[np.ndarray, "d d"] | None:
     """What each parent adds to each label's log-odds, where that is one number."""
-    conditional = expert.conditional
-    conditional = conditional.head if isinstance(conditional, MLP) else conditional
+    conditional = linear_form(expert.conditional)
     if not isinstance(conditional, Linear):
         return None
     return np.where(np.asarray(expert.structure.parents), np.asarray(conditional.label_weights), 0)

@@ -8,11 +8,13 @@ from ._encoding import Encoder as Encoder
 from ._frames import as_features as as_features
 from ._frames import column_names as column_names
 from ._frames import to_pandas as to_pandas
+from ._hashes import hash_rows as hash_rows
 from ._kinds import FEW_CATEGORIES as FEW_CATEGORIES
 from ._matrices import LARGEST as LARGEST
 from ._matrices import Matrix as Matrix
 from ._matrices import as_csr as as_csr
 from ._matrices import shape as shape
+from ._scaling import Kinds as Kinds
 from ._scaling import fit_scaling as fit_scaling
 from ._tokens import format_1_words as format_1_words
 from ._tokens import tokens as tokens

@@ -94,7 +94,7 @@ class Encoder:
         """Encode rows as float64. A clean float64 array comes back as it is, not as a copy."""
         given, vocabularies, blocks = as_features(X), self.categories | self.texts, []
         if vocabularies or isinstance(given, pd.DataFrame):
-            frame = self._in_training_order(pd.DataFrame(given), owner)
+            frame = self.in_training_order(pd.DataFrame(given), owner)
             numbers, headers = _numeric_part(frame, vocabularies)
             blocks = [each.transform(frame.iloc[:, place]) for place, each in vocabularies.items()]
         else:
@@ -162,7 +162,7 @@ class Encoder:
             state.get("vectors", {}),
         )
 
-    def _in_training_order(self, frame: pd.DataFrame, owner: str = "the model") -> pd.DataFrame:
+    def in_training_order(self, frame: pd.DataFrame, owner: str = "the model") -> pd.DataFrame:
         """The input columns of a frame, with one for each element of a vector."""
         frame = _spread(frame, self.vectors)
         given = column_names(frame)

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, count
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +12,11 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
 from . import _tokens
 from ._cells import folded, spelling
+
+Split = Callable[[str], list[str]]
 
 MAX_WORDS = 50_000
 MIN_GRAMS = 1_000
@@ -87,17 +90,32 @@ class Words:
     def transform(self, column: pd.Series) -> sparse.csr_array:
         if not self.words:
             return sparse.csr_array((len(column), 0))
-        documents, n_words = _documents(column), len(self.words)
+        documents, (readers, idf) = _documents(column), self._readers
+        rows, places = [], []
+        for split, place_of in readers:
+            found = [[place_of[x] for x in split(text) if x in place_of] for text in documents]
+            rows.append(np.repeat(np.arange(len(found)), [len(each) for each in found]))
+            places.append(np.fromiter(chain.from_iterable(found), int, len(rows[-1])))
+        cells, counts = np.unique(
+            np.concatenate(rows) * len(idf) + np.concatenate(places), return_counts=True
+        )
+        row, place = np.divmod(cells, len(idf))
+        weights, part = counts * idf[place], 2 * row + (place >= len(self.words))
+        weights /= np.sqrt(len(readers) * np.bincount(part, weights**2)[part])
+        starts = np.searchsorted(row, np.arange(len(documents) + 1))
+        return sparse.csr_array((weights, place, starts), (len(documents), len(idf)))
+
+    @cached_property
+    def _readers(self) -> tuple[list[tuple[Split, dict[str, int]]], Float[np.ndarray, " m"]]:
+        """How to split a text into each kind of token and where each goes, and their `idf`."""
         split = {1: _tokens.format_1_words, 2: _tokens.words}[self.version]
-        words = _weighted(split, documents, self.words, self.idf[:n_words])
-        if not self.grams:
-            return words
-        grams = _weighted(_tokens.grams, documents, self.grams, self.idf[n_words:])
-        return sparse.csr_array(sparse.hstack([words, grams]) / np.sqrt(2))
+        kinds = (split, self.words, 0), (_tokens.grams, self.grams, len(self.words))
+        readers = [(x, dict(zip(tokens, count(first)))) for x, tokens, first in kinds if tokens]
+        return readers, np.array(self.idf)
 
 
 def _commonest(
-    split: Callable[[str], list[str]],
+    split: Split,
     documents: list[str],
     weights: Float[np.ndarray, " n"],
     most: int,
@@ -105,7 +123,7 @@ def _commonest(
     """The tokens that occur in the most rows, in alphabetical order, and the idf of each."""
     if not any(map(split, documents)):
         return [], []
-    counter = _counter(split, binary=True)
+    counter = _counter(split)
     frequency = weights @ counter.fit_transform(documents)
     # Rounded, so that ties fall alike whatever the order of the rows and the unit of the weights.
     kept = np.sort(np.argsort(-np.round(frequency / weights.sum(), 12), kind="stable")[:most])
@@ -113,15 +131,8 @@ def _commonest(
     return counter.get_feature_names_out()[kept].tolist(), idf.tolist()
 
 
-def _weighted(
-    split: Callable[[str], list[str]], documents: list[str], tokens: list[str], idf: list[float]
-) -> sparse.csr_array:
-    counts = _counter(split, vocabulary=tokens).transform(documents)
-    return sparse.csr_array(normalize(counts @ sparse.diags_array(idf)))
-
-
-def _counter(split: Any, **options: Any) -> CountVectorizer:
-    return CountVectorizer(analyzer=split, **options)
+def _counter(split: Any) -> CountVectorizer:
+    return CountVectorizer(analyzer=split, binary=True)
 
 
 def _documents(column: pd.Series) -> list[str]:

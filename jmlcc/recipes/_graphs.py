@@ -1,141 +1,150 @@
 """The tuned model of a graph."""
 
-from collections.abc import Callable, Collection
-from typing import Any, Literal, NamedTuple, get_args
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from jax.sharding import Mesh
-from jax.typing import ArrayLike
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
 
+from .._backend import (
+    MEMORY_BUDGET,
+    Array,
+    Features,
+    Matrix,
+    Scalar,
+    Seed,
+    SparseMatrix,
+    Table,
+    as_array,
+    device_get,
+    entry,
+    fold_in,
+    host_step,
+    is_traced,
+    key_of,
+    place,
+    seed_of,
+    shape_of,
+    step,
+    xp,
+)
 from .._constraints import Constraints
-from ..collective import Aggregate, infer
-from ..collective._internal import (
+from ..auto import Recipe
+from ..collective import (
     CROSS,
     OWN,
     SAME,
     SIZES,
+    Aggregate,
+    Bootstrap,
     CollectiveModel,
     Condensed,
+    Edges,
     Labelled,
     Nodes,
+    Stack,
     Update,
     aggregate_named,
     as_inputs,
+    beside_neighbours,
+    bootstrap_models,
     checked_dependencies,
-    features_only,
+    chosen_bootstrap,
     fit_local,
-    fit_module,
     fit_stack,
     known_inputs,
     nodes_of,
     separate,
 )
-from ..learning import (
-    LANDMARKS,
+from ..features import LANDMARKS, fit_ranks, ranked_columns, select_kernel
+from ..fitting import (
+    FINAL_TOLERANCE,
     LOGISTIC,
-    Convex,
+    ClassWeight,
     FitInfo,
+    Gradient,
+    Penalties,
     Penalty,
+    Roles,
     Rows,
-    Thresholds,
-    condense,
-    convex_named,
-    deal_folds,
-    first_guess,
-    fit_ranks,
+    checked_class_weight,
+    fit_alone,
+    given_penalties,
     impute,
-    inner_folds,
+    linear_roles,
     mean_of_folds,
     out_of_fold,
-    search_penalties,
-    select_kernel,
+    refuse_unused,
+    tune_linear,
 )
 from ..models import (
+    Expert,
     FeatureMap,
     Mixture,
     Model,
+    Standardize,
     StatefulConditional,
     Structure,
     apply_features,
     chain_of,
     no_parents,
-    obeying,
     refuse_impossible,
     rules_of,
     stack,
+    with_constraints,
 )
-from ..solvers import (
-    MEMORY_BUDGET,
-    Seed,
-    as_array,
-    is_traced,
-    key_of,
-    namespace,
-    on_host,
-    place,
-    public,
-    scramble,
-    seed_of,
-    staged,
-)
-from ._outer import THRESHOLD_FOLDS, thresholds_by_folds
-from ._tuning import (
-    RecipeInfo,
-    check_conditional,
-    check_l1_ratio,
-    fit_scorer,
-    given_penalties,
-    is_module,
-    is_one_of,
-    is_scorer,
-    module_of,
-)
+from ..solvers import moments
+from ._settings import ConditionalChoice, RecipeInfo, Settings, recipe_info
+from ._tuning import fit_scorer, linear_fitter, linear_penalties, module_fitter, module_penalties
 
 MANY_FEATURES = 64
 """A stack condenses its features if they are more than this, and over four for each label."""
-SEARCH_TOLERANCE, FINAL_TOLERANCE = 3e-5, 1e-6
+GRAPH_TOLERANCE = 3e-5
 DRAWS = 3
 
 
-class _Settings(NamedTuple):
+class _Plan(NamedTuple):
+    """What to fit. `given` has the penalties that the user fixed."""
+
+    settings: Settings
+    given: Penalties
     dependencies: frozenset[int]
     aggregate: Aggregate
     stacked: bool
     max_rounds: int
-    local: Any
-    conditional: Any
-    fitter: Convex
+    local: Recipe | None
     structure: Structure
     joint: bool
-    penalties: dict[str, Any]
     seed: Seed
-    class_weight: Any
-    constraints: Constraints | None
 
 
-@public
+@entry
 def fit_collective(
-    X: Any,
-    Y: Any,
-    graph: Any,
+    X: Features,
+    Y: Table,
+    graph: Edges,
     *,
     key: PRNGKeyArray,
     dependencies: Collection[int] = (1, 2, 3),
     aggregate: str | Aggregate = "evidence",
     update: Update | Literal["stacked"] = "stacked",
-    bootstrap: Literal["zeros", "attributes"] = "zeros",
+    bootstrap: Bootstrap = "auto",
     max_rounds: int = 10,
-    local: Literal["auto", "chain", "separate"] | Callable[..., tuple[Model, Any]] = "auto",
+    local: Literal["auto", "chain", "separate"] | Recipe = "auto",
     directed: bool | Literal["auto"] = "auto",
-    sample_weight: Any = None,
-    groups: Any = None,
-    penalty: ArrayLike | Literal["auto"] = "auto",
-    label_penalty: ArrayLike | Literal["auto"] | None = None,
-    neighbour_penalty: ArrayLike | Literal["auto"] | None = None,
-    conditional: Any = "linear",
-    l1_ratio: ArrayLike = 0.0,
-    class_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
+    penalty: Penalty | Mapping[str, Penalty] = "auto",
+    label_penalty: Penalty | None = None,
+    neighbour_penalty: Penalty | None = None,
+    conditional: ConditionalChoice = "linear",
+    l1_ratio: Scalar = 0.0,
+    class_weight: ClassWeight = None,
     constraints: Constraints | None = None,
     ranks: bool = False,
     n_landmarks: int = LANDMARKS,
@@ -147,241 +156,275 @@ def fit_collective(
     `Y` is NaN where a label is unknown. `graph` is as for `collective.fit`. `local` may be another
     recipe, such as `fit_mixture`, which gets the features and the relational inputs side by side.
     """
-    dependencies = checked_dependencies(dependencies)
-    _check(dependencies, update, bootstrap, local, conditional)
-    where: Any = {"directed": directed, "mesh": mesh, "memory_budget": memory_budget}
-    check_l1_ratio(l1_ratio, is_module(conditional))
-    if callable(local) and (l1_ratio or class_weight is not None):
-        raise ValueError("Give l1_ratio and class_weight to the model that is given as local.")
-    if is_scorer(conditional) and mesh is not None:
-        raise ValueError("A forest or another library's classifier cannot be split over a mesh.")
-    if (rules := rules_of(constraints, np.shape(Y)[-1])) is not None:
-        Y = rules.completed(as_array(Y))
-        if not is_traced(Y):
-            refuse_impossible(rules, np.asarray(Y), "Y")
-    nodes, seed = nodes_of(X, Y, graph, sample_weight, **where), seed_of(key)
-    first = (fit_ranks(nodes.X, nodes.weight),) if ranks else ()
-    nodes = nodes._replace(
-        X=apply_features(first, nodes.X) if first else nodes.X, l1_ratio=l1_ratio
-    )
-    stacked, d = update == "stacked", nodes.Y.shape[1]
+    dependencies, stacked = checked_dependencies(dependencies), update == "stacked"
     joint = stacked or local not in ("auto", "separate")
-    if rules is not None and (not joint or is_one_of(conditional, "svm")):
-        raise ValueError("Constraints need a joint local model with probabilities.")
-    structure = (
-        _rarest_first(nodes.Y) if joint and OWN in dependencies else separate(d, dependencies)
+    settings = Settings(
+        penalty=penalty,
+        label_penalty=label_penalty,
+        conditional=conditional,
+        l1_ratio=l1_ratio,
+        class_weight=class_weight,
+        constraints=constraints,
+        n_landmarks=n_landmarks,
+        mesh=mesh,
     )
-    settings = _Settings(
+    _check(settings, dependencies, update, local, joint)
+    bootstrap_from = chosen_bootstrap(bootstrap, OWN in dependencies and not joint)
+    if (rules := rules_of(constraints, shape_of(Y)[-1])) is not None:
+        if not is_traced(Y):
+            refuse_impossible(rules, as_array(Y), "Y")
+        Y = host_step(rules.completed)(as_array(Y))
+    nodes = nodes_of(
+        X, Y, graph, sample_weight, directed=directed, mesh=mesh, memory_budget=memory_budget
+    )
+    nodes, first, seed = nodes._replace(columns=columns, l1_ratio=l1_ratio), (), seed_of(key)
+    if ranks:
+        first = (fit_ranks(nodes.X, nodes.weight),)
+        nodes = nodes._replace(
+            X=apply_features(first, nodes.X),
+            columns=ranked_columns(
+                first[0], {k: np.asarray(x) for k, x in (columns or {}).items()}
+            ),
+        )
+    structure = (
+        _rarest_first(nodes.Y)
+        if joint and OWN in dependencies
+        else separate(nodes.Y.shape[1], dependencies)
+    )
+    plan = _Plan(
+        settings,
+        given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty),
         dependencies,
         aggregate_named(aggregate, nodes.Y),
         stacked,
         max_rounds,
-        local,
-        conditional,
-        convex_named("svm" if is_one_of(conditional, "svm") else "linear"),
-        obeying(structure, rules),
+        local if callable(local) else None,
+        with_constraints(structure, rules),
         joint,
-        {"features": penalty, "labels": label_penalty, "neighbours": neighbour_penalty},
         seed,
-        class_weight,
-        constraints,
     )
-    is_searched = any(isinstance(value, str) for value in settings.penalties.values())
-    if stacked or is_searched or callable(local) or not is_one_of(conditional, "linear", "svm"):
-        nodes = nodes.with_folds(scramble(seed, 1), groups, mesh)
-    features, nodes, condensing_penalty = _map_features(settings, nodes, n_landmarks)
+    is_searched = not {"features", "labels", "neighbours"} <= plan.given.keys()
+    if stacked or is_searched or callable(local) or not settings.is_one_of("linear", "svm"):
+        nodes = nodes.with_folds(fold_in(seed, 1), groups, mesh)
+    features, nodes, of_condensing = _map_features(plan, nodes)
     labelled = nodes.labelled()
     sample = labelled if nodes.place is None or nodes.is_small else nodes.sample()
 
-    found = _fit(settings, nodes, nodes.Y, labelled, sample)
-    attributes, without_known = None, None
-    if bootstrap == "attributes" and not stacked:
-        attributes = features_only(settings.fitter, found.rows, found.penalty, FINAL_TOLERANCE)
-    if stacked and nodes.X.shape[1] > 0:
-        without_known = _fit(settings, nodes, None, sample, sample)[:2]
-    described = joint, nodes.graph.directed, len(nodes.graph.edge_types), attributes, found.stack
-    share = _known_share(nodes.Y, nodes.graph.n_nodes)
+    found = _fit(plan, nodes, nodes.Y, labelled, sample)
+    starts = linear_fitter(settings).loss, found.rows, found.linear, FINAL_TOLERANCE
+    attributes, ml_ica = bootstrap_models("zeros" if stacked else bootstrap_from, *starts)
+    blind = _fit(plan, nodes, None, sample, sample) if stacked and nodes.X.shape[1] > 0 else None
     model = CollectiveModel(
-        found.local, settings.aggregate, *described, (*first, *features), without_known, share
+        found.local,
+        plan.aggregate,
+        joint,
+        nodes.graph.directed,
+        len(nodes.graph.edge_types),
+        attributes,
+        found.stack,
+        (*first, *features),
+        None if blind is None or blind.stack is None else (blind.local, blind.stack),
+        _known_share(nodes.Y, nodes.graph.n_nodes),
+        ml_ica=ml_ica,
     )
-    on_features, on_labels, _, on_neighbours = found.penalty
-    on_features = on_features if condensing_penalty is None else condensing_penalty
-    details = found.info.details if isinstance(found.info, RecipeInfo) else found.info
-    return model, RecipeInfo(found.info.converged, on_features, on_labels, on_neighbours, details)
-
-
-def thresholds_on_graph(
-    recipe: Any, X: Any, Y: Any, graph: Any, rounds: dict[str, Any], **options: Any
-) -> Thresholds:
-    """Thresholds from the whole recipe, run again with each fold's labels hidden."""
-    weight, groups, key = options["sample_weight"], options["groups"], options["key"]
-    rounds = rounds | ({"update": "synchronous"} if rounds["update"] == "stacked" else {})
-
-    def chances_in(fold: Any) -> Any:
-        known = np.where(fold[:, None], np.nan, Y)
-        model, _ = recipe(X, known, graph, **options)
-        return np.asarray(infer(model, X, graph, known=known, key=key, **rounds).scores)[fold]
-
-    unit: Any = np.arange(len(Y)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    with on_host():
-        held_out: Any = deal_folds(unit, weight, THRESHOLD_FOLDS, seed_of(key))
-    return thresholds_by_folds(chances_in, held_out, Y, weight)
+    # The penalties on condensed features are those under which they were condensed.
+    roles = dict.fromkeys(of_condensing, "features") | {
+        name: role
+        for name, role in found.roles.items()
+        if not (of_condensing and role == "features")
+    }
+    refuse_unused(roles, penalty, label_penalty)
+    return model, recipe_info(
+        found.converged, found.penalties | of_condensing, roles, found.details
+    )
 
 
 def _check(
-    dependencies: frozenset[int], update: str, bootstrap: str, local: Any, conditional: Any
+    settings: Settings, dependencies: frozenset[int], update: str, local: object, joint: bool
 ) -> None:
-    check_conditional(conditional)
-    if is_one_of(conditional, "recurrent") or isinstance(conditional, StatefulConditional):
+    if settings.is_one_of("recurrent") or isinstance(settings.conditional, StatefulConditional):
         raise ValueError(
             "On a graph, give a conditional with a state to the local model, as in "
             'local=ClassifierChain(conditional="recurrent").'
         )
     if update not in (updates := ("stacked", *get_args(Update))):
         raise ValueError(f"update is one of {updates}, not {update!r}.")
-    if bootstrap not in ("zeros", "attributes"):
-        raise ValueError(f'bootstrap is "zeros" or "attributes", not {bootstrap!r}.')
     if not callable(local) and local not in ("auto", "chain", "separate"):
         raise ValueError(f'local is "auto", "chain", "separate" or a recipe, not {local!r}.')
-    if callable(local) and (
-        dependencies != {OWN, SAME, CROSS} or not is_one_of(conditional, "linear")
-    ):
+    if callable(local) and (dependencies != {OWN, SAME, CROSS} or not settings.is_one_of("linear")):
         raise ValueError(
             "A model given as local sees every input, through its own conditional. "
             "Leave dependencies and conditional at their defaults."
         )
+    if callable(local) and (settings.l1_ratio or settings.class_weight is not None):
+        raise ValueError("Give l1_ratio and class_weight to the model that is given as local.")
     if update == "stacked" and local == "separate" and OWN in dependencies:
         raise ValueError('A stack models dependency 1 jointly: use local="chain", or drop 1.')
+    if settings.constraints and not joint:
+        raise ValueError("Constraints need a joint local model with probabilities.")
 
 
-@staged
+@step
 def _rarest_first(Y: Array) -> Structure:
-    return chain_of(namespace(Y).argsort((Y == 1).sum(0), stable=True))
+    return chain_of(xp.argsort((Y == 1).sum(0), stable=True))
 
 
-@staged
+@step
 def _known_share(Y: Array, n: int) -> Array:
-    return namespace(Y).floats((Y[:n] >= 0).mean())
+    return xp.floats((Y[:n] >= 0).mean())
 
 
-def _map_features(
-    settings: _Settings, nodes: Nodes, n_landmarks: int
-) -> tuple[tuple[FeatureMap, ...], Nodes, Any]:
-    """The model's feature maps, the nodes under them, and the penalty of any condensing.
+def _map_features(plan: _Plan, nodes: Nodes) -> tuple[tuple[FeatureMap, ...], Nodes, Penalties]:
+    """The model's feature maps, the nodes under them, and the penalties of any condensing.
 
-    In condensing, a training node's scores come from the inner fold that held it out.
+    That replaces many features by one score for each label, so that a rare label can use the
+    others'. A training node's scores come from the inner fold that held it out.
     """
-    features, d, given = (), nodes.Y.shape[1], settings.penalties["features"]
-    if is_one_of(settings.conditional, "kernel") and nodes.X.shape[1]:
+    features, settings, (_, d), m = (), plan.settings, nodes.Y.shape, nodes.X.shape[1]
+    alone = no_parents(d, 0)
+    if settings.is_one_of("kernel") and m:
         rows = nodes.sample().rows
-        start = given_penalties(lambda: first_guess(rows), features=given)
-        features = (select_kernel(no_parents(d, 0), rows, *start, n_landmarks, settings.seed)[0],)
-        nodes = nodes._replace(X=apply_features(features, nodes.X))
-    if is_scorer(settings.conditional) and nodes.X.shape[1]:
+        given = rows.search_folds(plan.seed), plan.given, settings.n_landmarks, plan.seed
+        features = (select_kernel(alone, rows, *given)[0],)
+        nodes = nodes._replace(X=apply_features(features, nodes.X), columns=None)
+    if settings.is_scorer and m:
         labelled = nodes.labelled()
-        scorer, held_out = fit_scorer(settings.conditional, labelled.rows, settings.seed)
+        scorer, held_out = fit_scorer(settings.conditional, labelled.rows, plan.seed)
         scores = np.array(apply_features((scorer,), nodes.X))
         at = slice(None) if labelled.nodes is None else labelled.nodes
         scores[at] = np.where(np.asarray(labelled.rows.weight)[:, None] > 0, held_out, scores[at])
-        return (scorer,), nodes._replace(X=place(None, scores)[0], own_scores=True), None
-    is_linear = not callable(settings.local) and is_one_of(settings.conditional, "linear", "kernel")
+        return (scorer,), nodes._replace(X=place(None, scores), columns=None, own_scores=True), {}
+    if settings.is_module and isinstance(nodes.X, SparseMatrix):
+        features = module_fitter(settings, nodes.sample().rows, plan.seed)[0]
+        return features, nodes._replace(X=apply_features(features, nodes.X)), {}
+    is_linear = plan.local is None and settings.is_one_of("linear", "kernel")
     is_wide = nodes.X.shape[1] > max(MANY_FEATURES, 4 * d)
-    if not (is_linear and is_wide and settings.stacked and isinstance(given, str)):
-        return features, nodes, None
+    if not (is_linear and is_wide and plan.stacked and "features" not in plan.given):
+        return features, nodes, {}
     sample = nodes.sample()
-    models, penalty = condense(sample.rows, sample.held_out)
-    nodes = nodes._replace(X=out_of_fold(models, nodes.X, nodes.held_out), own_scores=True)
-    return (*features, Condensed(mean_of_folds(models, sample.held_out))), nodes, penalty
+    rows, folds = sample.rows, sample.folds
+    penalties = tune_linear(LOGISTIC, alone, rows, folds[: rows.n_folds], plan.given).penalties
+    models = fit_alone(rows, folds, penalties, GRAPH_TOLERANCE)
+    nodes = nodes._replace(
+        X=out_of_fold(models, nodes.X, nodes.folds), columns=None, own_scores=True
+    )
+    condensed = Condensed(mean_of_folds(models, folds))
+    return (*features, condensed), nodes, {kind: penalties[kind] for kind in rows.columns}
 
 
 class _Fitted(NamedTuple):
+    """A local model and any stack, with the rows and the linear penalties that it started from."""
+
     local: Model
-    stack: Any
-    info: Any
+    converged: Bool[Array, ""]
+    details: object
+    penalties: Penalties
+    roles: Roles
     rows: Rows
-    penalty: Penalty
+    linear: Penalties
+    stack: Stack | None = None
 
 
 def _fit(
-    settings: _Settings, nodes: Nodes, known: Any, labelled: Labelled, sample: Labelled
+    plan: _Plan, nodes: Nodes, known: Array | None, labelled: Labelled, sample: Labelled
 ) -> _Fitted:
     """Fit to some labelled nodes, whose neighbours show the `known` labels, or none."""
-    d, n_sizes = nodes.Y.shape[1], SIZES * len(nodes.graph.relations) * settings.stacked
-    penalty, chosen = given_penalties(lambda: first_guess(sample.rows), **settings.penalties)
-    layout = d, settings.dependencies, "neighbours" in chosen, n_sizes
+    d, n_sizes = nodes.Y.shape[1], SIZES * len(nodes.graph.relations) * plan.stacked
+    layout = d, plan.dependencies, "neighbours" not in plan.given, n_sizes
+    folds, fitter = lambda: sample.folds[: sample.rows.n_folds], linear_fitter(plan.settings)
 
     def rows_with(some: Labelled, values: Array) -> Rows:
         return some.rows._replace(relational=as_inputs(values, some.rows.weight, *layout))
 
-    def search(
-        fitter: Convex, structure: Structure, rows: Rows, start: Penalty, names: Any
-    ) -> Penalty:
-        if not names:
-            return start
-        folds = inner_folds(sample.held_out, d)
-        return search_penalties(fitter, structure, rows, folds, start, names, SEARCH_TOLERANCE)[0]
-
-    stack = None
-    if settings.stacked:
-        names, guess = [name for name in chosen if name != "labels"], penalty
-        stack, inputs_of, penalty = fit_stack(
-            settings.aggregate,
-            nodes,
-            known,
-            sample,
-            rows_with,
-            lambda rows: search(LOGISTIC, no_parents(d, 0), rows, guess, names),
-            settings.max_rounds,
+    def for_stack(rows: Rows) -> Penalties:
+        return linear_penalties(
+            LOGISTIC, no_parents(d, 0), rows, plan.given, folds, GRAPH_TOLERANCE
         )
-        has_parents = settings.structure.max_parents != 0 and not callable(settings.local)
-        chosen = [name for name in chosen if name == "labels" and has_parents]
+
+    def for_local(some: Labelled) -> Rows:
+        rows, weights = rows_with(some, inputs_of(some)), plan.settings.class_weight
+        return rows._replace(rules=plan.structure.rules).with_class_weight(
+            checked_class_weight(weights)
+        )
+
+    stack, given = None, plan.given
+    if plan.stacked:
+        stack, inputs_of, found = fit_stack(
+            plan.aggregate, nodes, known, sample, rows_with, for_stack, plan.max_rounds
+        )
+        is_left = plan.structure.max_parents != 0 and plan.local is None
+        given = {name: x for name, x in found.items() if name != "labels" or not is_left} | given
     else:
-        inputs = known_inputs(settings.aggregate, nodes.graph, known, nodes.whole)
-        inputs_of = lambda some: some.take(inputs)  # noqa: E731
-    rows = rows_with(labelled, inputs_of(labelled))
-    sampled = rows if sample is labelled or not chosen else rows_with(sample, inputs_of(sample))
-    rows, sampled = (
-        each._replace(rules=settings.structure.rules).with_class_weight(settings.class_weight)
-        for each in (rows, sampled)
+        inputs_of = partial(_taken, known_inputs(plan.aggregate, nodes.graph, nodes.Y, nodes.whole))
+    rows = for_local(labelled)
+    sampled = rows if sample is labelled else for_local(sample)
+    linear = linear_penalties(fitter, plan.structure, sampled, given, folds, GRAPH_TOLERANCE)
+    if plan.local is not None:
+        return _fit_recipe(plan, plan.local, rows, linear)._replace(stack=stack)
+    return _fit_conditional(plan, rows, sampled, folds, linear)._replace(stack=stack)
+
+
+def _taken(inputs: Array, some: Labelled) -> Array:
+    return some.take(inputs)
+
+
+def _fit_recipe(plan: _Plan, recipe: Recipe, rows: Rows, linear: Penalties) -> _Fitted:
+    """Another recipe, on the features and beside them the relational inputs at unit variance."""
+    scaling, X, Y = _as_table(rows)
+    m, width = rows.X.shape[1], X.shape[1]
+    options = {"constraints": plan.settings.constraints} if plan.settings.constraints else {}
+    if len(rows.columns) > 1:
+        options |= {"columns": {**rows.columns, "aggregates": np.arange(m, width)}}
+    # As groups of one, nodes that are alike are not taken for copies.
+    model, info = recipe(
+        X, Y, key=key_of(plan.seed), sample_weight=rows.weight, groups=rows.group, **options
     )
-    penalty = search(settings.fitter, settings.structure, sampled, penalty, chosen)
-    local, info = _fit_local(settings, rows, penalty)
-    return _Fitted(local, stack, info, rows, penalty)
+    model = dataclasses.replace(model, features=(scaling, *model.features))
+    converged, details = (
+        getattr(info, "converged", np.ones((), bool)),
+        getattr(info, "details", info),
+    )
+    return _Fitted(model, converged, details, linear, linear_roles(rows), rows, linear)
 
 
-def _fit_local(settings: _Settings, rows: Rows, penalty: Penalty) -> tuple[Model, Any]:
-    structure, conditional, seed = settings.structure, settings.conditional, settings.seed
-    if callable(settings.local):
-        Y = namespace(rows.Y).where(rows.observed, rows.Y, float("nan"))
-        # As groups of one, nodes that are alike are not taken for copies.
-        weights: Any = {"sample_weight": rows.weight, "groups": rows.unit}
-        weights |= {"constraints": settings.constraints} if settings.constraints else {}
-        recipe: Any = settings.local
-        return recipe(rows.inputs, Y, key=key_of(seed), **weights)
-    is_chain = settings.joint and structure.max_parents != 0
-    has_distribution = is_chain and not is_one_of(conditional, "svm")
-    fitter = settings.fitter._replace(bonus=is_chain)
+@step
+def _as_table(rows: Rows) -> tuple[Standardize, Matrix, Float[Array, "n d"]]:
+    assert rows.relational is not None
+    spread = moments(rows.relational.values, rows.weight)[1] ** 0.5
+    scaling = Standardize(
+        None, xp.concatenate([xp.ones(rows.X.shape[1]), xp.where(spread > 1e-6, spread, 1)])
+    )
+    return scaling, scaling(rows.inputs), xp.where(rows.observed, rows.Y, xp.nan)
+
+
+def _fit_conditional(
+    plan: _Plan, rows: Rows, sampled: Rows, folds: Callable[[], Array], linear: Penalties
+) -> _Fitted:
+    structure, settings, seed = plan.structure, plan.settings, plan.seed
+    is_chain = plan.joint and structure.max_parents != 0
+    has_distribution = is_chain and not settings.is_one_of("svm")
+    fitter, penalties = linear_fitter(settings)._replace(bonus=is_chain), linear
     if has_distribution or rows.rules is not None:
-        rows = impute(fitter, structure, rows, penalty, scramble(seed, 2), DRAWS)
-    expert, info = fit_local(fitter, structure, rows, penalty, FINAL_TOLERANCE, settings.joint)
-    if is_module(conditional):
-        given, (m, d) = settings.penalties["features"], (rows.X.shape[1], rows.Y.shape[1])
-        module = module_of(conditional, m, d, seed)
-        return fit_module(
-            module, expert, rows, penalty, 1.0 if isinstance(given, str) else given, seed
+        rows = impute(fitter, structure, rows, linear, fold_in(seed, 2), DRAWS)
+    if settings.is_module and isinstance(own := module_fitter(settings, rows, seed)[2], Gradient):
+        fitter = beside_neighbours(own, rows, linear["neighbours"])
+        kept = linear if hasattr(own.module, "start_from") else {"neighbours": linear["neighbours"]}
+        penalties = module_penalties(
+            fitter, structure, sampled, plan.given, linear, kept, lambda: folds()[:2], seed
         )
-    if not has_distribution:
-        return expert, info
-    # A chain's errors fall on its last labels, so it is averaged with its reverse.
-    reverse, more = fit_local(
-        fitter,
-        obeying(chain_of(structure.order[::-1]), rows.rules),
-        rows,
-        penalty,
-        FINAL_TOLERANCE,
-        True,
-    )
-    steps = namespace(info).maximum(info.steps, more.steps)
-    return Mixture(stack([expert, reverse])), FitInfo(
-        info.converged & more.converged, steps, info.valid
+    local, info = fit_local(fitter, structure, rows, penalties, seed, FINAL_TOLERANCE, plan.joint)
+    if has_distribution and fitter.is_convex:
+        # A chain's errors fall on its last labels, so it is averaged with its reverse.
+        reverse = with_constraints(chain_of(device_get(structure.order)[::-1]), rows.rules)
+        local, info = _averaged(
+            (local, info), fit_local(fitter, reverse, rows, penalties, seed, FINAL_TOLERANCE, True)
+        )
+    return _Fitted(local, info.converged, info, penalties, fitter.roles(rows), rows, linear)
+
+
+@host_step
+def _averaged(*fits: tuple[Expert, FitInfo]) -> tuple[Mixture, FitInfo]:
+    experts, infos = stack(fits)
+    return Mixture(experts), FitInfo(
+        xp.all(infos.converged), infos.steps.max(), xp.all(infos.valid)
     )

@@ -1,79 +1,123 @@
-"""Steps around any recipe for tables: thresholds out of fold, and an encoder underneath."""
+"""Steps around any recipe for tables: thresholds out of fold, and a choice of columns."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
+import scipy.sparse
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from numpy.typing import ArrayLike
 
+from .._backend import (
+    Array,
+    SciPySparse,
+    Table,
+    as_matrix,
+    device_put,
+    fold_in,
+    host_step,
+    item,
+    seed_of,
+)
+from ..auto import Recipe
+from ..collective import CollectiveModel, Inference
+from ..fitting import Columns, Thresholds, columns_among, deal_folds, find_groups, tune_thresholds
 from ..inference import marginals
-from ..learning import Thresholds, rows_of, tune_thresholds
-from ..models import Encoded, Encoder, Model, rows_at
-from ..solvers import on_host, scramble, seed_of
-from ._tuning import RecipeInfo
+from ..models import ColumnSubset, Model, apply_features
+from ._settings import RecipeInfo
 
-Recipe = Callable[..., tuple[Any, RecipeInfo]]
+TableRecipe = Callable[..., tuple[Model, RecipeInfo]]
 THRESHOLD_FOLDS = 3
 
 
 def thresholds_by_folds(
-    chances_in: Callable[[Bool[np.ndarray, " n"]], Any],
-    held_out: Float[np.ndarray, "F n"],
+    predict: Callable[[Bool[np.ndarray, " n"]], ArrayLike],
+    held_out: Float[Array, "F n"],
     Y: Float[np.ndarray, "n d"],
     weight: Float[np.ndarray, " n"],
 ) -> Thresholds:
-    """`chances_in` fits without the rows of a fold, and gives their labels' probabilities."""
-    chances, folds = np.zeros(Y.shape), np.asarray(held_out)[:, : len(Y)] > 0
+    """`predict` fits without the rows of a fold, and gives their labels' probabilities."""
+    probabilities, folds = np.zeros(Y.shape), np.asarray(held_out)[:, : len(Y)] > 0
     if folds.any(1).sum() < 2:
         raise ValueError("Tuning thresholds needs at least two rows, or two groups of them.")
     for fold in folds[folds.any(1)]:
-        chances[fold] = chances_in(fold)
-    return tune_thresholds(chances, Y, weight * folds.any(0))
+        probabilities[fold] = predict(fold)
+    return tune_thresholds(probabilities, Y, weight * folds.any(0))
 
 
-def thresholds_on_table(recipe: Recipe, X: Any, Y: Any, **options: Any) -> Thresholds:
-    """Thresholds from the whole recipe, run again without each fold."""
-    weight, groups, key = options["sample_weight"], options["groups"], options["key"]
-
-    def chances_in(fold: Bool[np.ndarray, " n"]) -> Any:
-        rest = {"sample_weight": weight[~fold], "groups": None if groups is None else groups[~fold]}
-        model, _ = recipe(X[~fold], Y[~fold], **options | rest)
-        return marginals(model, X[fold], key=key, memory_budget=options["memory_budget"])
-
-    return thresholds_by_folds(chances_in, _folds(X, Y, options, THRESHOLD_FOLDS), Y, weight)
-
-
-def _folds(X: Any, Y: Any, options: dict[str, Any], count: int) -> Float[np.ndarray, "count n"]:
-    with on_host():
-        rows = rows_of(X, Y, options["sample_weight"], groups=options["groups"], for_solver=False)
-        return np.asarray(rows.folds(scramble(seed_of(options["key"]), 5), count))
-
-
-def fit_with_encoder(
+def thresholds_on_table(
     recipe: Recipe,
-    encoder: Encoder,
-    inputs: PyTree,
-    features: Float[np.ndarray, "n m"],
-    Y: Float[np.ndarray, "n d"],
-    steps_by: Any,
-    with_thresholds: bool,
-    **options: Any,
-) -> tuple[Encoded, Model, RecipeInfo, Thresholds | None]:
-    """Run the recipe on the encoder's first `features`, and then train both by gradient steps.
+    X: Table,
+    Y: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray | None,
+    key: PRNGKeyArray,
+    memory_budget: int,
+) -> Thresholds:
+    """Thresholds from the whole recipe, run again without each fold."""
+    X = scipy.sparse.csr_array(X) if isinstance(X, SciPySparse) else np.asarray(X)
 
-    A fifth of the rows is held out of both, to say when to stop and to tune any thresholds.
-    """
-    from ..learning._network import train_end_to_end
+    def predict(fold: Bool[np.ndarray, " n"]) -> ArrayLike:
+        rest = item(groups, ~fold)
+        model, _ = recipe(X[~fold], Y[~fold], key=key, sample_weight=weight[~fold], groups=rest)
+        return marginals(model, X[fold], key=key, memory_budget=memory_budget).probabilities
 
-    weight, held_out = options["sample_weight"], _folds(features, Y, options, 5)[0]
-    if not (weight * (1 - held_out)).any():
-        raise ValueError("Training an encoder needs at least two rows, or two groups of them.")
-    key: PRNGKeyArray = options["key"]
-    head, info = recipe(features, Y, **options | {"sample_weight": weight * (1 - held_out)})
-    given = inputs, Y, weight, held_out, steps_by, seed_of(key)
-    encoder, head, converged = train_end_to_end(encoder, head, *given)
-    network, judged, thresholds = Encoded(encoder), held_out > 0, None
-    if with_thresholds:
-        chances = np.asarray(marginals(head, network(rows_at(inputs, judged)), key=key))
-        thresholds = tune_thresholds(chances, Y[judged], weight[judged])
-    return network, head, info._replace(converged=np.asarray(converged)), thresholds
+    return thresholds_by_folds(
+        predict, outer_folds(X, Y, weight, groups, key, THRESHOLD_FOLDS), Y, weight
+    )
+
+
+def thresholds_on_graph(
+    recipe: Callable[..., tuple[CollectiveModel, object]],
+    infer: Callable[..., Inference],
+    Y: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray | None,
+    key: PRNGKeyArray,
+) -> Thresholds:
+    """Thresholds from `recipe(known)` and `infer(model, known=)`, with each fold hidden."""
+
+    def predict(fold: Bool[np.ndarray, " n"]) -> ArrayLike:
+        known = np.where(fold[:, None], np.nan, Y)
+        return np.asarray(infer(recipe(known)[0], known=known).scores)[fold]
+
+    held_out = outer_folds(
+        Y[:, :0], Y, weight, np.arange(len(Y)) if groups is None else groups, key, THRESHOLD_FOLDS
+    )
+    return thresholds_by_folds(predict, held_out, Y, weight)
+
+
+@host_step
+def outer_folds(
+    X: Table,
+    Y: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray | None,
+    key: PRNGKeyArray,
+    count: int,
+) -> Float[Array, "count n"]:
+    """Folds that keep groups and copies together, and differ from a recipe's inner ones."""
+    return deal_folds(find_groups(X, Y, weight, groups), weight, fold_in(seed_of(key), 5), count)
+
+
+def thresholds_on_rows(
+    model: Model,
+    X: Table,
+    Y: np.ndarray,
+    weight: np.ndarray,
+    key: PRNGKeyArray,
+) -> Thresholds:
+    """Thresholds from rows that the model has not seen."""
+    return tune_thresholds(np.asarray(marginals(model, X, key=key)), Y, weight)
+
+
+def on_columns(recipe: TableRecipe, places: Int[np.ndarray, " k"]) -> TableRecipe:
+    """The same recipe for a few of the columns, which it gets dense. Its model takes them all."""
+    subset = ColumnSubset(places, dense=True)
+
+    def fit(X: Table, Y: Table, *, columns: Columns, **options: object) -> tuple[Model, RecipeInfo]:
+        picked = host_step(apply_features)((subset,), as_matrix(X))
+        model, info = recipe(picked, Y, columns=columns_among(columns, places), **options)
+        return dataclasses.replace(model, features=(device_put(subset), *model.features)), info
+
+    return fit

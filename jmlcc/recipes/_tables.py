@@ -1,47 +1,59 @@
 """Tuned chains, ensembles and mixtures."""
 
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
-import numpy as np
-import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
-from ..learning import (
+from .._backend import (
+    Features,
+    SciPySparse,
+    Table,
+    entry,
+    fold_in,
+    host_step,
+    seed_of,
+    shape_of,
+    xp,
+)
+from ..fitting import (
     FINAL_TOLERANCE,
-    Learner,
-    Plan,
-    draw_chains,
+    FitInfo,
+    Penalties,
+    Roles,
+    WeightGroups,
+    curvature_of,
     first_guess,
     fit_expert,
-    fit_stacked,
-    grow_from,
-    learn_chain,
-    learn_structure,
-    random_chain,
+    fit_random_chains,
+    fixed_penalties,
+    with_guesses_as_truth,
 )
+from ..mixtures import Plan, grow_from, untuned_objective
 from ..models import (
     MANY,
     Expert,
     Gate,
     Mixture,
     Structure,
+    linear_gate,
     listing_parents,
-    obeying,
     pool,
     without_idle,
 )
-from ..solvers import namespace, public
+from ..search import Learner, learn_chain, learn_structure, random_chain
 from ._many import TOLERANCE_FOR_MANY, fit_sparse_labels, stays_sparse
-from ._tuning import Options, RecipeInfo, Tuned, check_l1_ratio, tuned_fit
+from ._preparing import ModelType, checked_roles, finish, prepare
+from ._settings import Options, RecipeInfo, Settings, settings_of
+from ._tuning import Tuned, dense_if_needed
 
 ENSEMBLE_TOLERANCE = 1e-4
 """Averaging takes out most of the chains' last errors, so they can stop sooner than one alone."""
 
 
-@public
+@entry
 def fit_chain(
-    X: Any,
-    Y: Any,
+    X: Features,
+    Y: Table,
     structure: Structure | Learner = learn_chain,
     *,
     key: PRNGKeyArray,
@@ -51,30 +63,23 @@ def fit_chain(
 
     `structures.independent(d)` gives `BinaryRelevance`, and `learn_tree` gives `ClassifierTree`.
     """
-
+    settings, seed = settings_of(options), seed_of(key)
     is_alone = isinstance(structure, Structure) and structure.max_parents == 0
-    if is_alone and np.shape(Y)[-1] > MANY and _is_sparse_and_known(Y) and stays_sparse(options):
-        return fit_sparse_labels(X, Y, key, **options)
-
-    def fit(tuned: Tuned) -> tuple:
-        rows, fitter, penalty, _, seed = tuned
-        learned = learn_structure(structure, fitter, rows, penalty, seed)
-        tolerance = FINAL_TOLERANCE if rows.Y.shape[1] <= MANY else TOLERANCE_FOR_MANY
-        expert, info = fit_expert(fitter, learned, rows, penalty, seed, tolerance=tolerance)
-        return listing_parents(expert), info, info.converged
-
-    is_learned = not isinstance(structure, Structure)
-    return tuned_fit(fit, structure, X, Y, key, options, needs_folds=is_learned)
+    if is_alone and isinstance(Y, SciPySparse) and stays_sparse(settings, Y):
+        return fit_sparse_labels(settings, X, Y, seed)
+    tuned = prepare(settings, structure, X, Y, seed, for_folds=not isinstance(structure, Structure))
+    rows, fitter, seed = tuned.rows, tuned.fitter, fold_in(seed, 3)
+    roles = checked_roles(settings, fitter.roles(rows), fitter)
+    learned = learn_structure(structure, fitter, rows, tuned.linear, seed)
+    tolerance = FINAL_TOLERANCE if rows.Y.shape[1] <= MANY else TOLERANCE_FOR_MANY
+    expert, info = fit_expert(fitter, learned, rows, tuned.penalties, seed, tolerance)
+    return _finished(settings, tuned, listing_parents(expert), roles, info)
 
 
-def _is_sparse_and_known(Y: Any) -> bool:
-    return scipy.sparse.issparse(Y) and not np.isnan(Y.tocsr().data).any()
-
-
-@public
+@entry
 def fit_ensemble(
-    X: Any,
-    Y: Any,
+    X: Features,
+    Y: Table,
     n_chains: int = 10,
     *,
     key: PRNGKeyArray,
@@ -85,24 +90,27 @@ def fit_ensemble(
 
     With `subsample`, each chain sees each row with that probability.
     """
-
-    def fit(tuned: Tuned) -> tuple:
-        rows, fitter, penalty, _, seed = tuned
-        structures, shares = draw_chains(rows.unit, rows.Y.shape[1], n_chains, subsample, seed)
-        structures = obeying(structures, rows.rules)
-        tolerance = ENSEMBLE_TOLERANCE if n_chains > 4 else FINAL_TOLERANCE
-        mixture, info = fit_stacked(
-            fitter, structures, rows, shares, penalty, seed, tolerance=tolerance
-        )
-        return mixture, info, info.converged
-
-    return tuned_fit(fit, random_chain, X, Y, key, options, needs_folds=subsample is not None)
+    settings, seed = settings_of(options), seed_of(key)
+    tuned = prepare(settings, random_chain, X, Y, seed, for_folds=subsample is not None)
+    roles = checked_roles(settings, tuned.fitter.roles(tuned.rows), tuned.fitter)
+    tolerance = ENSEMBLE_TOLERANCE if n_chains > 4 else FINAL_TOLERANCE
+    given = tuned.fitter, tuned.rows, tuned.penalties, fold_in(seed, 3)
+    mixture, info = fit_random_chains(*given, n_chains, subsample, tolerance)
+    return _finished(settings, tuned, mixture, roles, info)
 
 
-@public
+def _finished(
+    settings: Settings, tuned: Tuned, model: ModelType, roles: Roles, info: FitInfo
+) -> tuple[ModelType, RecipeInfo]:
+    curvature = curvature_of(model, tuned.rows, tuned.penalties) if settings.for_updates else None
+    model, report = finish(settings, tuned, model, roles, tuned.penalties, info.converged, info)
+    return model, report._replace(curvature=curvature)
+
+
+@entry
 def fit_mixture(
-    X: Any,
-    Y: Any,
+    X: Features,
+    Y: Table,
     structure: Learner = learn_chain,
     *,
     key: PRNGKeyArray,
@@ -116,32 +124,65 @@ def fit_mixture(
 
     Under `jit` the mixture has a slot for every possible expert, and `active` marks those in use.
     """
-    optimizer = options.get("optimizer")
-    check_l1_ratio(options.get("l1_ratio", 0), optimizer is not None)
+    settings, seed = settings_of(options), seed_of(key)
     least, most = (1, max_experts) if n_experts == "auto" else (n_experts, n_experts)
     if n_restarts == "auto":
-        n_restarts = min(4, -(-4000 // np.shape(X)[0])) if n_experts == "auto" else 1
+        n_restarts = min(4, -(-4000 // shape_of(X)[0])) if n_experts == "auto" else 1
+    is_compiled = settings.optimizer is not None or gate is not None
+    tuned = prepare(settings, structure, X, Y, seed, for_folds=True, is_compiled=is_compiled)
+    if gate is not None:
+        to_dense, rows = dense_if_needed(gate.log_weights, tuned.rows)
+        tuned = tuned._replace(features=(*tuned.features, *to_dense), rows=rows)
+    gate, objective = untuned_objective(tuned.fitter, gate, tuned.rows, most)
+    roles = checked_roles(settings, tuned.fitter.roles(tuned.rows) | objective.of_gate.roles)
+    # The gate's penalty is always on squares, so one for L1 says nothing of it.
+    squared = (
+        tuned.linear
+        if tuned.rows.l1_ratio is None
+        else first_guess(tuned.rows._replace(l1_ratio=None))
+    )
+    on_gate = fixed_penalties(tuned.given, objective.of_gate.roles)
+    together = _in_a_mixture(
+        tuned.penalties,
+        squared,
+        objective.of_gate,
+        tuple(tuned.rows.columns),
+        "labels" not in tuned.given,
+    )
+    searched = (
+        ()
+        if linear_gate(gate) or "features" in tuned.given
+        else objective.of_gate.roles.keys() - on_gate
+    )
+    penalties = objective._replace(penalties=together | on_gate), tuned.penalties, tuned.linear
+    plan = Plan(
+        structure, *penalties, gate, least, most, settings.optimizer, tuple(sorted(searched))
+    )
+    # Responsibilities compare whole label sets, so here a drawn label counts as seen.
+    grown = grow_from(plan, with_guesses_as_truth(tuned.rows), fold_in(seed, 3), n_restarts)
+    used = grown.penalties | tuned.penalties
+    return finish(
+        settings, tuned, _pooled(grown.mixtures), roles, used, grown.converged, grown.info
+    )
 
-    def fit(tuned: Tuned) -> tuple:
-        rows, fitter, alone, chosen, seed = tuned
-        # The gate's penalty is always on squares, so one for L1 says nothing of it.
-        squared = alone if rows.l1_ratio is None else first_guess(rows._replace(l1_ratio=None))
-        together = alone._replace(gate=2 * squared.features)
-        if "labels" in chosen:
-            # An expert has fewer rows than the chain for which the penalty was picked.
-            xp = namespace(alone)
-            together = together._replace(
-                labels=xp.clip(xp.floats(0.1), alone.labels, 5 * alone.labels)
-            )
-        plan = Plan(structure, fitter, alone, together, least, most, gate, optimizer)
-        # Responsibilities compare whole label sets, so here a drawn label counts as seen.
-        rows = rows.completed()
-        first = learn_structure(structure, fitter, rows, alone, seed)
-        grown = [grow_from(plan, rows, seed, restart, first) for restart in range(n_restarts)]
-        mixtures, infos, converged = zip(*grown, strict=True)
-        kept = [without_idle(mixture) for mixture in mixtures]
-        everywhere = namespace(converged).stack(converged).all()
-        return kept[0] if len(kept) == 1 else pool(kept), infos[0], everywhere
 
-    needs_jax = optimizer is not None or gate is not None
-    return tuned_fit(fit, structure, X, Y, key, options, needs_folds=True, needs_jax=needs_jax)
+@host_step
+def _in_a_mixture(
+    alone: Penalties,
+    linear: Penalties,
+    of_gate: WeightGroups,
+    kinds: tuple[str, ...],
+    is_free: bool,
+) -> Penalties:
+    """The penalties for up to two experts, and for their gate, from those for one expert."""
+    together = alone | of_gate.first_guess({kind: 2 * linear[kind] for kind in kinds}, kinds)
+    if is_free and "labels" in alone:
+        # An expert has fewer rows than the chain for which the penalty was picked.
+        together["labels"] = xp.clip(xp.floats(0.1), alone["labels"], 5 * alone["labels"])
+    return together
+
+
+@host_step
+def _pooled(mixtures: list[Mixture]) -> Mixture:
+    kept = [without_idle(mixture) for mixture in mixtures]
+    return kept[0] if len(kept) == 1 else pool(kept)

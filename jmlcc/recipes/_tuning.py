@@ -1,353 +1,230 @@
-"""What the recipes for tables share: rows, unknown labels, feature maps, penalties, a fitter."""
+"""Choosing feature maps, a fitter and penalties on inner folds, for tables and for graphs."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypedDict
+from functools import partial
+from typing import NamedTuple
 
 import equinox as eqx
 import numpy as np
-from jax.sharding import Mesh
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Float
 
-from .._constraints import Constraints
-from ..learning import (
-    LANDMARKS,
-    LOGISTIC,
+from .._backend import (
+    Array,
+    Matrix,
+    Seed,
+    SparseMatrix,
+    fold_in,
+    in_chunks,
+    in_jax,
+    is_traced,
+    real,
+)
+from ..features import (
+    fit_classifiers,
+    grow_forest,
+    is_classifier,
+    normalise_rows,
+    relevance_without,
+    scale_by_penalties,
+    scale_by_relevance,
+    select_kernel,
+)
+from ..fitting import (
+    SEARCH_TOLERANCE,
     Convex,
     Fitter,
     Gradient,
-    Learner,
-    Penalty,
+    Penalties,
     Rows,
     convex_named,
-    first_guess,
-    fit_foreign,
-    fit_ranks,
-    grow_forest,
-    impute,
-    is_foreign,
-    level_lengths,
-    penalties,
-    rows_of,
-    sample_of_labels,
-    scale_by_relevance,
+    fitter_for,
+    fixed_penalties,
+    given_penalties,
+    linear_roles,
     search_penalties,
-    seen_sets,
-    select_kernel,
+    tune_linear,
 )
-from ..models import (
-    MANY,
-    MLP,
-    Conditional,
-    FeatureMap,
-    Model,
-    Recurrent,
-    StatefulConditional,
-    Structure,
-    apply_features,
-    chain_of,
-    no_parents,
-    rules_of,
-)
-from ..solvers import (
-    MEMORY_BUDGET,
-    Seed,
-    SparseMatrix,
-    as_array,
-    fetched,
-    is_traced,
-    key_of,
-    namespace,
-    scramble,
-    seed_of,
-    uses_device,
-)
+from ..models import MANY, AnyConditional, FeatureMap, Standardize, Structure, chain_of, no_parents
+from ._settings import NETWORKS, Settings
 
-CONVEX = ("linear", "svm", "kernel", "forest")
-MODULES = {"mlp": MLP, "recurrent": Recurrent}
-
-
-class Options(TypedDict, total=False):
-    """The keyword arguments of every recipe for tables. Defaults are the estimators'.
-
-    Attributes:
-        sample_weight: A weight for each row.
-        groups: A number for each row. Rows of one group are never in different inner folds.
-            Without groups, that holds for the copies of a row.
-        penalty: λ on the features' weights, or `"auto"` to cross-validate it.
-        label_penalty: λ on the parents' weights. None means whatever `penalty` is.
-        conditional: `"linear"`, `"svm"`, `"kernel"`, `"forest"`, `"mlp"`, `"recurrent"`, a module
-            of your own, or a scikit-learn classifier. scikit-learn cannot fit under `jit`.
-        l1_ratio: The share of the penalties that is on `Σ|weights|`, as in scikit-learn.
-        class_weight: `"balanced"`, or how much a 0 and a 1 count: `[2]`, or `[2, d]`.
-        constraints: Rules among the labels, by position.
-        ranks: Whether to replace each dense feature by its rank among the training rows.
-        optimizer: An optax optimiser for modules, in place of Adam.
-        per_parent: For trees, fit one regression for each value of a label's parent.
-        relevance: Whether to try scaling sparse features by their relevance, where `penalty` is
-            `"auto"`, or past 256 labels, giving sparse rows one length. The default is to try.
-        n_landmarks: The size of the kernel's approximation.
-        inference: With `"seen"`, the model's mode is the best of the training rows' label sets.
-            `"powerset"` adds a label powerset's opinion, and needs the kernel.
-        mesh: Devices to split the rows over.
-        memory_budget: Bytes of working memory for a block of regressions.
-    """
-
-    sample_weight: Any
-    groups: Any
-    penalty: ArrayLike | Literal["auto"]
-    label_penalty: ArrayLike | Literal["auto"] | None
-    conditional: Any
-    l1_ratio: ArrayLike
-    class_weight: Any
-    constraints: Constraints | None
-    ranks: bool
-    optimizer: Any
-    per_parent: bool
-    relevance: bool
-    n_landmarks: int
-    inference: Literal["exact", "seen", "powerset"]
-    mesh: Mesh | None
-    memory_budget: int
-
-
-_DEFAULTS: Options = {
-    "sample_weight": None,
-    "groups": None,
-    "penalty": "auto",
-    "label_penalty": None,
-    "conditional": "linear",
-    "l1_ratio": 0.0,
-    "class_weight": None,
-    "constraints": None,
-    "ranks": False,
-    "optimizer": None,
-    "per_parent": False,
-    "relevance": True,
-    "n_landmarks": LANDMARKS,
-    "inference": "exact",
-    "mesh": None,
-    "memory_budget": MEMORY_BUDGET,
-}
-
-
-class RecipeInfo(NamedTuple):
-    """How a recipe went.
-
-    Attributes:
-        converged: Whether every final fit met its tolerance or, for a module, stopped gaining.
-        penalty: The penalty that was used, and `label_penalty` and `neighbour_penalty` likewise.
-        details: What the fit reported, or for a mixture the first growth.
-    """
-
-    converged: Bool[Array, ""]
-    penalty: Float[Array, ""]
-    label_penalty: Float[Array, ""]
-    neighbour_penalty: Float[Array, ""] | None
-    details: Any
+MODULE_ROWS = 6000
+"""A module's search takes enough folds to train on about so many rows in all, and two at least."""
 
 
 class Tuned(NamedTuple):
-    """All that a final fit needs. `chosen` names the penalties that were left to the search."""
+    """All that a final fit needs.
 
+    Attributes:
+        rows: The rows under the `features`.
+        linear: The penalties that suit a linear model, by which structures are learned.
+        given: The penalties that the user fixed.
+    """
+
+    features: tuple[FeatureMap, ...]
     rows: Rows
     fitter: Fitter
-    penalty: Penalty
-    chosen: list[str]
-    seed: Seed
+    penalties: Penalties
+    linear: Penalties
+    given: Penalties
 
 
-def given_penalties(guess: Callable[[], Penalty], **given: Any) -> tuple[Penalty, list[str]]:
-    """The given penalties with guesses for the `"auto"` ones, and the names of those.
-
-    None stands for whatever the one on `features` is.
-    """
-    given = {name: given["features"] if value is None else value for name, value in given.items()}
-    for value in given.values():
-        if isinstance(value, str) and value != "auto":
-            raise ValueError(f'A penalty is a number or "auto", not {value!r}.')
-    chosen = [name for name, value in given.items() if isinstance(value, str)]
-    numbers = {name: fetched(as_array(x)) for name, x in given.items() if name not in chosen}
-    return (guess() if chosen else penalties(1.0))._replace(**numbers), chosen
-
-
-def check_conditional(conditional: Any) -> None:
-    if is_foreign(conditional):
-        if not hasattr(conditional, "predict_proba"):
-            raise ValueError(f"As a conditional, {type(conditional).__name__} needs predict_proba.")
-    elif not (
-        is_one_of(conditional, *CONVEX, *MODULES)
-        or (
-            isinstance(conditional, eqx.Module)
-            and isinstance(conditional, Conditional | StatefulConditional)
-        )
-    ):
-        raise ValueError(
-            f"conditional is one of {', '.join(map(repr, (*CONVEX, *MODULES)))}, a "
-            f"jmlcc.Conditional or a scikit-learn classifier, not {conditional!r}."
-        )
-
-
-def check_l1_ratio(ratio: Any, is_by_gradient: bool) -> None:
-    if is_traced(ratio):
-        return
-    if isinstance(ratio, str) or ratio is None or not 0 <= ratio <= 1:
-        raise ValueError(f"l1_ratio is a number from 0 to 1, not {ratio!r}.")
-    if ratio and is_by_gradient:
-        raise ValueError("l1_ratio is for the convex solver. Gradient steps leave no weight at 0.")
-
-
-def is_scorer(conditional: Any) -> bool:
-    """Whether it gives a score for each label, which logistic conditionals then read."""
-    return is_one_of(conditional, "forest") or is_foreign(conditional)
-
-
-def is_module(conditional: Any) -> bool:
-    """Whether it is fitted by gradient steps."""
-    return not (is_one_of(conditional, *CONVEX) or is_foreign(conditional))
-
-
-def module_of(conditional: Any, m: int, d: int, seed: Seed) -> Any:
-    is_named = isinstance(conditional, str)
-    return MODULES[conditional](m, d, key=key_of(seed)) if is_named else conditional
-
-
-def fit_scorer(conditional: Any, rows: Rows, seed: Seed) -> tuple[FeatureMap, Any]:
+def fit_scorer(
+    conditional: object, rows: Rows, seed: Seed
+) -> tuple[FeatureMap, Float[Array, "n d"]]:
     """A map to each label's log-odds, and those of the rows from models that did not see them."""
     if is_traced(rows):
         raise ValueError("scikit-learn fits forests and classifiers, which it cannot do under jit.")
-    if is_foreign(conditional):
-        return fit_foreign(conditional, rows, seed)
+    rows = rows._replace(design=None)
+    if is_classifier(conditional):
+        return fit_classifiers(conditional, rows, seed)
     return grow_forest(rows, seed, share_of_features=0.3 * (rows.X.shape[1] < 100))[:2]
 
 
-def is_one_of(conditional: Any, *names: str) -> bool:
-    return isinstance(conditional, str) and conditional in names
+def linear_fitter(settings: Settings) -> Convex:
+    return convex_named("svm" if settings.is_one_of("svm") else "linear")
 
 
-def tuned_fit(
-    fit: Callable[[Tuned], tuple[Model, Any, Bool[Array, ""]]],
-    learner: Learner | Structure,
-    X: Any,
-    Y: Any,
-    key: PRNGKeyArray,
-    options: Options,
-    *,
-    needs_folds: bool,
-    needs_jax: bool = False,
-    is_sample: bool = False,
-) -> tuple[Any, RecipeInfo]:
-    """Tune for a structure or a learner of one, `fit`, and make the result a whole predictor.
-
-    `fit` gives a model, its details and whether it converged. If `Y` `is_sample`, its labels stand
-    for many more.
-    """
-    if unknown := options.keys() - _DEFAULTS.keys():
-        raise TypeError(f"A recipe has no argument {min(unknown)!r}. It takes {list(_DEFAULTS)}.")
-    settings: Any = _DEFAULTS | options
-    conditional, inference, seed = settings["conditional"], settings["inference"], seed_of(key)
-    _check(settings)
-    rules = rules_of(settings["constraints"], np.shape(Y)[-1])
-    rules = getattr(learner, "rules", None) if rules is None else rules
-    is_searched = any(isinstance(settings[name], str) for name in ("penalty", "label_penalty"))
-    passed = "groups", "mesh", "memory_budget", "l1_ratio", "class_weight"
-    rows = rows_of(
-        X,
-        Y,
-        settings["sample_weight"],
-        **{name: settings[name] for name in passed},
-        rules=rules,
-        for_folds=needs_folds or is_searched or not is_one_of(conditional, "linear", "svm"),
-        padded=needs_jax or is_module(conditional) or uses_device(settings["mesh"]),
-    )
-    d = rows.Y.shape[1]
-    # A structure that is yet to be learned is tuned for by a chain, which holds any other.
-    probe = learner if isinstance(learner, Structure) else chain_of(namespace().arange(d))
-    first = (fit_ranks(rows.X, rows.weight),) if settings["ranks"] else ()
-    rows = rows.with_features(apply_features(first, rows.X)) if first else rows
-    if probe.max_parents != 0 or rules is not None or is_one_of(conditional, "forest"):
-        rows = impute(LOGISTIC, probe, rows, None, scramble(seed, 1))
-
-    given = {"features": settings["penalty"], "labels": settings["label_penalty"]}
-    if is_module(conditional):
-        features, (penalty, chosen) = (), given_penalties(lambda: penalties(1.0), **given)
-        fitter = Gradient(module_of(conditional, rows.X.shape[1], d, seed), settings["optimizer"])
-    else:
-        if is_scorer(conditional):
-            scorer, scores = fit_scorer(conditional, rows, scramble(seed, 4))
-            first, rows = (*first, scorer), rows.with_features(scores)._replace(own_scores=True)
-        penalty, chosen = given_penalties(lambda: first_guess(rows), **given)
-        loss = convex_named("svm" if is_one_of(conditional, "svm") else "linear").loss
-        tuning = Tuned(rows, Convex(loss), penalty, chosen, scramble(seed, 2))
-        tune = _tune_on_some if is_sample or d > MANY else _tune
-        features, rows, penalty = tune(probe, tuning, settings)
-        fitter = Convex(loss, settings["per_parent"])
-
-    model, details, converged = fit(Tuned(rows, fitter, penalty, chosen, scramble(seed, 3)))
-    seen = None
-    if inference != "exact":
-        kernel: Any = [*features][-1] if inference == "powerset" else None
-        seen = seen_sets(rows, None if kernel is None else len(kernel.landmarks))
-    info = RecipeInfo(converged, penalty.features, penalty.labels, None, details)
-    return dataclasses.replace(model, features=(*first, *features), seen=seen), info
+def linear_penalties(
+    fitter: Fitter,
+    structure: Structure,
+    rows: Rows,
+    given: Penalties,
+    held_out: Callable[[], Array],
+    tolerance: float,
+) -> Penalties:
+    """A linear model's penalties: those that are given, and the best for the other groups."""
+    fixed = fixed_penalties(given, roles := linear_roles(rows))
+    if len(fixed) == len(roles):
+        return fixed
+    return tune_linear(fitter, structure, rows, held_out(), fixed, tolerance).penalties
 
 
-def _check(settings: Any) -> None:
-    conditional, inference, mesh = settings["conditional"], settings["inference"], settings["mesh"]
-    check_conditional(conditional)
-    if settings["per_parent"] and (is_module(conditional) or is_one_of(conditional, "svm")):
-        raise ValueError("per_parent is for logistic conditionals, and not for SVMs or modules.")
-    check_l1_ratio(settings["l1_ratio"], is_module(conditional))
-    if is_scorer(conditional) and mesh is not None:
-        raise ValueError("A forest or another library's classifier cannot be split over a mesh.")
-    if is_one_of(conditional, "svm") and settings["constraints"]:
-        raise ValueError("Constraints need probabilities, which an SVM does not give.")
-    if inference not in ("exact", "seen", "powerset"):
-        raise ValueError(f'inference is "exact", "seen" or "powerset", not {inference!r}.')
-    if inference == "powerset" and not is_one_of(conditional, "kernel"):
-        raise ValueError('inference="powerset" needs the features of conditional="kernel".')
-    if inference != "exact" and mesh is not None and mesh.is_multi_process:
-        raise ValueError(f'inference="{inference}" needs all the rows on one host.')
+def module_fitter(
+    settings: Settings, rows: Rows, seed: Seed
+) -> tuple[tuple[FeatureMap, ...], Rows, Fitter]:
+    """The fitter of a module. If that cannot read sparse features, a map makes them dense."""
+    conditional = settings.conditional
+    conditional = NETWORKS[conditional] if isinstance(conditional, str) else conditional
+    assert isinstance(conditional, AnyConditional) or callable(conditional)
+    fitter = fitter_for(conditional, rows, seed, settings.optimizer)
+    if not isinstance(fitter, Gradient):
+        return (), rows, fitter
+    return *dense_if_needed(fitter.module.encode, rows), fitter
 
 
-def _may_rescale(start: Tuned, settings: Any) -> bool:
-    """Whether the features are sparse, and their scale and penalty are both ours to choose."""
-    is_sparse = isinstance(start.rows.X, SparseMatrix)
-    return settings["relevance"] and "features" in start.chosen and is_sparse
+def dense_if_needed(
+    reader: Callable[[Matrix], Array], rows: Rows
+) -> tuple[tuple[FeatureMap, ...], Rows]:
+    """No map if a module's method takes the rows' features as they are stored."""
+    if not isinstance(rows.X, SparseMatrix):
+        return (), rows
+    try:
+        with in_jax():
+            eqx.filter_eval_shape(reader, in_chunks(rows.X))
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        n, m = rows.X.shape
+        if n * m * real().itemsize > rows.memory_budget:
+            raise ValueError(
+                f"The module cannot read sparse features, and {n:,} rows of {m:,} do not fit the "
+                "memory_budget when dense. Write it with X @ weights, or raise the budget."
+            ) from error
+        to_dense = Standardize(np.zeros(m, real()), np.ones(m, real()))
+        return (to_dense,), rows.mapped(to_dense)
+    return (), rows
 
 
-def _tune_on_some(
-    probe: Structure, start: Tuned, settings: Any
-) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
-    """`_tune` on a sample of many labels, which can say nothing of the features' relevance."""
-    rows = start.rows
-    labels = sample_of_labels(rows.weight @ rows.Y)
-    size = len(labels)
-    probe = no_parents(size, 0) if probe.max_parents == 0 else chain_of(namespace().arange(size))
-    some = start._replace(rows=rows.some_labels(labels))
-    features, mapped, penalty = _tune(probe, some, settings | {"relevance": False})
-    if _may_rescale(start, settings) and is_one_of(settings["conditional"], "linear", "svm"):
-        assert isinstance(start.fitter, Convex)
-        features, mapped, penalty = level_lengths(start.fitter, probe, mapped, penalty, start.seed)
-    return features, rows._replace(X=mapped.X, design=mapped.design), penalty
+def module_penalties(
+    fitter: Gradient,
+    structure: Structure,
+    rows: Rows,
+    given: Penalties,
+    linear: Penalties,
+    kept: Penalties,
+    held_out: Callable[[], Array],
+    seed: Seed,
+) -> Penalties:
+    """A module's penalties. The search starts from the `linear` ones, and leaves the `kept`."""
+    roles = fitter.roles(rows)
+    fixed = kept | fixed_penalties(given, roles)
+    start = fitter.groups.first_guess(linear, rows.columns) | fixed
+    if not (names := roles.keys() - fixed):
+        return start
+    return search_penalties(fitter, structure, rows, held_out(), start, names, seed=seed).penalties
 
 
-def _tune(
-    probe: Structure, start: Tuned, settings: Any
-) -> tuple[tuple[FeatureMap, ...], Rows, Penalty]:
-    """Choose feature maps and penalties on inner folds, and give the rows under those maps."""
-    rows, fitter, penalty, chosen, seed = start
-    features, is_kernel = (), is_one_of(settings["conditional"], "kernel")
-    rescales = _may_rescale(start, settings) and fitter == LOGISTIC and rows.l1_ratio is None
-    if chosen and (rescales or not is_kernel):
-        assert isinstance(fitter, Convex)
-        penalty = search_penalties(fitter, probe, rows, rows.search_folds(seed), penalty, chosen)[0]
-    if rescales:
-        features, rows, penalty = scale_by_relevance(probe, rows, penalty, seed)
-    if is_kernel:
-        kernel, rows, penalty = select_kernel(
-            probe, rows, penalty, chosen, settings["n_landmarks"], seed
+def tune(settings: Settings, probe: Structure, rows: Rows, seed: Seed, is_sample: bool) -> Tuned:
+    """Tune for a structure like `probe`. If the labels are a sample, they stand for many more."""
+    given = given_penalties(settings.penalty, labels=settings.label_penalty)
+    features, convex = (), linear_fitter(settings)
+    if settings.is_scorer:
+        scorer, scores = fit_scorer(settings.conditional, rows, fold_in(seed, 4))
+        features, rows = (scorer,), rows.with_features(scores)._replace(own_scores=True)
+
+    some, like, seed = rows, probe, fold_in(seed, 2)
+    if is_sample := is_sample or rows.Y.shape[1] > MANY:
+        size = (some := rows.sampled_labels()).Y.shape[1]
+        like = no_parents(size, 0) if probe.max_parents == 0 else chain_of(np.arange(size))
+    maps, mapped, linear = _tune_linear(settings, convex, like, some, given, seed, is_sample)
+    unmapped, rows = rows, rows._replace(X=mapped.X, columns=mapped.columns, design=mapped.design)
+    if not settings.is_module:
+        return Tuned(
+            (*features, *maps),
+            rows,
+            convex._replace(per_parent=settings.per_parent),
+            linear,
+            linear,
+            given,
         )
-        features = (*features, kernel)
-    return features, rows, penalty
+
+    to_dense, rows, fitter = module_fitter(settings, rows, seed)
+    penalties, folds = linear, max(2, MODULE_ROWS // len(rows.Y)) if not maps else 2
+    if isinstance(fitter, Gradient):
+        held_out, searched = functools.cache(partial(rows.search_folds, seed, folds)), rows
+        if maps and not is_sample:
+            # Scales that had seen the validation rows would make too weak a penalty look good.
+            searched = unmapped.mapped(relevance_without(probe, unmapped, held_out(), linear))
+            searched = searched.mapped(to_dense[0]) if to_dense else searched
+        kept = linear if hasattr(fitter.module, "start_from") else {}
+        penalties = module_penalties(fitter, probe, searched, given, linear, kept, held_out, seed)
+    return Tuned((*maps, *to_dense), rows, fitter, penalties, linear, given)
+
+
+def _tune_linear(
+    settings: Settings,
+    fitter: Convex,
+    probe: Structure,
+    rows: Rows,
+    given: Penalties,
+    seed: Seed,
+    is_sample: bool,
+) -> tuple[tuple[FeatureMap, ...], Rows, Penalties]:
+    """The feature maps that suit a linear model, the rows under them, and its penalties."""
+    held_out, is_kernel = (
+        functools.cache(partial(rows.search_folds, seed)),
+        settings.is_one_of("kernel"),
+    )
+    is_sparse, is_free = (
+        isinstance(rows.X, SparseMatrix),
+        not given.keys() & {"features", *rows.columns},
+    )
+    rescales = settings.relevance and is_sparse and is_free
+    maps, penalties = (), {}
+    if rescales and is_sample and not is_kernel:
+        # A sample of the labels can say nothing of the features' relevance.
+        plain = tune_linear(fitter, probe, rows, held_out(), given)
+        maps, rows, penalties = normalise_rows(fitter, probe, rows, held_out(), plain)
+    elif rescales and not (is_sample or settings.is_one_of("svm")) and rows.l1_ratio is None:
+        plain = tune_linear(fitter, probe, rows, held_out(), given)
+        maps, rows, penalties = scale_by_relevance(probe, rows, held_out(), plain)
+    elif not is_kernel:
+        penalties = linear_penalties(fitter, probe, rows, given, held_out, SEARCH_TOLERANCE)
+    if not is_kernel:
+        return maps, rows, penalties
+    if penalties and len(rows.columns) > 1:
+        # A few dense columns would otherwise outweigh all the words in a distance.
+        maps, rows = (*maps, scaling := scale_by_penalties(rows, penalties)), rows.mapped(scaling)
+    kernel, rows, penalties = select_kernel(
+        probe, rows, held_out(), given, settings.n_landmarks, seed
+    )
+    return (*maps, kernel), rows, penalties

@@ -1,13 +1,13 @@
 """The features in the basis where the solver converges fastest."""
 
+from __future__ import annotations
+
+from collections.abc import Collection
 from typing import NamedTuple
 
-from jaxtyping import Array, Float
+from jaxtyping import Float, Int
 
-from ._arrays import namespace
-from ._random import uniform
-from ._sparse import Matrix, SparseMatrix, scores
-from ._staging import staged
+from .._backend import Array, Matrix, SparseMatrix, for_products, scores, uniform, xp
 
 LARGEST_ROTATION = 900
 """Past this many features the eigendecomposition costs more than the steps that it saves."""
@@ -51,7 +51,7 @@ def _replace(
     coefficients: Float[Array, "B p"], weights: Float[Array, "B m"], shift: Float[Array, " B"]
 ) -> Float[Array, "B p"]:
     further, intercept = coefficients[:, weights.shape[1] : -1], coefficients[:, -1:]
-    return namespace(weights).concatenate([weights, further, intercept + shift[:, None]], axis=1)
+    return xp.concatenate([weights, further, intercept + shift[:, None]], axis=1)
 
 
 def moments(X: Matrix, weight: Float[Array, " n"]) -> tuple[Float[Array, " m"], Float[Array, " m"]]:
@@ -59,42 +59,53 @@ def moments(X: Matrix, weight: Float[Array, " n"]) -> tuple[Float[Array, " m"], 
     share = weight / (weight.sum() + 1e-30)
     mean = share @ X
     if isinstance(X, SparseMatrix):
-        return mean, namespace(mean).maximum(share @ X**2 - mean**2, 0)
+        return mean, xp.maximum(share @ X**2 - mean**2, 0)
     return mean, share @ (X - mean[None]) ** 2
 
 
-@staged
-def design_of(X: Matrix, weight: Float[Array, " n"], turned: bool = True) -> Design:
-    """Prepare `X` once, for any number of calls to the solver. Under L1 it cannot be `turned`."""
-    xp, (n, m) = namespace(weight), X.shape
-    share = weight / (weight.sum() + 1e-30)
-    if isinstance(X, SparseMatrix):
-        return Design(X, X**2, xp.zeros(m), None, _leading_axes(X, share) if turned else None)
-    mean = share @ X
-    centred = X - mean[None]
-    if not turned:
-        return Design(centred, centred**2, mean, None, None)
-    if not 1 < m <= min(LARGEST_ROTATION, 4 * n):
-        return Design(centred, centred**2, mean, None, _leading_axes(centred, share))
+def design_of(
+    X: Matrix, weight: Float[Array, " n"], blocks: Collection[Int[Array, " _"]] | None
+) -> Design:
+    """Prepare `X` once, for any number of calls to the solver.
+
+    Columns are rotated within each of the `blocks` that share a penalty. None rotates nothing, as
+    an L1 penalty needs.
+    """
+    (n, m), share = X.shape, weight / (weight.sum() + 1e-30)
+    is_rotated = not isinstance(X, SparseMatrix) and 1 < m <= min(LARGEST_ROTATION, 4 * n)
+    X, mean = for_products(X), xp.zeros(m)
+    if not isinstance(X, SparseMatrix):
+        mean = share @ X
+        X = X - mean[None]
+    if blocks is None or not is_rotated or isinstance(X, SparseMatrix):
+        return Design(X, X**2, mean, None, None if blocks is None else _leading_axes(X, share))
     # Only speed depends on the rotation, so some of the rows will do.
     stride = 1 + n // 50_000
-    spread = centred[::stride] * share[::stride, None] ** 0.5
-    rotation = xp.eigh(xp.nan_to_num(spread.T @ spread))[1]
-    centred = centred @ rotation
-    return Design(centred, centred**2, mean, rotation, None)
+    spread = X[::stride] * share[::stride, None] ** 0.5
+    covariance, rotation = xp.nan_to_num(spread.T @ spread), xp.eye(m)
+    if len(blocks) == 1:
+        rotation = xp.eigh(covariance)[1]
+    for block in blocks if len(blocks) > 1 else ():
+        square = block[:, None], block[None]
+        rotation = xp.write(rotation, square, xp.eigh(covariance[square])[1])
+    X = X @ rotation
+    return Design(X, X**2, mean, rotation, None)
 
 
 def _leading_axes(X: Matrix, share: Float[Array, " n"]) -> Axes | None:
     """Two rounds of subspace iteration from a fixed start. Only speed depends on it."""
-    xp, m = namespace(share), X.shape[1]
+    m = X.shape[1]
     if m < 4 * LEADING_AXES:
         return None
 
     def along(directions: Float[Array, "k m"]) -> Float[Array, "k n"]:
         rows = scores(X, directions)
-        return xp.by_rows(rows - (rows @ share)[:, None])
+        return xp.ascontiguousarray(rows - (rows @ share)[:, None])
 
-    directions = uniform(xp.uint32(0), xp.arange(LEADING_AXES)[:, None], xp.arange(m)[None]) - 0.5
-    for _ in range(2):
-        directions = xp.linalg.qr(((along(directions) * share[None]) @ X).T)[0].T
+    directions = uniform(0, xp.arange(LEADING_AXES)[:, None], xp.arange(m)[None]) - 0.5
+
+    def iterate(directions: Float[Array, "k m"], _: Array) -> tuple[Array, None]:
+        return xp.linalg.qr(((along(directions) * share[None]) @ X).T)[0].T, None
+
+    directions = xp.scan(iterate, directions, xp.arange(2))[0]
     return Axes(directions, along(directions))

@@ -1,86 +1,102 @@
 """The losses that the solver minimises, as functions of the scores `[B, n]`.
 
-`derivatives` gives the first and the second in the scores, both times the row weights. `bend`
-gives the second derivative of the whole loss along a change of the scores.
+`value` sums over the rows. `derivatives` gives the first and the second in each score. `curvature`
+gives the second derivative of the whole loss along a change of the scores. `total` adds up terms
+over the regressions that make one problem.
 """
 
-from jaxtyping import Array, Bool, Float
+import equinox as eqx
+from jaxtyping import Float
 
-from ._arrays import QuickModule, namespace
+from .._backend import Array, PlainModule, runs_in_numpy, xp
 
 Scores = Float[Array, "B n"]
+PerProblem = Float[Array, " B"]
 
 
-class _Binary(QuickModule):
-    def total(self, terms: Float[Array, " B"]) -> Float[Array, " B"]:
-        """Each member of the batch is a problem of its own."""
+class _Binary(PlainModule):
+    def total(self, terms: PerProblem) -> PerProblem:
         return terms
 
-    def bend(self, curvature: Scores, change: Scores) -> Float[Array, " B"]:
-        return namespace(change).vecdot(curvature * change, change)
+    def curvature(self, second: Scores, change: Scores) -> PerProblem:
+        return xp.vecdot(second * change, change)
 
 
+@runs_in_numpy
 class Logistic(_Binary):
     """`−ln P(y)` with `P(y = 1) = σ(z)`."""
 
-    def value(self, scores: Scores, targets: Scores) -> Scores:
-        return namespace(scores).softplus(scores) - targets * scores
+    def value(self, scores: Scores, targets: Scores, weights: Scores) -> PerProblem:
+        return xp.vecdot(weights, xp.softplus(scores) - targets * scores)
 
     def derivatives(
         self, scores: Scores, targets: Scores, weights: Scores
     ) -> tuple[Scores, Scores]:
-        probability = namespace(scores).sigmoid(scores)
-        residuals, curvature = probability - targets, 1 - probability
-        residuals *= weights
-        curvature *= probability
-        curvature *= weights
-        return residuals, curvature
+        probability = xp.sigmoid(scores)
+        first, second = probability - targets, 1 - probability
+        first *= weights
+        second *= probability
+        second *= weights
+        return first, second
 
     def intercept(self, rate: Array) -> Array:
         """The best constant score where this share of the targets is 1."""
-        xp = namespace(rate)
         return xp.log(rate) - xp.log1p(-rate)
 
 
+@runs_in_numpy
 class SquaredHinge(_Binary):
     """`max(0, 1 − s·z)²` with `s = ±1`: the loss of a linear support vector machine."""
 
-    def value(self, scores: Scores, targets: Scores) -> Scores:
-        return namespace(scores).maximum(0, 1 - (2 * targets - 1) * scores) ** 2
+    def value(self, scores: Scores, targets: Scores, weights: Scores) -> PerProblem:
+        return xp.vecdot(weights, xp.maximum(0, 1 - (2 * targets - 1) * scores) ** 2)
 
     def derivatives(
         self, scores: Scores, targets: Scores, weights: Scores
     ) -> tuple[Scores, Scores]:
         sign = 2 * targets - 1
-        curvature = weights * (sign * scores < 1)
-        curvature *= 2
-        residuals = scores - sign
-        residuals *= curvature
-        return residuals, curvature
+        second = weights * (sign * scores < 1)
+        second *= 2
+        first = scores - sign
+        first *= second
+        return first, second
 
     def intercept(self, rate: Array) -> Array:
         """The best constant score where this share of the targets is 1."""
         return 2 * rate - 1
 
 
-class Softmax(QuickModule):
-    """Cross-entropy over the active members of the batch, which makes them a single problem."""
+class Softmax(PlainModule):
+    """Cross-entropy, where each run of `size` regressions is the classes of one problem.
 
-    active: Bool[Array, " B"]
+    A class whose weight at a row is zero is left out of that row's softmax.
+    """
 
-    def total(self, terms: Float[Array, " B"]) -> Float[Array, " B"]:
-        return terms.sum() + 0 * terms
+    size: int = eqx.field(static=True)
+
+    def _runs(self, values: Array) -> Array:
+        return values.reshape(-1, self.size, *values.shape[1:])
+
+    def _logits(self, scores: Scores, weights: Scores) -> Float[Array, "runs size n"]:
+        return self._runs(xp.where(weights > 0, scores, -1e30))
+
+    def total(self, terms: Float[Array, "B ..."]) -> Float[Array, "B ..."]:
+        return xp.repeat(self._runs(terms).sum(1), self.size, axis=0)
+
+    def value(self, scores: Scores, targets: Scores, weights: Scores) -> PerProblem:
+        log_probs = xp.log_softmax(self._logits(scores, weights), axis=1)
+        return -xp.vecdot(weights * targets, log_probs.reshape(scores.shape))
 
     def derivatives(
         self, scores: Scores, targets: Scores, weights: Scores
     ) -> tuple[Scores, Scores]:
-        xp = namespace(scores)
-        probability = xp.softmax(xp.where(self.active[:, None], scores, -xp.inf), axis=0)
+        probability = xp.softmax(self._logits(scores, weights), axis=1).reshape(scores.shape)
         return weights * (probability - targets), weights * probability
 
-    def bend(self, curvature: Scores, change: Scores) -> Float[Array, " B"]:
-        mean = (curvature * change).sum(0) / (curvature.sum(0) + 1e-30)
-        return (curvature * (change - mean[None]) ** 2).sum(1)
+    def curvature(self, second: Scores, change: Scores) -> PerProblem:
+        second, change = self._runs(second), self._runs(change)
+        mean = (second * change).sum(1, keepdims=True) / (second.sum(1, keepdims=True) + 1e-30)
+        return xp.vecdot(second, (change - mean) ** 2).ravel()
 
 
 BinaryLoss = Logistic | SquaredHinge

@@ -3,12 +3,11 @@
 from itertools import accumulate
 from typing import NamedTuple
 
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
-from ._arrays import namespace
+from .._backend import Array, Matrix, scores, xp
 from ._design import Axes
 from ._losses import Scores
-from ._sparse import Matrix, scores
 
 Coefficients = Float[Array, "B p"]
 TINY = 1e-30
@@ -35,8 +34,8 @@ class Inputs(NamedTuple):
     def sums(self, weights: Scores, *, squared: bool = False) -> Coefficients:
         """Each column's sum under each regression's row weights."""
         blocks = self.squares if squared else self.blocks
-        xp, parts = namespace(weights), [weights @ block for block in blocks if block.shape[1]]
-        return xp.by_rows(xp.concatenate(parts, axis=1))
+        parts = [weights @ block for block in blocks if block.shape[1]]
+        return xp.ascontiguousarray(xp.concatenate(parts, axis=1))
 
 
 class Problems(NamedTuple):

@@ -1,15 +1,15 @@
 """A cheap inverse of each problem's Hessian."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import numpy as np
-from jaxtyping import Array, Float
+from typing import NamedTuple
 
-from ._arrays import namespace
+from jaxtyping import Float
+
+from .._backend import Array, SparseMatrix, densify, map_items, xp
 from ._design import Axes
 from ._losses import Scores
 from ._objective import TINY, Coefficients, Inputs, Problems
-from ._sparse import SparseMatrix
 
 ROWS_PER_COLUMN = 32
 """So many rows give the correlations of the columns well enough."""
@@ -21,7 +21,7 @@ class Preconditioner(NamedTuple):
     """The Hessian's diagonal, after centring each column under the Hessian's own row weights.
 
     Along any leading axes, where unrotated features are most correlated, it is the whole block.
-    On the host, a tall dense problem has the `whole` Hessian.
+    A tall dense problem has the `whole` Hessian.
     """
 
     centre: Coefficients
@@ -31,7 +31,6 @@ class Preconditioner(NamedTuple):
     whole: Float[Array, "B p p"] | None = None
 
     def apply(self, gradient: Coefficients, axes: Axes | None) -> Coefficients:
-        xp = namespace(gradient)
         step = gradient - self.centre * gradient[:, -1:]
         if self.whole is not None:
             step = (self.whole @ step[:, :, None])[:, :, 0]
@@ -51,7 +50,6 @@ def diagonal_preconditioner(
     inputs: Inputs, problems: Problems, curvature: Scores
 ) -> tuple[Preconditioner, Scores, Coefficients]:
     """The diagonal alone, with the row weights that it used and the loss's part of it."""
-    xp = namespace(curvature)
     curvature = curvature + 1e-6 * problems.weights
     first, second = inputs.sums(curvature), inputs.sums(curvature, squared=True)
     mass = first[:, -1:] + TINY
@@ -64,42 +62,48 @@ def diagonal_preconditioner(
 
 def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Preconditioner:
     """Measure the Hessian, whose row weights are `curvature`."""
-    xp = namespace(curvature)
     diagonal, curvature, spread = diagonal_preconditioner(inputs, problems, curvature)
     centre, mass = diagonal.centre, diagonal.mass[:, None]
     is_dense = not any(isinstance(block, SparseMatrix) for block in inputs.blocks)
     # Measuring the whole Hessian then takes as long as eight steps at most.
-    if xp.is_host and is_dense and max(TALL, 2 * centre.shape[1] ** 2) <= curvature.shape[1]:
+    if is_dense and max(TALL, 2 * centre.shape[1] ** 2) <= curvature.shape[1]:
         return diagonal._replace(whole=_whole_inverse(inputs, problems, curvature, centre, spread))
     if inputs.axes is None:
         return diagonal
 
     rows = inputs.axes.rows
     k = len(rows)
-    products = xp.stack([(curvature * row[None]) @ rows.T for row in rows], axis=1)
+    products = xp.scan(lambda _, row: (_, (curvature * row[None]) @ rows.T), None, rows)[1]
+    products = products.swapaxes(0, 1)
     sums = curvature @ rows.T
-    ridge = problems.penalty[:, 0] + 1e-5 * xp.trace(products, axis1=1, axis2=2) + 1e-20
+    rounding = 1e-5 * xp.trace(products, axis1=1, axis2=2)[:, None] + 1e-20
+    ridge = problems.penalty @ (inputs.axes.directions**2).T + rounding
     block = products - sums[:, None] * (sums / mass)[:, :, None]
-    block += ridge[:, None, None] * xp.eye(k)[None]
+    block += ridge[:, None] * xp.eye(k)[None]
     return diagonal._replace(inverse_block=xp.inverses(block) * problems.free[:, :1, None])
 
 
 def _whole_inverse(
-    inputs: Inputs, problems: Problems, curvature: Scores, centre: Any, spread: Any
-) -> Any:
+    inputs: Inputs,
+    problems: Problems,
+    curvature: Scores,
+    centre: Coefficients,
+    spread: Coefficients,
+) -> Float[Array, "B p p"]:
     """The Hessian's own diagonal, with the correlations that some of the rows show, inverted."""
     p = centre.shape[1]
     some = slice(None, None, max(1, curvature.shape[1] // max(2000, ROWS_PER_COLUMN * p)))
-    columns: Any = np.concatenate([block[some] for block in inputs.blocks], axis=1)  # pyright: ignore
-    weighted = (
-        (columns - middle[None]) * weight[some, None] ** 0.5
-        for middle, weight in zip(centre, curvature, strict=True)
-    )
-    hessian = np.stack([each.T @ each for each in weighted]).astype(float)
+    columns = xp.concatenate([densify(block)[some] for block in inputs.blocks], axis=1)
+
+    def sampled(each: tuple[Array, Array]) -> Float[Array, "p p"]:
+        weighted = (columns - each[0][None]) * each[1][:, None] ** 0.5
+        return weighted.T @ weighted
+
+    hessian = map_items(sampled, (centre, curvature[:, some]))
     # Each column's share of its diagonal that is not penalty, over its spread in those rows.
-    total = spread.astype(float) + problems.penalty + TINY
+    total = spread + problems.penalty + TINY
     scale = problems.free * (spread / total / (hessian.diagonal(0, 1, 2) + TINY)) ** 0.5
     correlation = 0.999 * hessian * scale[:, :, None] * scale[:, None]
-    correlation[:, range(p), range(p)] = 1
     outer = problems.free / total**0.5
-    return (np.linalg.inv(correlation) * outer[:, :, None] * outer[:, None]).astype(centre.dtype)
+    inverse = xp.inverses(xp.where(xp.eye(p, dtype=bool)[None], 1, correlation))
+    return inverse * outer[:, :, None] * outer[:, None]

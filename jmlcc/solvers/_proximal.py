@@ -4,16 +4,17 @@ Steps are measured in the Hessian's diagonal after centring. The intercept has n
 that metric the L1 term still shrinks each weight on its own. A step costs two products.
 """
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from jaxtyping import Array, Bool, Float, Int
+from typing import NamedTuple
 
-from ._arrays import namespace
-from ._descent import PerProblem, Solution
-from ._losses import BinaryLoss, Scores
+from jaxtyping import Bool, Int
+
+from .._backend import Array, Scalar, xp
+from ._descent import Solution
+from ._losses import Loss, PerProblem, Scores
 from ._objective import TINY, Coefficients, Inputs, Problems
 from ._preconditioner import Preconditioner, diagonal_preconditioner
-from ._staging import staged
 
 STEPS_PER_STEP = 6
 """These steps gain less than those of conjugate gradients, so `max_steps` counts in sixes."""
@@ -38,20 +39,19 @@ class _State(NamedTuple):
     steps: Int[Array, " B"]
 
 
-@staged
-def solve_with_l1(
-    loss: BinaryLoss,
+def proximal_gradients(
+    loss: Loss,
     inputs: Inputs,
     problems: Problems,
     start: Coefficients,
-    tolerance: Float[Array, ""],
-    max_steps: Int[Array, ""],
+    tolerance: Scalar,
+    max_steps: int | Array,
 ) -> Solution:
     """`solve`, for problems that have an `l1` term."""
-    xp, max_steps = namespace(start), STEPS_PER_STEP * max_steps
+    max_steps = STEPS_PER_STEP * max_steps
 
-    def step(carry: tuple[_State, Preconditioner, PerProblem]) -> tuple:
-        state, metric, enough = carry
+    def descend(carry: tuple[_State, Preconditioner, PerProblem]) -> tuple:
+        state, metric, least_gain = carry
         problems, momentum = state.problems, (state.run / (state.run + 3))[:, None]
         pairs = zip(state.point, state.before, strict=True)
         ahead = _Point(*(now + momentum * (now - old) for now, old in pairs))
@@ -66,18 +66,18 @@ def solve_with_l1(
         distance = plain - xp.clip(plain, -bar, bar)
         move = distance - ahead.distance
         pull = move / (metric.inverse_diagonal + TINY)
-        size = xp.vecdot(pull, move)
+        size = loss.total(xp.vecdot(pull, move))
         recentred = distance[:, -1] - xp.vecdot(metric.centre, move)
         distance = xp.write(distance, (slice(None), -1), recentred)
         scores = inputs.scores(distance if problems.prior is None else distance + problems.prior)
 
-        # The step is sound if the loss bent no more along it than its length assumed.
+        # The step is sound if the loss curved no more along it than its length assumed.
         later, _ = loss.derivatives(scores, problems.targets, problems.weights)
-        bend = xp.vecdot(later - residuals, scores - ahead.scores)
-        bend += xp.vecdot(problems.penalty * move, move)
-        is_small = size <= enough * state.length**2
-        taken = ((bend * state.length <= size) | is_small) & ~state.converged
-        turns_back = xp.vecdot(pull, distance - state.point.distance) < 0
+        curvature = xp.vecdot(later - residuals, scores - ahead.scores)
+        curvature = loss.total(curvature + xp.vecdot(problems.penalty * move, move))
+        is_small = size <= least_gain * state.length**2
+        taken = ((curvature * state.length <= size) | is_small) & ~state.converged
+        turns_back = loss.total(xp.vecdot(pull, distance - state.point.distance)) < 0
 
         def if_taken(new: _Point, old: _Point) -> _Point:
             return _Point(*(xp.where(taken[:, None], *pair) for pair in zip(new, old, strict=True)))
@@ -91,22 +91,24 @@ def solve_with_l1(
             state.converged | is_small,
             state.steps + ~state.converged,
         )
-        return state, metric, enough
+        return state, metric, least_gain
 
-    def stretch(state: _State) -> _State:
+    def with_new_metric(state: _State) -> _State:
         problems = state.problems
         _, curvature = loss.derivatives(state.point.scores, problems.targets, problems.weights)
         metric = diagonal_preconditioner(inputs, problems, curvature)[0]
         until = xp.minimum(2 * state.steps.max() + 6, max_steps)
-        enough = 2 * tolerance * (2 * metric.mass + 1e-2 * problems.weights.max(1))
-        return xp.until_done(step, (state, metric, enough), lambda each: done(each[0], until))[0]
+        least_gain = 2 * tolerance * loss.total(2 * metric.mass + 1e-2 * problems.weights.max(1))
+        return xp.until_done(
+            descend, (state, metric, least_gain), lambda each: done(each[0], until)
+        )[0]
 
-    def done(state: _State, until: Any) -> Bool[Array, " B"]:
+    def done(state: _State, until: int | Array) -> Bool[Array, " B"]:
         return state.converged | (state.steps >= until)
 
     prior, count = 0 if problems.prior is None else problems.prior, len(start)
     point = _Point(start - prior, inputs.scores(start))
-    progress = xp.zeros(count), xp.full(count, 0.25), xp.zeros(count, bool), xp.zeros(count, int)
+    progress = xp.zeros(count), xp.filled(count, 0.25), xp.zeros(count, bool), xp.zeros(count, int)
     state = _State(problems, point, point, *progress)
-    state = xp.until_done(stretch, state, lambda state: done(state, max_steps))
+    state = xp.until_done(with_new_metric, state, lambda state: done(state, max_steps))
     return Solution(state.point.distance + prior, state.point.scores, state.converged, state.steps)

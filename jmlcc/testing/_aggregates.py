@@ -5,10 +5,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from ..collective import Aggregate, graph
-from ..collective._internal import Graph, relational_inputs
+from .._backend import Array
+from ..collective import Aggregate, Graph, graph, relational_inputs
 from ._contracts import _require, _traced
 
 NODES = 24

@@ -1,18 +1,21 @@
 """The contracts of structures, learners, conditionals and gates."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float, PyTree
 
-from ..learning import Learner
+from .._backend import Array
 from ..models import Conditional, Expert, Gate, StatefulConditional, Structure, chain
+from ..search import Learner
 
-ROWS = 64
+Result = TypeVar("Result")
+
+ROWS, TRIAL_STEPS = 64, 4
 
 
 def check_structure(structure: Structure) -> None:
@@ -52,7 +55,10 @@ def check_learner(learner: Learner, *, m: int = 3, d: int = 4) -> None:
 
 
 def check_conditional(conditional: Conditional, *, m: int, d: int) -> None:
-    """A conditional for `m` features and `d` labels has finite logits and gradients, row by row."""
+    """A conditional for `m` features and `d` labels has finite logits, row by row.
+
+    Every float array must get a finite gradient that is not zero.
+    """
     _require_module(conditional, Conditional, "encode(X) and logit(code, label, y, parents)")
     X, Y = _example(m, d)
     _check_rowwise(_logits, conditional, X, Y, width=d)
@@ -84,7 +90,7 @@ def check_stateful_conditional(conditional: StatefulConditional, *, m: int, d: i
     _check_rowwise(_logits, conditional, X, Y, width=d)
 
 
-def _logits(conditional: Any, X: Array, Y: Array) -> Array:
+def _logits(conditional: Conditional | StatefulConditional, X: Array, Y: Array) -> Array:
     expert = Expert(chain(jnp.arange(Y.shape[1])), conditional)
     return jax.vmap(expert.logits)(conditional.encode(X), Y)
 
@@ -96,16 +102,39 @@ def check_gate(gate: Gate, *, m: int, n_experts: int) -> None:
     _check_rowwise(lambda gate, X: gate.log_weights(X), gate, X, width=n_experts)
 
 
-def _check_rowwise(function: Callable[..., Array], module: Any, *rows: Array, width: int) -> None:
+def _check_rowwise(
+    function: Callable[..., Array], module: PyTree, *rows: Array, width: int
+) -> None:
     values = _traced(lambda: eqx.filter_jit(function)(module, *rows))
     _require(values.shape == (ROWS, width), f"Expected shape {(ROWS, width)}, got {values.shape}.")
     _require(jnp.isfinite(values).all(), "Some values are NaN or infinite.")
     few = function(module, *(each[:5] for each in rows))
     _require(np.allclose(few, values[:5], atol=1e-2), "A row's values depend on the other rows.")
-    gradient = eqx.filter_grad(lambda module: jnp.sin(function(module, *rows)).sum())(module)
+
+    @eqx.filter_jit
+    @eqx.filter_grad
+    def gradient(module: PyTree) -> Array:
+        return jnp.sin(function(module, *rows)).sum()
+
     _require(
-        all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient)),
+        all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient(module))),
         "Some gradients are NaN or infinite.",
+    )
+    # Behind weights that start at zero, an array gets its first gradient only after some steps.
+    idle = jax.tree.map(lambda _: True, eqx.filter(module, eqx.is_inexact_array))
+    for _ in range(TRIAL_STEPS):
+        slopes = gradient(module)
+        idle = jax.tree.map(lambda was, x: was and x.size > 0 and not np.any(x), idle, slopes)
+        module = eqx.apply_updates(module, jax.tree.map(lambda x: 0.01 * np.sign(x), slopes))
+    names = [
+        jax.tree_util.keystr(path, simple=True, separator=".")
+        for path, is_idle in jax.tree.leaves_with_path(idle)
+        if is_idle
+    ]
+    _require(
+        not names,
+        f"No gradient reaches {', '.join(names)}, which therefore cannot learn. An array may be "
+        "unused, or be one of two factors that both start at zero.",
     )
 
 
@@ -116,14 +145,14 @@ def _example(m: int, d: int) -> tuple[Float[Array, "n m"], Float[Array, "n d"]]:
     return jnp.asarray(X, float), jnp.asarray(X @ random.normal(size=(m, d)) + hidden > 0, float)
 
 
-def _traced(call: Callable[[], Any]) -> Any:
+def _traced(call: Callable[[], Result]) -> Result:
     try:
         return call()
     except jax.errors.JAXTypeError as error:
         raise AssertionError(f"It does not run under jit and vmap: {error}") from error
 
 
-def _require_module(part: Any, protocol: type, methods: str) -> None:
+def _require_module(part: object, protocol: type, methods: str) -> None:
     kind = protocol.__name__.lower().replace("ful", "ful ")
     _require(
         isinstance(part, eqx.Module) and isinstance(part, protocol),
@@ -131,6 +160,6 @@ def _require_module(part: Any, protocol: type, methods: str) -> None:
     )
 
 
-def _require(holds: Any, otherwise: str) -> None:
+def _require(holds: object, otherwise: str) -> None:
     if not holds:
         raise AssertionError(otherwise)

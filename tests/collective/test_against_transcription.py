@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from tests.graphs import (
 X, Y, A = noisy_graph()
 KNOWN, HIDDEN = masked(Y)
 KEY = jax.random.key(0)
+literal = partial(collective.fit, bootstrap="zeros")
 
 
 def assert_same_rounds(found, expected):
@@ -34,7 +36,7 @@ def assert_same_rounds(found, expected):
 
 @pytest.mark.parametrize("dependencies", [(2,), (2, 3), (1, 2, 3), (1, 3)])
 def test_the_papers_methods_match_linear_svc_round_by_round(dependencies):
-    model, info = collective.fit(X, KNOWN, A, dependencies=dependencies, tolerance=1e-8)
+    model, info = literal(X, KNOWN, A, dependencies=dependencies, tolerance=1e-8)
     weights = fit_by_hand(X, KNOWN, [A.toarray()], dependencies)
     assert info.converged
     assert_allclose(weights_of(model), weights, atol=3e-3)
@@ -43,10 +45,28 @@ def test_the_papers_methods_match_linear_svc_round_by_round(dependencies):
     assert_same_rounds(collective.infer(model, X, A, known=KNOWN, history=True), expected)
 
 
+def test_icml_starts_from_ml_ica_and_flips_the_surest_label_first():
+    model, _ = collective.fit(X, KNOWN, A, tolerance=1e-8)
+    start = rounds_by_hand(fit_by_hand(X, KNOWN, [A.toarray()], (2, 3)), X, KNOWN, [A.toarray()])
+    weights, expected = weights_of(model), [start[-1]]
+    for _ in range(2):
+        new = expected[-1].copy()
+        for node in np.flatnonzero(HIDDEN):
+            around = summary([A.toarray()], expected[-1], node)
+            for _ in range(Y.shape[1]):
+                against = (1 - 2 * new[node]) * (weights @ np.r_[X[node], around, new[node], 1])
+                if against.max() > 0:
+                    new[node, against.argmax()] = 1 - new[node, against.argmax()]
+        expected.append(new)
+    found = collective.infer(model, X, A, known=KNOWN, max_rounds=2, history=True)
+    assert (expected[1] != expected[0]).any()
+    assert_array_equal(found.history, expected)
+
+
 def test_directions_and_edge_types_are_read_apart():
     edges = noisy_graph(directed=True)[2], noisy_graph(seed=1, directed=True)[2]
     relations = [way.toarray() for each in edges for way in (each, each.T)]
-    model, _ = collective.fit(X, KNOWN, edges, tolerance=1e-8)
+    model, _ = literal(X, KNOWN, edges, tolerance=1e-8)
     assert_allclose(weights_of(model), fit_by_hand(X, KNOWN, relations, (1, 2, 3)), atol=3e-3)
     expected = rounds_by_hand(weights_of(model), X, KNOWN, relations)
     assert_same_rounds(collective.infer(model, X, edges, known=KNOWN, history=True), expected)
@@ -55,7 +75,7 @@ def test_directions_and_edge_types_are_read_apart():
 @pytest.mark.parametrize("aggregate", ["fraction", "count", "mode"])
 def test_each_aggregate_matches_with_some_labels_of_a_node_known(aggregate):
     known = np.where(np.random.default_rng(1).random(Y.shape) < 0.5, np.nan, Y)
-    model, _ = collective.fit(X, KNOWN, A, aggregate=aggregate)
+    model, _ = literal(X, KNOWN, A, aggregate=aggregate)
     expected = rounds_by_hand(weights_of(model), X, known, [A.toarray()], aggregate)
     assert_same_rounds(collective.infer(model, X, A, known=known, history=True), expected)
     inputs = model.aggregate(collective.graph(A).relations[0], np.nan_to_num(known), known >= 0)
@@ -65,7 +85,7 @@ def test_each_aggregate_matches_with_some_labels_of_a_node_known(aggregate):
 
 def test_node_by_node_updates_match():
     graph = collective.graph(A, coloured=True)
-    model, _ = collective.fit(X, KNOWN, A)
+    model, _ = literal(X, KNOWN, A)
     turns = np.argsort(graph.colours)
     expected = rounds_by_hand(weights_of(model), X, KNOWN, [A.toarray()], turns=turns)
     found = collective.infer(model, X, graph, known=KNOWN, update="sequential", history=True)
@@ -73,7 +93,7 @@ def test_node_by_node_updates_match():
 
 
 def test_step_is_one_round():
-    model, _ = collective.fit(X, KNOWN, A)
+    model, _ = literal(X, KNOWN, A)
     first, second = rounds_by_hand(weights_of(model), X, KNOWN, [A.toarray()])[1:3]
     assert_array_equal(collective.step(model, X, A, first, known=KNOWN), second)
 

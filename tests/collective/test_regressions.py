@@ -2,8 +2,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from jmlcc.collective._internal import as_inputs, fit_local
-from jmlcc.learning import LOGISTIC, penalties, rows_of
+from jmlcc.collective import as_inputs, fit_local
+from jmlcc.fitting import LOGISTIC, given_penalties, rows_of
 from jmlcc.structures import chain
 
 PENALTY = 20.0
@@ -17,9 +17,8 @@ def test_a_label_s_weight_on_its_own_score_is_shrunk_towards_one():
     rows = rows_of(scores, Y)
     inputs = as_inputs(relational.astype("f"), rows.weight, 3, frozenset({1, 2, 3}))
     rows = rows._replace(relational=inputs, own_scores=True)
-    model = fit_local(LOGISTIC, chain([0, 1, 2]), rows, penalties(PENALTY), 1e-8, True)[
-        0
-    ].conditional
+    penalties = given_penalties(PENALTY, labels=None, neighbours=None)
+    model = fit_local(LOGISTIC, chain([0, 1, 2]), rows, penalties, 0, 1e-8, True)[0].conditional
 
     def optimum(label):
         inputs = np.hstack([scores, relational, Y * parents[label]])

@@ -29,7 +29,7 @@ def fitted(d):
 def test_it_is_one_distribution_and_every_query_agrees_with_it(d):
     (auto, X, Y), sets = fitted(d), label_sets(d)
     model, X = auto.model_, X[: 4 if d == 4 else 2]
-    assert model.shortlist is not None
+    assert model.reranker is not None
     table = np.exp([auto.log_prob(np.tile(row, (len(sets), 1)), sets) for row in X])
     np.testing.assert_allclose(table.sum(1), 1, rtol=1e-4)
     for known in None, hide(Y[: len(X)], 0.7):
@@ -57,7 +57,7 @@ def test_it_finds_what_a_linear_chain_cannot_and_reports_how():
     assert auto.score(X[1000:], Y[1000:]) > 0.93
     assert jmlcc.ClassifierChain().fit(X[:1000], Y[:1000]).score(X[1000:], Y[1000:]) < 0.5
     report = auto.report_
-    assert report["log loss"].idxmin() == "committee"
+    assert report["log loss"].idxmin() == "stacked ensemble"
     assert report["weight"]["boosted trees"] > 0.3 > report["weight"]["linear"]
 
 
@@ -131,14 +131,14 @@ def test_progress_goes_to_standard_error_when_asked(capsys):
     assert (printed.out, "fitted random forest" in printed.err) == ("", True)
 
 
-def test_hundreds_of_labels_that_follow_a_profile_get_a_kernel_on_directions(tmp_path):
+def test_hundreds_of_labels_that_follow_a_profile_get_a_kernel_on_normalised_rows(tmp_path):
     random = np.random.default_rng(0)
     shapes = random.normal(size=(200, 6))
     X, Y = shapes * np.exp(random.normal(size=(200, 1))), shapes @ random.normal(size=(6, 260))
     Y = (Y / np.linalg.norm(shapes, axis=1, keepdims=True)) > 1
     model = jmlcc.AutoClassifier(verbose=False).fit(X, Y)
     losses = model.report_["log loss"]
-    assert losses["kernel on directions"] < 0.9 * losses["kernel"]
+    assert losses["kernel on normalised rows"] < 0.9 * losses["kernel"]
 
     jmlcc.save(model, tmp_path / "auto.jmlcc")
     expected = model.predict_proba(X[:5])

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import jmlcc
-from jmlcc.solvers._sparse import SparseMatrix
+from jmlcc._backend._sparse import SparseMatrix
 from tests.oracles import features, hide, label_sets, numbers, planted, two_regimes
 from tests.parts import Quadratic, RadialGate, frequent_first
 

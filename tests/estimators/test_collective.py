@@ -32,7 +32,8 @@ def exact_match(estimator, X, Y, A):
 
 
 def test_the_paper_is_one_argument_away():
-    found, relations = clone(ICML).fit(X, KNOWN, graph=A), [A.toarray()]
+    literal = CollectiveClassifier.paper("icml", bootstrap="zeros", update="synchronous")
+    found, relations = literal.fit(X, KNOWN, graph=A), [A.toarray()]
     scaled, weights = (X - X[~HIDDEN].mean(0)) / X[~HIDDEN].std(0), weights_of(found.model_)
     assert_allclose(weights, fit_by_hand(scaled, KNOWN, relations, (1, 2, 3)), atol=0.02)
     expected = rounds_by_hand(weights, scaled, KNOWN, relations)

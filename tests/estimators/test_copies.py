@@ -75,7 +75,7 @@ def test_rows_that_are_alike_by_chance_are_no_copies(name):
 def test_groups_stay_apart_in_the_inner_folds(name):
     X, Y = measurements(1)
     groups = np.repeat(np.arange(len(X)), 4)
-    X, Y = X[groups] + 0.02 * np.random.default_rng(0).normal(size=(len(groups), 40)), Y[groups]
+    X, Y = X[groups] + 0.3 * np.random.default_rng(0).normal(size=(len(groups), 40)), Y[groups]
     apart, mixed = fit(name, X, Y, groups=groups), fit(name, X, Y)
     assert apart.penalty_ > 3 * mixed.penalty_
     assert fresh_loss(apart) < fresh_loss(mixed)

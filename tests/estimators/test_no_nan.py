@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import jmlcc
+from jmlcc.fitting import Convex
 from tests.estimators.grid import ESTIMATORS, measurements
 from tests.oracles import features, hide, label_sets, random_model
 from tests.parts import Quadratic
@@ -71,8 +72,7 @@ def test_the_pure_log_prob_sums_over_unknown_labels_and_has_a_gradient(kind):
 
 
 def test_a_mixture_warns_when_the_solver_does_not_converge(monkeypatch):
-    defaults = jmlcc.learning.regress.__kwdefaults__
-    monkeypatch.setitem(defaults, "max_steps", 1)
+    monkeypatch.setattr(Convex.fit, "__defaults__", (1,))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         jmlcc.ChainMixture(n_experts=2).fit(X, Y)
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import jmlcc
-from jmlcc.solvers import with_budget
+from jmlcc._backend import with_budget
 from tests.oracles import features, label_sets, planted, random_expert, random_model, stack
 
 KEY = jax.random.key(0)
@@ -81,7 +81,7 @@ def test_inference_keeps_to_the_budget_on_both_sides(query, d, monkeypatch):
     tracemalloc.stop()
     assert peak < budget
     # An accelerator's blocks are as large as the budget allows.
-    monkeypatch.setattr("jmlcc.solvers._blocks.is_processor", lambda: False)
+    monkeypatch.setenv("JMLCC_BACKEND", "jax")
     assert working_bytes(lambda X: query(model, X, **options), X) < budget
 
 

@@ -206,7 +206,7 @@ def test_a_graph_is_taken_in_the_forms_that_fit_takes():
 @pytest.mark.parametrize("form", [lambda a, b: {"a": a, "b": b}, lambda a, b: (a, b)])
 def test_each_array_of_a_pytree_is_split_by_rows(form):
     class FirstColumns(BaseEstimator):
-        encoder = "any"
+        encoder = len
 
         def fit(self, X, Y):
             assert_array_equal(jax.tree.leaves(X)[0], Y)

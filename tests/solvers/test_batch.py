@@ -7,9 +7,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import jmlcc
-from jmlcc.learning import rows_of
-from jmlcc.learning._em import fit_gate
-from tests.oracles import planted
+from jmlcc.fitting import rows_of
+from jmlcc.mixtures._em import fit_gate
+from jmlcc.mixtures._objective import objective_of
+from tests.oracles import planted, random_model
 
 ORDER = [2, 0, 3, 1]
 CHAIN = jmlcc.structures.chain(ORDER)
@@ -59,7 +60,9 @@ def test_softmax_ends_where_its_gradient_vanishes():
     targets = softmax(np.c_[X[:, :2] ** 3, -np.inf * np.ones(256), X[:, 2]], axis=1)
     active = jnp.array([True, True, False, True])
     start, rows = jmlcc.SoftmaxGate(jnp.zeros((4, 3)), jnp.zeros(4)), rows_of(X, X > 0, WEIGHT)
-    gate = fit_gate(start, active, rows, jnp.asarray(targets.T), jnp.array(3.0), 500)
+    mixture = jmlcc.Mixture(random_model("m-chain", 3).experts, start, active)
+    objective = objective_of(mixture, rows, 1.0, None, 3.0)
+    gate = fit_gate(objective, mixture, rows, jnp.asarray(targets.T, float), 500)
     fitted = np.c_[gate.weights, gate.intercept].astype(float)[[0, 1, 3]]
     inputs = np.c_[X, np.ones(256)]
     residuals = WEIGHT[:, None] * (softmax(inputs @ fitted.T, axis=1) - targets[:, [0, 1, 3]])

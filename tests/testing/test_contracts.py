@@ -65,3 +65,20 @@ def test_a_bad_gate_is_told_why(function, message):
 def test_a_module_without_the_methods_is_told_which():
     with pytest.raises(AssertionError, match=r"encode\(X\) and logit"):
         testing.check_conditional(RadialGate(jnp.eye(3)), m=3, d=4)
+
+
+def test_a_parameter_without_a_gradient_is_named():
+    class Factored(eqx.Module):
+        left: jax.Array
+        right: jax.Array
+
+        def encode(self, X):
+            return X
+
+        def logit(self, code, label, y, parents):
+            return code[0] + y @ self.left @ self.right[label]
+
+    zeros = jnp.zeros((4, 2))
+    jmlcc.testing.check_conditional(Factored(zeros + 1, zeros), m=3, d=4)
+    with pytest.raises(AssertionError, match="No gradient reaches left, right"):
+        jmlcc.testing.check_conditional(Factored(zeros, zeros), m=3, d=4)

@@ -1,34 +1,40 @@
 """Collective classification as a scikit-learn classifier."""
 
 import warnings
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
 from typing import Literal, Self, get_args
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ..._constraints import Constraints
+from ..._backend import on_host
 from ..._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
-from ...collective import Aggregate
-from ...collective._internal import CROSS, OWN, SAME, CollectiveModel, Inference, Update
-from ...models import Model, refuse_impossible
+from ...collective import (
+    CROSS,
+    OWN,
+    SAME,
+    Aggregate,
+    Bootstrap,
+    CollectiveModel,
+    Inference,
+    Update,
+    infer,
+)
+from ...models import refuse_impossible
 from ...preprocessing import Encoder, fit_scaling, shape
-from ...recipes import RecipeInfo, fit_collective
-from ...recipes._graphs import thresholds_on_graph
-from ...solvers import as_scipy, on_host, to_host
-from .._base import MultiLabelEstimator, Recipe
+from ...recipes import fit_collective, thresholds_on_graph
+from .._base import Fit, MultiLabelEstimator, Recipe
 from .._located import row_weights, spread
 from .._parameters import AMONG_SEEN, check_choice, check_count
 from .._queries import Labels, Query, key_from
-from .._targets import read_targets
+from .._targets import Targets, read_targets
 from .._training_set import checked_groups
 from ._graphs import read_graph
 from ._node_names import NodeNames
-from ._queries import GraphQuery
+from ._queries import GraphQuery, Schedule
 from ._seen_nodes import fingerprint, share_of_nodes_seen, sketch_of_nodes
 
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
@@ -50,10 +56,12 @@ class CollectiveClassifier(MultiLabelEstimator):
         aggregate: `"evidence"` (log-odds and log-counts over two hops), `"fraction"`, `"count"`,
             `"mode"`, or a `jmlcc.collective.Aggregate`.
         update: `"stacked"` trains a model for each round, on cross-validated guesses. The others
-            iterate one model, as in `collective.infer`: `"synchronous"`, `"sequential"`,
-            `"gibbs"`, `"soft"` and `"cautious"`.
+            iterate one model, as in `collective.infer`: `"greedy"`, `"synchronous"`,
+            `"sequential"`, `"gibbs"`, `"soft"` and `"cautious"`.
         bootstrap: Where iterating starts: the local model with `"zeros"` for every input but the
-            features, or a model of the `"attributes"` alone. A stack needs none.
+            features, a model of the `"attributes"` alone, or the answer of `"ml-ica"`. `"auto"` is
+            the last where separate classifiers read a node's other labels, and else the first.
+            A stack needs none.
         max_rounds: The most rounds after the first guess.
         n_sweeps: The number of rounds for Gibbs sampling.
         local: `"chain"`, `"separate"` (the paper's classifier for each label), or another
@@ -78,7 +86,7 @@ class CollectiveClassifier(MultiLabelEstimator):
     dependencies: Collection[int] = (1, 2, 3)
     aggregate: str | Aggregate = "evidence"
     update: Update | Literal["stacked"] = "stacked"
-    bootstrap: str = "zeros"
+    bootstrap: str = "auto"
     max_rounds: int = 10
     n_sweeps: int = 200
     local: str | MultiLabelEstimator = "auto"
@@ -86,8 +94,10 @@ class CollectiveClassifier(MultiLabelEstimator):
     neighbour_penalty: float | str | None = None
     nodes: str = "auto"
     edge_type: str | None = "auto"
-    # These two parameters are for tables alone.
+    # These parameters are for tables alone.
     encoder: None = field(default=None, init=False)
+    fine_tune: bool = field(default=True, init=False)
+    checkpoint: None = field(default=None, init=False)
     optimizer: None = field(default=None, init=False)
 
     _core: CollectiveModel = field(init=False)
@@ -96,9 +106,14 @@ class CollectiveClassifier(MultiLabelEstimator):
 
     @classmethod
     def paper(cls, method: str = "icml", **overrides: object) -> Self:
-        """`"sl-ica"`, `"ml-ica"` or `"icml"` as published, but for the SVMs' squared hinge."""
+        """`"sl-ica"`, `"ml-ica"` or `"icml"`, with the paper's SVMs but for their squared hinge.
+
+        ICML starts from ML-ICA's answer, and flips a node's labels one at a time. The paper's own
+        schedule is `bootstrap="zeros", update="synchronous"`.
+        """
         check_choice("method", method, tuple(PAPER))
-        published = cls(aggregate="fraction", update="synchronous", conditional="svm", penalty=1.0)
+        update = "greedy" if method == "icml" else "synchronous"
+        published = cls(aggregate="fraction", update=update, conditional="svm", penalty=1.0)
         return published.set_params(**{"dependencies": PAPER[method]} | overrides)
 
     def fit(
@@ -121,12 +136,12 @@ class CollectiveClassifier(MultiLabelEstimator):
         has a value for every node, and tuning never splits one.
         """
         self._check_parameters()
-        recipe, seed = self._recipe(0, None), self._draw_seed()
         X, edges, edge_types, nodes = read_graph(X, graph, y, self.nodes, self.edge_type)
         labels, rows = nodes.locate(y, "y")
         if rows is not None and len(rows) == 0:
             raise ValueError("There is nothing to learn from: no node has a label.")
         Y, targets = read_targets(labels, type(self).__name__)
+        recipe, seed = self._recipe(targets), self._draw_seed()
         Y = spread(Y, rows, shape(X)[0])
         weight = row_weights(*nodes.locate(sample_weight, "sample_weight"), ~np.isnan(Y))
         if not weight.any():
@@ -134,19 +149,21 @@ class CollectiveClassifier(MultiLabelEstimator):
         with on_host():
             encoder = Encoder.fit(X, weight, self.missing_indicators)
             encoded = encoder.transform(X)
-            scaling = fit_scaling(encoded, weight, self._scaled_by(), None)
+            kinds = encoder.columns_by_kind()
+            scaling, kinds = fit_scaling(encoded, weight, self._scaled_by(), None, kinds)
             X = scaling.transform(encoded)
         options, rules = self._options(targets)
         self._within_memory(encoded, Y, options)
         if rules is not None:
             refuse_impossible(rules, Y, "y", targets.format.names)
-        options |= {"key": key_from(seed), "sample_weight": weight}
-        options |= {"groups": _by_node(nodes, groups)}
-        (core, info), thresholds = recipe(X, Y, edges, **options), None
+        key, groups = key_from(seed), _by_node(nodes, groups)
+        given = {"key": key, "sample_weight": weight, "groups": groups, "columns": kinds}
+        fit_to = partial(recipe, X, graph=edges, **options | given)
+        (core, info), thresholds = fit_to(Y), None
         if self.tune_thresholds:
-            rounds = {name: getattr(self, name) for name in ("update", "max_rounds", "n_sweeps")}
-            thresholds = thresholds_on_graph(recipe, X, Y, edges, rounds, **options)
-        self._keep(core, info, encoder, scaling, targets, seed, rules, thresholds)
+            rounds = partial(infer, X=X, graph=edges, key=key, **self._schedule())
+            thresholds = thresholds_on_graph(fit_to, rounds, Y, weight, groups, key)
+        self._keep(Fit(core, info, scaling, thresholds), encoder, targets, seed, rules)
         self.neighbour_penalty_ = float(np.asarray(info.neighbour_penalty))
         self.edge_types_ = edge_types
         self._training_graph = fingerprint(edges)
@@ -197,10 +214,10 @@ class CollectiveClassifier(MultiLabelEstimator):
         edges = query.edges if fingerprint(query.edges) == self._training_graph else None
         return share_of_nodes_seen(self._seen_rows, query.X, edges, Y, held_out)
 
-    def _recipe(self, d: int, names: list[Hashable] | None) -> Recipe:
+    def _recipe(self, targets: Targets) -> Recipe:
         check_choice("nodes", self.nodes, ("auto", "names", "rows"))
         check_choice("update", self.update, ("stacked", *get_args(Update)))
-        check_choice("bootstrap", self.bootstrap, ("zeros", "attributes"))
+        check_choice("bootstrap", self.bootstrap, get_args(Bootstrap))
         check_choice("directed", self.directed, ("auto", True, False))
         check_count("n_sweeps", self.n_sweeps)
         if not (isinstance(self.max_rounds, Integral) and self.max_rounds >= 0):
@@ -212,38 +229,25 @@ class CollectiveClassifier(MultiLabelEstimator):
             raise ValueError(f'update="{self.update}" needs probabilities, and an SVM has none.')
         if not isinstance(self.local, MultiLabelEstimator) or hasattr(self.local, "update"):
             check_choice("local", self.local, ("auto", "chain", "separate"), "a jmlcc estimator")
-        for name in ("constraints", "tune_thresholds", "encoder"):
-            if getattr(self.local, name, None):
-                raise ValueError(f"{name} has no effect on local. It is for the whole model.")
         inference = getattr(self.local, "inference", "exact")
         if inference != "exact" and self.update == "gibbs":
             unused = f'update="gibbs" samples the labels, so inference="{inference}" has no effect.'
             warnings.warn(unused, stacklevel=3)
         passed = "dependencies", "aggregate", "update", "bootstrap", "max_rounds", "directed"
         options = {name: getattr(self, name) for name in (*passed, "neighbour_penalty")}
-        local = self.local if isinstance(self.local, str) else partial(self._fit_local, self.local)
+        local = (
+            self.local
+            if isinstance(self.local, str)
+            else self.local._as_part("local", self, targets)
+        )
         return partial(fit_collective, local=local, **options)
 
     def _table_options(self) -> dict[str, object]:
         return {}
 
-    def _fit_local(
-        self,
-        estimator: MultiLabelEstimator,
-        X: object,
-        Y: object,
-        *,
-        key: object,
-        constraints: Constraints | None = None,
-        **weights: object,
-    ) -> tuple[Model, RecipeInfo]:
-        """The `local` estimator as a recipe. It has its own seed, and gives its own warnings."""
-        local = type(estimator)(**estimator.get_params(deep=False))
-        local.mesh, local.constraints = self.mesh, constraints
-        local.memory_budget = min(self.memory_budget, local.memory_budget)
-        local.fit(as_scipy(to_host(X)), to_host(Y), **to_host(weights))
-        used = jax.device_put((True, local.penalty_, local.label_penalty_, None))
-        return local.model_, RecipeInfo(*used, details=local.info_)
+    def _schedule(self) -> Schedule:
+        update = "auto" if self.update == "stacked" else self.update
+        return Schedule(update=update, max_rounds=self.max_rounds, n_sweeps=self.n_sweeps)
 
     def _inference(self) -> str:
         if not isinstance(self.local, MultiLabelEstimator):

@@ -11,7 +11,7 @@ from scipy import sparse
 from ..._alignment import index_of
 from ..._inputs import FeaturesLike, GraphLike, LabelsLike
 from ..._wording import listed
-from ...data._adjacency import adjacency
+from ...data import adjacency
 from ...preprocessing import as_features, shape
 from ._edge_lists import EdgeList, Edges, as_several, is_networkx, read_edges
 from ._node_names import (

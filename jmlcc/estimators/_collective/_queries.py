@@ -2,18 +2,24 @@
 
 import dataclasses
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypedDict
 
 import equinox as eqx
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from ...collective import infer
-from ...collective._internal import Inference, Update, request_of, settled, with_suited_model
+from ..._backend import (
+    Array,
+    Matrix,
+    append_columns,
+    pad_rows,
+    place_column,
+    runs_in_numpy,
+)
+from ...collective import Inference, Update, infer, last_round
 from ...models import Model
-from ...solvers import Matrix, append_columns, pad_rows, place, to_host
 from .._located import Locate, Rows
 from .._queries import Query
 from ._graphs import AlignedGraph
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
     from ._classifier import CollectiveClassifier
 
 
+@runs_in_numpy
 class _AppendColumns(eqx.Module):
     """A feature map that appends the relational inputs."""
 
@@ -29,6 +36,14 @@ class _AppendColumns(eqx.Module):
 
     def __call__(self, X: Matrix) -> Matrix:
         return append_columns(X, self.relational)
+
+
+class Schedule(TypedDict):
+    """How `collective.infer` is to iterate."""
+
+    update: Update
+    max_rounds: int
+    n_sweeps: int
 
 
 class _LastRound(NamedTuple):
@@ -49,7 +64,7 @@ class GraphQuery(Query):
         self.edges, self.nodes = graph.edges, graph.nodes
         super().__init__(estimator, graph.X, known)
         self.active = np.asarray(np.isnan(self.known).any(1))
-        self.update: Update = "synchronous" if estimator.update == "stacked" else estimator.update
+        self.update: Update = estimator._schedule()["update"]
 
     def _naming(self, **arguments: object) -> tuple[pd.Index, Locate]:
         return self.nodes.names, self.nodes.locate
@@ -62,7 +77,7 @@ class GraphQuery(Query):
 
     def _model_for(self, rows: Rows, size: int) -> Model:
         local, relational = self.last_round.local, self.last_round.relational[rows]
-        beside = _AppendColumns(place(self.estimator.mesh, pad_rows(relational, size))[0])
+        beside = _AppendColumns(place_column(self.estimator.mesh, pad_rows(relational, size)))
         features = (*self.estimator._core.features, beside, *local.features)
         return dataclasses.replace(local, features=features)
 
@@ -81,12 +96,9 @@ class GraphQuery(Query):
     def last_round(self) -> _LastRound:
         estimator = self.estimator
         graph = estimator._core, self.scaled(self.X), self.edges, self.known
-        where = estimator.mesh, estimator.memory_budget
-        local, by_node = with_suited_model(
-            lambda request: (request.model.local, to_host(settled(request, estimator.max_rounds))),
-            request_of(*graph, self.update, estimator._key(), *where),
-        )
-        return _LastRound(local, *by_node)
+        rounds = self.update, estimator.max_rounds, estimator._key()
+        local, by_node = last_round(*graph, *rounds, estimator.mesh, estimator.memory_budget)
+        return _LastRound(local, *map(np.asarray, by_node))
 
     def rounds(self, history: bool = False) -> Inference:
         """Where collective inference ends."""
@@ -95,9 +107,7 @@ class GraphQuery(Query):
         run = infer(
             *graph,
             known=self.known,
-            update=self.update,
-            max_rounds=estimator.max_rounds,
-            n_sweeps=estimator.n_sweeps,
+            **estimator._schedule(),
             history=history,
             key=estimator._key(),
             mesh=estimator.mesh,

@@ -1,0 +1,205 @@
+"""Cutting a batch into blocks that fit a memory budget, and running them."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import joblib
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from ._choice import in_numpy, is_cpu
+from ._types import Array, Tree, item, map_arrays, real
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MEMORY_BUDGET = 2**30
+"""Bytes of working memory for the blocks in progress, beside the data and the result."""
+MAX_THREADS = 8
+"""Threads take turns at the Python between NumPy's calls, so more would only wait."""
+
+EXPORTED_BLOCK = 8
+"""An exported function pays for a whole block even for one row."""
+
+_allotted = contextvars.ContextVar[int | None]("allotted", default=None)
+_count_cores = functools.cache(joblib.cpu_count)
+
+
+def n_threads() -> int:
+    """The cores that this thread may use. joblib gives its workers theirs in `OMP_NUM_THREADS`."""
+    return _allotted.get() or _all_threads()
+
+
+def _all_threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(asked) if asked.isdigit() and int(asked) else _count_cores(), MAX_THREADS)
+
+
+def block_size(floats_each: int, memory_budget: int, *, on_cpu: int) -> int:
+    """The most items in a block that keep within the budget.
+
+    A CPU is quickest on blocks that stay in its cache, of `on_cpu` items. An accelerator is
+    quickest when it is full.
+    """
+    bytes_each = max(1, floats_each) * real().itemsize * (_all_threads() if in_numpy() else 1)
+    fitting = int(memory_budget) // bytes_each
+    return max(1, min(fitting, on_cpu) if in_numpy() or is_cpu() else fitting)
+
+
+def map_blocks(
+    function: Callable[..., Result],
+    items: object,
+    *shared: object,
+    size: int,
+    where: Bool[Array, " total"] | None = None,
+) -> Result:
+    """`function(block, *shared)` for blocks of at most `size` items, joined along the first axis.
+
+    With `where`, only the items that it picks are sure to be computed. The results for the others
+    mean nothing.
+    """
+    arrays, static = eqx.partition(items, eqx.is_array) if _has_code(items) else (items, None)
+
+    def on_block(block: object) -> Result:
+        return function(block if static is None else eqx.combine(block, static), *shared)
+
+    return (_in_threads if in_numpy() else _in_a_loop)(on_block, arrays, size, where)
+
+
+def _has_code(items: object) -> bool:
+    return not all(isinstance(leaf, np.ndarray | jax.Array) for leaf in jax.tree.leaves(items))
+
+
+def map_items(
+    function: Callable[..., Result],
+    items: object,
+    *shared: object,
+    at_once: int | None = None,
+    where: Bool[Array, " total"] | None = None,
+) -> Result:
+    """`function(item, *shared)` for each item, stacked. JAX maps over all, or so many `at_once`."""
+
+    def on_block(block: object) -> Result:
+        if _length(block) > 1:
+            return eqx.filter_vmap(lambda each: function(each, *shared))(block)
+        return item(function(item(block, 0), *shared), None)
+
+    size = 1 if in_numpy() else at_once or _length(items)
+    return map_blocks(on_block, items, size=size, where=where)
+
+
+def by_blocks_of_rows(
+    function: Callable[..., Result], rows: object, *shared: object, size: int
+) -> Result:
+    """`function(rows, *shared)`. In NumPy, blocks stay in the cache and share out the cores."""
+    return map_blocks(function, rows, *shared, size=size) if in_numpy() else function(rows, *shared)
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` of each item. In NumPy, the items share out this thread's cores."""
+    items = list(items)
+    threads = min(n_threads(), len(items)) if in_numpy() else 1
+    if threads <= 1:
+        return list(map(function, items))
+    context = contextvars.copy_context()
+    context.run(_allotted.set, n_threads() // threads)
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda each: context.copy().run(function, each), items))
+
+
+def _length(items: object) -> int:
+    return next(leaf.shape[0] for leaf in jax.tree.leaves(items) if eqx.is_array(leaf))
+
+
+def _in_threads(
+    function: Callable[[object], Result], items: object, size: int, where: Array | None
+) -> Result:
+    """Equal blocks, as many for each thread. Items that are not wanted get zeros."""
+    total, threads = _length(items), n_threads()
+    where = np.ones(total, bool) if where is None else where
+    is_all = where.all()
+    if is_all and total <= size:
+        return function(items)
+    picked = np.flatnonzero(where)
+    picked = picked if len(picked) else np.zeros(1, int)
+    count = 1 if len(picked) <= size else -(-len(picked) // (size * threads)) * threads
+    results, lock = [], threading.Lock()
+
+    def run(block: Int[np.ndarray, " size"]) -> None:
+        part = slice(block[0], block[-1] + 1) if is_all else block
+        found = function(item(items, part))
+        with lock:
+            if not results:
+                results.append(
+                    map_arrays(lambda x: np.zeros((total, *x.shape[1:]), x.dtype), found)
+                )
+        map_arrays(lambda whole, leaf: whole.__setitem__(part, leaf), results[0], found)
+
+    in_threads(run, np.array_split(picked, min(count, len(picked))))
+    return results[0]
+
+
+def _in_a_loop(
+    function: Callable[[object], Result], items: object, size: int, where: Array | None
+) -> Result:
+    """Blocks of one shape. The last overlaps the one before it, so that none needs padding."""
+    total = _length(items)
+    if not isinstance(total, int):
+        return _for_any_length(function, items, min(size, EXPORTED_BLOCK))
+    if size >= total:
+        return function(items)
+    size, items = -(-total // -(-total // size)), jax.tree.map(jnp.asarray, items)
+    queue = None if where is None else jnp.argsort(~where)
+    items, statics = items if queue is None else item(items, queue), []
+
+    # One trace serves both the shapes and the loop. A gradient keeps no block's working memory.
+    @jax.jit
+    @eqx.filter_checkpoint
+    def arrays_of(block: object) -> Result:
+        arrays, static = eqx.partition(function(block), eqx.is_array)
+        statics.append(static)
+        return arrays
+
+    def block_at(first: int | Array) -> Result:
+        return arrays_of(
+            jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, first, size), items)
+        )
+
+    def run(number: Int[Array, ""], results: Result) -> Result:
+        write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=number * size, axis=0)
+        return jax.tree.map(write, results, block_at(number * size))
+
+    shapes = jax.eval_shape(lambda: block_at(0))
+    empty = jax.tree.map(lambda leaf: jnp.zeros((total, *leaf.shape[1:]), leaf.dtype), shapes)
+    found = jax.lax.fori_loop(0, -(-(total if where is None else where.sum()) // size), run, empty)
+    return eqx.combine(found if queue is None else item(found, jnp.argsort(queue)), statics[0])
+
+
+def _for_any_length(function: Callable[[object], Result], items: object, size: int) -> Result:
+    """Under `jax.export`, the number of items may be a symbol. The last block repeats its last."""
+    total, items = _length(items), jax.tree.map(jnp.asarray, items)
+    places = size * jnp.arange((total + size - 1) // size)[:, None] + jnp.arange(size)[None]
+    found = jax.lax.map(lambda at: function(item(items, at)), jnp.minimum(places, total - 1))
+    return item(found, jnp.divmod(jnp.arange(total), size))
+
+
+def bucket(size: int) -> int:
+    """Round a size up by at most a quarter, so that similar sizes share compiled code."""
+    unit = max(32, 2 ** (size.bit_length() - 3))
+    return max(unit, -(-size // unit) * unit)
+
+
+def without_zeros(weight: Float[Array, " n"], rows: Tree) -> tuple[Float[Array, " some"], Tree]:
+    """The weights and their rows. NumPy, whose shapes are free, drops those of weight zero."""
+    return item((weight, rows), np.flatnonzero(weight)) if in_numpy() else (weight, rows)

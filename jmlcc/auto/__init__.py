@@ -1,0 +1,7 @@
+"""The automatic model: its members, their stacking, and the reranker. Internal."""
+
+from ._choice import EFFORTS
+from ._further import Recipe
+from ._model import fit_automatic
+
+__all__ = ["EFFORTS", "Recipe", "fit_automatic"]

@@ -1,0 +1,9 @@
+"""Training an encoder by gradient steps, together with a model of the labels. Internal.
+
+It needs optax, which is slow to import, so other packages import this one when they first use it.
+"""
+
+from ._heads import Run, fine_tune_under_chain, fit_with_encoder
+from ._loop import encode, fine_tune
+
+__all__ = ["Run", "encode", "fine_tune", "fine_tune_under_chain", "fit_with_encoder"]

@@ -1,0 +1,230 @@
+"""Running a query on all the rows: from a user's arguments to blocks of a `Joint`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Bool, Float, Int
+
+from .._backend import (
+    Array,
+    Features,
+    Matrix,
+    Table,
+    as_array,
+    block_size,
+    in_numpy,
+    is_traced,
+    item,
+    map_blocks,
+    part_step,
+    place,
+    place_column,
+    row_sharding,
+    shape_of,
+    with_budget,
+    xp,
+)
+from ..models import (
+    Logits,
+    Mixture,
+    Model,
+    Powerset,
+    Reranker,
+    StackedEnsemble,
+    Structure,
+    apply_features,
+    as_mixture,
+    encode,
+    refuse_impossible,
+    refuse_non_binary,
+    scale_first,
+    without_idle,
+)
+from ._joint import Candidates, Joint, Known
+
+Answer = TypeVar("Answer")
+
+CACHED_FLOATS = 2**21
+"""On a CPU, blocks larger than its cache are slower, whatever the budget allows."""
+
+
+class _Shared(NamedTuple):
+    structure: Structure
+    logits: Logits
+    label_sets: Float[Array, "S d"] | None
+
+
+class _ByRow(NamedTuple):
+    codes: Float[Array, "n K ..."]
+    log_weights: Float[Array, "n K"]
+    candidates: tuple[Array, ...]
+
+
+def _split(joint: Joint) -> tuple[_Shared, _ByRow]:
+    label_sets, *candidates = joint.candidates or (None,)
+    by_row = _ByRow(joint.codes.swapaxes(0, 1), joint.log_weights.T, tuple(candidates))
+    return _Shared(joint.structure, joint.logits, label_sets), by_row
+
+
+def _joined(shared: _Shared, by_row: _ByRow) -> Joint:
+    sets, codes = shared.label_sets, by_row.codes.swapaxes(0, 1)
+    candidates = None if sets is None else Candidates(sets, *by_row.candidates)
+    return Joint(shared.structure, shared.logits, codes, by_row.log_weights.T, candidates)
+
+
+class Batch(NamedTuple):
+    """The joint at all rows, with their known labels, their numbers and a powerset's inputs."""
+
+    joint: Joint
+    known: Known
+    numbers: Int[Array, " n"]
+    memory_budget: int
+    kernel_features: Float[Array, "n L"] | None = None
+
+    def map(
+        self,
+        function: Callable[..., Answer],
+        floats_per_row: int,
+        *per_row: Array | None,
+        where: Bool[Array, " n"] | None = None,
+        by_expert: bool = False,
+    ) -> Answer:
+        """`function(joint, known, *per_row)` on blocks of rows, or on those that `where` picks.
+
+        `floats_per_row` is its working memory, most of which may be in `Joint.by_expert`.
+        """
+        (slots, n, d), candidates = self.joint.shape, self.joint.candidates
+        shared, by_row = _split(self.joint)
+
+        def on_block(block: tuple) -> Answer:
+            return function(_joined(shared, block[0]), *block[1:])
+
+        floats_per_row += 0 if candidates is None else 4 * candidates.places.shape[1] * d
+        at_once = floats_per_row // (slots if by_expert and in_numpy() else 1)
+        size = block_size(floats_per_row, self.memory_budget, on_cpu=CACHED_FLOATS // (at_once + 1))
+        if is_traced(where) and isinstance(n, int):
+            # Often only a few rows are picked, and they pay for a whole block.
+            size = min(size, 8 + n // 16)
+        return map_blocks(on_block, (by_row, self.known, *per_row), size=size, where=where)
+
+
+def batch_of(mixture: Mixture, X: Matrix, known: Known, memory_budget: int) -> Batch:
+    """The rows of `X`, which has been through the feature maps."""
+    experts, log_weights = mixture.experts, mixture.log_weights(X).T
+    joint = Joint(experts.structure, Logits(experts), encode(experts, X), log_weights)
+    return Batch(joint, known, xp.arange(X.shape[0]), memory_budget)
+
+
+def infer(
+    query: Callable[..., Answer],
+    model: Model,
+    X: Features,
+    labels: Table | None,
+    mesh: Mesh | None,
+    memory_budget: int,
+    *,
+    sums_over: bool = False,
+    **options: object,
+) -> Answer:
+    """Run `query(batch, **options)` on each device's rows, with `labels` as the known ones.
+
+    `labels` that the model's rules forbid are refused, unless the query only `sums_over` the label
+    sets that agree with them.
+    """
+    structure = (model.experts if isinstance(model, Mixture) else model).structure
+    features, X = scale_first(model.features, X)
+    shape = (shape_of(X)[0], structure.order.shape[-1])
+    known = None if labels is None else as_array(labels)
+    if known is not None and known.shape != shape:
+        raise ValueError(f"Expected labels of shape {shape}, not {known.shape}.")
+    if not (known is None or is_traced(known)):
+        refuse_non_binary(known, "Y" if sums_over else "known")
+        if not (sums_over or structure.rules is None):
+            refuse_impossible(structure.rules, known, "known")
+    model = dataclasses.replace(model, features=features, seen=None)
+    if isinstance(model, Mixture) and in_numpy() and options.get("seed") is None:
+        # Random draws go by an expert's slot, so only the other queries can skip the idle.
+        model = without_idle(model)
+    if mesh is not None and mesh.is_multi_process:
+        # Rows are independent given the model, so each host answers for its own.
+        mesh, model, options = mesh.local_mesh, *jax.device_get((model, options))
+    rows = with_budget(place(mesh, X), memory_budget)
+    known = None if known is None else place_column(mesh, known)
+    return _infer(
+        query, model, rows, known, shape[0] if mesh else None, mesh, memory_budget, options
+    )
+
+
+@part_step
+def _infer(
+    query: Callable[..., Answer],
+    model: Model,
+    X: Matrix,
+    known: Known,
+    n: int | None,
+    mesh: Mesh | None,
+    memory_budget: int,
+    options: dict[str, object],
+) -> Answer:
+    mixture, features, set_scores = as_mixture(model), model.features, None
+    if mixture.reranker is None:
+        X = apply_features(features, X)
+    else:
+        ensemble = features[-1]
+        assert isinstance(ensemble, StackedEnsemble)
+        X = apply_features(features[:-1], X)
+        X, set_scores = ensemble.with_sets(X, len(mixture.reranker.label_sets))
+    if (rules := mixture.experts.structure.rules) is not None and known is not None:
+        known = rules.completed(known)
+    batch = batch_of(mixture, X, known, memory_budget)
+    kernel = (
+        powerset.inputs(X) if isinstance(powerset := options.get("powerset"), Powerset) else None
+    )
+    shared, by_row = _split(batch.joint)
+
+    def on_one_device(
+        shared: _Shared, reranker: Reranker | None, options: dict, rows: tuple
+    ) -> Answer:
+        by_row, known, numbers, kernel, set_scores = rows
+        batch = Batch(_joined(shared, by_row), known, numbers, memory_budget, kernel)
+        return query(
+            batch if reranker is None else _reranked(batch, reranker, set_scores), **options
+        )
+
+    everywhere = shared, mixture.reranker, options
+    rows = by_row, known, batch.numbers, kernel, set_scores
+    if mesh is None:
+        return on_one_device(*everywhere, rows)
+    (arrays, static), sharding = eqx.partition(everywhere, eqx.is_array), row_sharding(mesh)
+    on_each_device = jax.shard_map(
+        lambda arrays, rows: on_one_device(*eqx.combine(arrays, static), rows),
+        mesh=sharding.mesh,
+        in_specs=(PartitionSpec(), sharding.spec),
+        out_specs=sharding.spec,
+        check_vma=False,
+    )
+    return item(on_each_device(arrays, rows), slice(n))
+
+
+def _reranked(batch: Batch, reranker: Reranker, set_scores: Float[Array, "n S"]) -> Batch:
+    """The batch with each row's candidates, whose share of the probability the experts give up."""
+    joint, sets = batch.joint, xp.floats(reranker.label_sets)
+
+    def on_block(joint: Joint, _: Known, scores: Array) -> tuple[Array, Array, Array]:
+        scores = scores + reranker.on_experts * joint.log_prob(sets[None])
+        places = xp.argtopk(scores, min(reranker.length, len(sets)))
+        scores = xp.take_along_axis(scores, places, axis=1)
+        total = xp.logsumexp(scores)[:, None]
+        log_rest, log_share = xp.log_sigmoids(reranker.gate[0] * total + reranker.gate[1])
+        return log_rest, places, scores - total + log_share
+
+    floats = 5 * joint.shape[0] * sets.size
+    log_rest, places, log_probs = batch.map(on_block, floats, set_scores, by_expert=True)
+    log_weights, candidates = joint.log_weights + log_rest.T, Candidates(sets, places, log_probs)
+    return batch._replace(joint=joint._replace(log_weights=log_weights, candidates=candidates))

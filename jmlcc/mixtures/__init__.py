@@ -1,0 +1,16 @@
+"""EM, gradient fitting and growth. The public names are in `jmlcc`."""
+
+from ._direct import fit_gradient
+from ._em import em_step, fit_em
+from ._growth import GrowthInfo, Plan, grow, grow_from, untuned_objective
+
+__all__ = [
+    "GrowthInfo",
+    "Plan",
+    "em_step",
+    "fit_em",
+    "fit_gradient",
+    "grow",
+    "grow_from",
+    "untuned_objective",
+]

@@ -1,0 +1,52 @@
+"""Two further learners, written with public functions alone, as a user's own would be."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+from numpy.typing import ArrayLike
+
+from .._backend import Array, Features, Table
+from ..models import Structure, from_parents
+from ._learners import learn_chain, parent_gains
+
+
+def learn_dag(
+    X: Features,
+    Y: Table,
+    sample_weight: ArrayLike | None = None,
+    *,
+    key: PRNGKeyArray,
+    max_parents: int = 3,
+) -> Structure:
+    """A learned chain in which each label keeps only its `max_parents` most useful parents.
+
+    A parent must gain more than 1 in log-likelihood, Akaike's price for a parameter.
+    """
+    earlier = learn_chain(X, Y, sample_weight, key=key).parents
+    gains = jnp.where(earlier, parent_gains(X, Y, sample_weight, key=key), 0)
+    rank = jnp.argsort(jnp.argsort(-gains))
+    return from_parents((rank < max_parents) & (gains > 1), max_parents=max_parents)
+
+
+def learn_trellis(
+    X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
+) -> Structure:
+    """A classifier trellis: labels on a square grid, whose parents are above and to the left.
+
+    The grid fills row by row, each place with the label that gains most from the parents there.
+    """
+    gains = parent_gains(X, Y, sample_weight, key=key)
+    d = len(gains)
+    width, labels = int(d**0.5 + 0.999), jnp.arange(d)
+
+    def fill(state: tuple[jax.Array, jax.Array], place: Array) -> tuple[tuple[Array, Array], None]:
+        place_of, mask = state
+        left = (place_of == place - 1) & (place % width > 0)
+        parents = left | (place_of == place - width)
+        label = jnp.where(place_of == d, gains @ parents.astype(float), -1).argmax()
+        return (place_of.at[label].set(place), mask.at[label].set(parents)), None
+
+    first = jax.random.randint(key, (), 0, d)
+    state = jnp.where(labels == first, 0, d), jnp.zeros((d, d), bool)
+    (_, mask), _ = jax.lax.scan(fill, state, labels[1:])
+    return from_parents(mask, max_parents=2)

@@ -1,0 +1,128 @@
+"""Estimators with a pretrained encoder, which is here a tiny random one."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import jmlcc
+from jmlcc.fine_tuning import _loop
+from tests.oracles import hide
+from tests.pretrained.tiny import sentences, write_model
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("tiny") / "model", n_layers=1, scale=0.3)
+
+
+def rows(n, seed):
+    """Two labels are words, and one follows from a number."""
+    texts, size = sentences([4] * n, seed), np.random.default_rng(seed).normal(size=n)
+    X = pd.DataFrame({"size": size, "text": texts})
+    X.attrs["text"] = ["text"]
+    return X, np.c_[X["text"].str.contains("cat"), X["text"].str.contains("red"), size > 0].astype(
+        float
+    )
+
+
+(X, Y), TEST = rows(400, 0), rows(300, 1)
+
+
+@pytest.fixture(scope="module")
+def chain(folder):
+    return jmlcc.ClassifierChain(encoder=folder, tune_thresholds=True).fit(X, Y)
+
+
+def test_fine_tuning_changes_the_encoder_and_other_columns_join_it(chain, folder):
+    start, trained = jmlcc.pretrained.load(folder)[0], chain._text_encoder.transformer
+    assert abs(trained.layers[0].hidden.weights - start.layers[0].hidden.weights).max() > 1e-4
+    assert ((chain.predict(TEST[0]) == TEST[1]).mean(0) > [0.8, 0.8, 0.95]).all()
+    assert set(chain.penalties_) == {"embeddings", "measurements", "labels"}
+    assert (chain.predict(TEST[0], "macro_f1") == TEST[1]).mean() > 0.8
+
+
+def test_the_file_is_whole(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    model = jmlcc.BinaryRelevance(encoder=copy, fine_tune=False).fit(X, Y)
+    model.save(tmp_path / "tagger")
+    shutil.rmtree(copy)
+    loaded = jmlcc.load(tmp_path / "tagger")
+    np.testing.assert_allclose(
+        loaded.predict_proba(TEST[0]), model.predict_proba(TEST[0]), atol=1e-6
+    )
+    assert set(loaded.penalties_) == {"words", "embeddings", "measurements", "labels"}
+    assert loaded.score(*TEST) > 0.9
+
+
+def test_explain_gives_the_words_that_mattered(chain):
+    row = pd.DataFrame({"size": [0.0], "text": ["dog cat unheard the"]})
+    terms = chain.explain(row, labels=0).query("kind == 'word'").set_index("value")["contribution"]
+    assert set(terms.index) == {"dog", "cat", "unheard", "the"}
+    assert terms.idxmax() == "cat"
+
+
+def test_the_pure_model_takes_model_inputs_and_calibration_knows_the_training_rows(chain):
+    found = jmlcc.marginals(chain.model_, chain.model_inputs(TEST[0])).probabilities
+    np.testing.assert_allclose(found, chain.predict_proba(TEST[0]), atol=1e-4)
+    with pytest.raises(ValueError, match="were in training"):
+        chain.calibrate(X[::-1][:150], Y[::-1][:150])
+
+
+def test_the_automatic_model_fine_tunes_once_and_weighs_on_unseen_rows(folder, monkeypatch):
+    from jmlcc.auto import _model
+    from jmlcc.fine_tuning import _heads
+
+    held_out, weighed = [], []
+
+    def fine_tune(*given, **options):
+        held_out.append(options["held_out"].sum())
+        return _loop.fine_tune(*given, **options)
+
+    def stacking_weights(logits, rows, original=_model.stacking_weights):
+        weighed.append(rows.weight.sum())
+        return original(logits, rows)
+
+    monkeypatch.setattr(_heads, "fine_tune", fine_tune)
+    monkeypatch.setattr(_model, "stacking_weights", stacking_weights)
+    model = jmlcc.AutoClassifier("low", encoder=folder).fit(X, Y)
+    assert held_out == weighed == [80]
+    assert {"linear", "fine-tuned encoder"} < set(model.report_.index)
+    assert model.score(*TEST) > 0.9
+
+
+def test_unknown_labels_weights_groups_and_rules_work_and_a_checkpoint_resumes(
+    folder, tmp_path, monkeypatch
+):
+    labels = np.c_[Y, Y[:, 0] * Y[:, 2]]
+    given = X, hide(labels, 0.1), 1.0 + np.arange(400) % 2
+    rules = jmlcc.Constraints(implies=[(3, 0)])
+    model = jmlcc.ClassifierTree(encoder=folder, constraints=rules, checkpoint=tmp_path)
+    first = model.fit(*given, groups=np.arange(400) // 4).predict_proba(TEST[0])
+    assert (first[:, 3] <= first[:, 0] + 1e-6).all()
+    assert ((first[:, :3] > 0.5) == TEST[1]).mean() > 0.8
+    monkeypatch.setattr(_loop, "_step", None)
+    again = clone(model).fit(*given, groups=np.arange(400) // 4).predict_proba(TEST[0])
+    np.testing.assert_allclose(again, first, atol=1e-5)
+
+
+def test_the_fit_says_how_many_texts_were_cut(folder):
+    texts = sentences([30] * 3 + [4] * 37)
+    with pytest.warns(UserWarning, match="The text of 3 rows of 40 is cut to the 22 tokens"):
+        jmlcc.BinaryRelevance(encoder=folder, fine_tune=False).fit(texts, Y[:40])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"encoder": "any"}, "no column of X is text"),
+        ({"encoder": "any", "conditional": "forest"}, "give fine_tune=False"),
+        ({"encoder": "any", "fine_tune": False, "checkpoint": "here"}, "checkpoint is for"),
+        ({"fine_tune": False}, "there is no encoder"),
+    ],
+)
+def test_a_setting_that_cannot_apply_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        jmlcc.ClassifierChain(**settings).fit(X[["size"]], Y)
