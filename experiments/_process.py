@@ -1,6 +1,5 @@
-"""Work in a process of its own, with this jmlcc or with the first release."""
+"""Work in a process of its own."""
 
-import functools
 import json
 import os
 import pickle
@@ -12,23 +11,9 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-RELEASE = "be21751"
 
 
-@functools.cache
-def first_release() -> Path:
-    """A folder that holds the package as it was, taken from git."""
-    folder = ROOT / "experiments" / "output" / RELEASE
-    if not folder.exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE, "jmlcc"], cwd=ROOT)
-        folder.mkdir(parents=True)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
-
-
-def cold(
-    estimator: str, fit: dict, predict: dict, *later: dict, released: bool = False
-) -> dict[str, Any]:
+def cold(estimator: str, fit: dict, predict: dict, *later: dict) -> dict[str, Any]:
     """Seconds to fit and predict in a fresh process with nothing cached, after its imports.
 
     `estimator` is Python code for `_worker.py`. The result also has the `process` as a whole, its
@@ -38,13 +23,12 @@ def cold(
         (job := Path(folder) / "job").write_bytes(pickle.dumps((estimator, fit, predict, later)))
         command = [sys.executable, Path(__file__).with_name("_worker.py"), job]
         start = time.perf_counter()
-        printed = subprocess.check_output(command, env=environment(released))
+        printed = subprocess.check_output(command, env=environment())
         found = json.loads(printed) | {"process": time.perf_counter() - start}
         answer, *others = pickle.loads(job.read_bytes())
         return found | {"answer": answer, "later": others}
 
 
-def environment(released: bool = False) -> dict[str, Any]:
-    """Variables under which a process imports that jmlcc, and finds no compiled code on disk."""
-    package = first_release() if released else ROOT
-    return os.environ | {"PYTHONPATH": str(package), "JAX_ENABLE_COMPILATION_CACHE": "false"}
+def environment() -> dict[str, Any]:
+    """Variables under which a process imports this jmlcc, and finds no compiled code on disk."""
+    return os.environ | {"PYTHONPATH": str(ROOT), "JAX_ENABLE_COMPILATION_CACHE": "false"}

@@ -1,6 +1,6 @@
-"""Time the estimators beside scikit-learn and the first release. Run nothing else meanwhile.
+"""Time the estimators beside scikit-learn. Run nothing else meanwhile.
 
-python experiments/benchmark.py
+python experiments/benchmark.py [cold | warm | commands | long-life | auto ...]
 """
 
 import subprocess
@@ -52,15 +52,14 @@ def first_fit(estimator: str, load: Any) -> dict[str, list[float]]:
     # scikit-learn's search refuses a label that one of its three training sets lacks.
     Y = Y[:, sum(part.any(0) for part in np.array_split(Y, 3)) > 1]
 
-    def run(code: str, **options: Any) -> list[float]:
-        found = cold(code, {"X": X, "y": Y}, {"X": X}, **options)
+    def run(code: str) -> list[float]:
+        found = cold(code, {"X": X, "y": Y}, {"X": X})
         return [found["fit"] + found["predict"], found["process"]]
 
     solvers = ["lbfgs", "liblinear"] + ([] if scipy.sparse.issparse(X) else ["newton-cholesky"])
     peers = [f"tuned_chain({solver!r}, {jobs})" for solver in solvers for jobs in (1, CORES)]
     return {
         "ours": min(run(f"jmlcc.{estimator}()") for _ in range(2)),
-        "released": run(f"jmlcc.{estimator}()", released=True),
         "peer": min(map(run, peers)),
     }
 
@@ -133,16 +132,16 @@ def figure(value: float) -> str:
     return f"{float(f'{value:.3g}'):g}"
 
 
-def main() -> None:
+def publish_cold() -> None:
     rows = []
     for name, work in FIRST_FITS.items():
         found = remembered(f"speed/{name}", partial(first_fit, *work))
         cells = [f"{figure(timed)} ({whole:.1f})" for timed, whole in found.values()]
-        ratios = [f"{found[other][0] / found['ours'][0]:.1f}×" for other in ("released", "peer")]
-        rows.append([name, *cells, *ratios])
-    header = ["", "jmlcc, s", "first release, s", "scikit-learn, s"]
-    publish("speed", "cold", [*header, "to the release", "to scikit-learn"], rows)
+        rows.append([name, *cells, f"{found['peer'][0] / found['ours'][0]:.1f}×"])
+    publish("speed", "cold", ["", "jmlcc, s", "scikit-learn, s", "ratio"], rows)
 
+
+def publish_warm() -> None:
     rows = []
     for name in DENSE + SPARSE:
         first, later, theirs, peer = remembered(f"speed/{name}", partial(ten_chains, name))
@@ -151,15 +150,27 @@ def main() -> None:
     header = ["", "first fit, s", "later fit, s", "scikit-learn, s", "ratio", "its quickest"]
     publish("speed", "warm", header, rows)
 
+
+def publish_commands() -> None:
     commands = {"Yeast": partial(command, "evaluate", "yeast"), "1,000 texts": evaluate_text}
     rows = [[name, f"{remembered(f'speed/on {name}', run):.0f}"] for name, run in commands.items()]
     publish("speed", "commands", ["`jmlcc evaluate` on", "s"], rows)
 
+
+def publish_long_life() -> None:
     sizes = remembered("speed/long life", partial(in_a_fresh_process, long_life))["sizes"]
     rows = [[when, f"{memory:.0f}", f"{mappings:,}"] for when, (memory, mappings) in sizes.items()]
     publish("speed", "long life", ["after", "MiB", "memory mappings"], rows)
-    publish_automatic()
 
+
+PARTS = {
+    "cold": publish_cold,
+    "warm": publish_warm,
+    "commands": publish_commands,
+    "long-life": publish_long_life,
+    "auto": publish_automatic,
+}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

@@ -14,10 +14,9 @@ N_LABELS, N_FEATURES, N_COMMUNITIES = 20, 10, 50
 ICML = "jmlcc.CollectiveClassifier.paper(directed=False)"
 DEFAULT = "jmlcc.CollectiveClassifier(directed=False)"
 WORK = [
-    ("ICML", ICML, 1_000_000, False),
-    ("default", DEFAULT, 100_000, False),
-    ("default", DEFAULT, 1_000_000, False),
-    ("default, first release", DEFAULT, 1_000_000, True),
+    ("ICML", ICML, 1_000_000),
+    ("default", DEFAULT, 100_000),
+    ("default", DEFAULT, 1_000_000),
 ]
 
 
@@ -33,20 +32,20 @@ def communities(n: int, n_edges: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return X, Y, np.column_stack([sources, np.where(np.arange(n_edges) % 2, alike, targets)])
 
 
-def measure(estimator: str, n: int, released: bool) -> dict[str, Any]:
+def measure(estimator: str, n: int) -> dict[str, Any]:
     """Fit with half the nodes labelled, and label the rest."""
     X, Y, edges = communities(n, 10 * n)
     known, graph = Y.copy(), {"X": X, "graph": edges}
     known[n // 2 :] = np.nan
-    found = cold(estimator, graph | {"y": known}, graph | {"known": known}, released=released)
+    found = cold(estimator, graph | {"y": known}, graph | {"known": known})
     wrong = found.pop("answer") != Y
     return found | {"loss": float(wrong[n // 2 :].mean())}
 
 
 def main() -> None:
     rows = []
-    for method, estimator, n, released in WORK:
-        work = partial(measure, estimator, n, released)
+    for method, estimator, n in WORK:
+        work = partial(measure, estimator, n)
         found = remembered(f"collective/scale/{method}-{n}", work)
         figures = (f"{found[field]:.1f}" for field in ("fit", "predict", "memory"))
         rows.append([method, f"{n:,}", *figures, share(found["loss"])])

@@ -52,7 +52,9 @@ class Work:
         self.known[self.test] = np.nan
 
     def ours(self) -> np.ndarray:
-        icml = jmlcc.CollectiveClassifier.paper().fit(self.X, self.known, graph=self.A)
+        icml = jmlcc.CollectiveClassifier.paper(bootstrap="zeros", update="synchronous").fit(
+            self.X, self.known, graph=self.A
+        )
         return icml.predict(self.X, known=self.known, graph=self.A)[self.test]
 
     def training_inputs(self) -> tuple[Any, np.ndarray]:

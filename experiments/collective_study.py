@@ -1,8 +1,9 @@
 """The study of Kong, Shi and Yu on the public graphs, and our default beside their methods.
 
-python experiments/collective_study.py
+python experiments/collective_study.py [peers | paper]
 """
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from _graph_peers import PEERS
 from _report import evaluated, mean, publish, remembered, share, turn_to
+from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import jmlcc
@@ -27,13 +29,12 @@ PAPER = {
     "ML-ICA": CollectiveClassifier.paper("ml-ica"),
     "ICML": CollectiveClassifier.paper("icml"),
 }
-METHODS = (
-    PAPER
-    | {
-        "default": CollectiveClassifier(),
-    }
-    | PEERS
-)
+LITERAL = "ICML, the paper's schedule"
+BESIDE = {
+    LITERAL: CollectiveClassifier.paper("icml", bootstrap="zeros", update="synchronous"),
+    "default": CollectiveClassifier(),
+}
+METHODS = PAPER | BESIDE | PEERS
 METRICS = {
     "hamming_loss": "Hamming loss",
     "exact_match": "subset loss",
@@ -115,11 +116,11 @@ def comparison(metric: str) -> Iterator[list[str]]:
     ranking = rank({data: six_methods(data) for data in SETS}, metric)
     for data in SETS:
         ranked = [f"{cell(data, method)} ({ranking.ranks.loc[data, method]:g})" for method in PAPER]
-        yield [data, *ranked, cell(data, "default")]
-    yield ["average rank", *(f"{ranking.average_rank[method]:.1f}" for method in PAPER), ""]
+        yield [data, *ranked, *(cell(data, method) for method in BESIDE)]
+    yield ["average rank", *(f"{ranking.average_rank[method]:.1f}" for method in PAPER), "", ""]
     column = list(METRICS).index(metric)
     for place, name in enumerate(["DBLP-A", "DBLP-B", "IMDB"]):
-        yield [f"published, {name}", *(share(PUBLISHED[x][place][column]) for x in PAPER), ""]
+        yield [f"published, {name}", *(share(PUBLISHED[x][place][column]) for x in PAPER), "", ""]
 
 
 def over_rounds(name: str, method: str) -> dict[str, Any]:
@@ -128,7 +129,7 @@ def over_rounds(name: str, method: str) -> dict[str, Any]:
     for _, test in KFold(5, shuffle=True, random_state=0).split(data.Y):
         known = data.Y.copy()
         known[test] = np.nan
-        model = CollectiveClassifier.paper(method).fit(data.X, known, graph=data.graph)
+        model = clone(METHODS[method]).fit(data.X, known, graph=data.graph)
         found: Any = model.infer(data.X, known, graph=data.graph)
         curves.append([metrics(data.Y[test], labels[test])["micro_f1"] for labels in found.history])
         endings.append("settled" if found.converged else "cycled" if found.cycled else "stopped")
@@ -137,22 +138,27 @@ def over_rounds(name: str, method: str) -> dict[str, Any]:
 
 def curves() -> Iterator[list[str]]:
     for data in SETS:
-        for method in ("ml-ica", "icml"):
+        for method in ("ML-ICA", "ICML", LITERAL):
             name = f"collective/rounds/{data}/{method}"
             found = remembered(name, partial(over_rounds, data, method))
             kinds, counts = np.unique(found["endings"], return_counts=True)
             endings = ", ".join(f"{n} {kind}" for kind, n in zip(kinds, counts, strict=True))
-            yield [data, method.upper(), *map(share, found["curve"]), endings]
+            yield [data, method, *map(share, found["curve"]), endings]
 
 
-def main() -> None:
+def beside_peers() -> None:
     header = ["", "default", *PEERS]
     publish(PAGE, "folds", header, headline(None))
     publish(PAGE, "a tenth labelled", header, headline(0.1))
+
+
+def the_papers_study() -> None:
     for metric, title in METRICS.items():
-        publish(PAGE, title, [title, *PAPER, "default"], comparison(metric))
+        publish(PAGE, title, [title, *PAPER, *BESIDE], comparison(metric))
     publish(PAGE, "rounds", ["", "", "bootstrap", *range(1, 11), "folds"], curves())
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"peers": beside_peers, "paper": the_papers_study}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -46,13 +46,17 @@ def sparse_rows(n: int, words: int = 50) -> Any:
     return scipy.sparse.csr_array(parts, (n, 100_000)).sign()
 
 
+def planted_labels(X: Any, d: int) -> np.ndarray:
+    """Labels that follow from the features, and from a hidden cause that they share."""
+    n, random = X.shape[0], np.random.default_rng(1)
+    signal = X @ random.standard_normal((X.shape[1], d), np.float32)
+    noise = random.logistic(size=(n, d)) + random.normal(size=(n, 1))
+    return (2 * (signal - signal.mean(0)) / signal.std(0) + noise > 1).astype(np.int8)
+
+
 def generated(make: Callable[[int], Any], n: int) -> dict[str, Any]:
-    """A chain with every default, on labels that share a hidden cause."""
-    X, random = make(n), np.random.default_rng(1)
-    signal = X @ random.standard_normal((X.shape[1], N_LABELS), np.float32)
-    noise = random.logistic(size=(n, N_LABELS)) + random.normal(size=(n, 1))
-    Y = (2 * (signal - signal.mean(0)) / signal.std(0) + noise > 1).astype(np.int8)
-    del signal, noise
+    """A chain with every default."""
+    Y = planted_labels(X := make(n), N_LABELS)
     chain = jmlcc.ClassifierChain()
     return {"first": seconds(lambda: chain.fit(X, Y), within=0)}
 
