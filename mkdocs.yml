@@ -8,7 +8,9 @@ nav:
   - Quick start: index.md
   - Worked examples:
       - example-text.md
+      - pretrained.md
       - example-graph.md
+      - study.md
   - Guide:
       - choosing.md
       - data.md
@@ -21,12 +23,14 @@ nav:
       - plots.md
       - command-line.md
       - model-files.md
+      - upkeep.md
   - Research:
       - mathematics.md
       - extending.md
       - recurrent.md
       - networks.md
       - devices.md
+      - code.md
   - Results:
       - results.md
       - results-structures.md
