@@ -44,8 +44,8 @@ from ._rows import Rows
 from ._weight_groups import WeightGroups, weight_groups
 
 Part = TypeVar("Part")
-Maker = Callable[..., AnyConditional]
-"""`make(m, d, *, key)`, which gives an untrained conditional."""
+Maker = Callable[..., object]
+"""`make(m, d, *, key)`, which should give an untrained conditional. `make_module` checks that."""
 
 TOLERANCE_FOR_MODULES = 1e-3
 """The same in a search and after it, so that the search judges the very fit that will be made."""

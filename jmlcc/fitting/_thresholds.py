@@ -30,15 +30,12 @@ def tune_thresholds(
         order = np.argsort(-probabilities)
         probabilities, weights = np.r_[probabilities[order], 0], weights[order]
         hits = np.cumsum(weights * outcomes[order])
-        f1 = (
-            2
-            * hits
-            / (np.cumsum(weights) + hits[-1] + 1e-30)
-            * (probabilities[:-1] > probabilities[1:])
-        )
+        f1 = 2 * hits / (np.cumsum(weights) + hits[-1] + 1e-30)
+        # No threshold parts equal probabilities.
+        f1 *= probabilities[:-1] > probabilities[1:]
         return probabilities[f1.argmax() :][:2].mean() if f1.any() else 0.5
 
-    smoothed = TRUST * Y + (1 - TRUST) * probabilities
+    smoothed = np.asarray(TRUST * Y + (1 - TRUST) * probabilities)
     shared = best(probabilities.ravel(), smoothed.ravel(), weights.ravel())
     own = [best(*label) for label in zip(probabilities.T, smoothed.T, weights.T, strict=True)]
     # A label that no row has can gain nothing, whatever its probability.

@@ -188,9 +188,8 @@ def _infer(
     )
     shared, by_row = _split(batch.joint)
 
-    def on_one_device(
-        shared: _Shared, reranker: Reranker | None, options: dict, rows: tuple
-    ) -> Answer:
+    def on_one_device(everywhere: tuple[_Shared, Reranker | None, dict], rows: tuple) -> Answer:
+        shared, reranker, options = everywhere
         by_row, known, numbers, kernel, set_scores = rows
         batch = Batch(_joined(shared, by_row), known, numbers, memory_budget, kernel)
         return query(
@@ -200,10 +199,10 @@ def _infer(
     everywhere = shared, mixture.reranker, options
     rows = by_row, known, batch.numbers, kernel, set_scores
     if mesh is None:
-        return on_one_device(*everywhere, rows)
+        return on_one_device(everywhere, rows)
     (arrays, static), sharding = eqx.partition(everywhere, eqx.is_array), row_sharding(mesh)
     on_each_device = jax.shard_map(
-        lambda arrays, rows: on_one_device(*eqx.combine(arrays, static), rows),
+        lambda arrays, rows: on_one_device(eqx.combine(arrays, static), rows),
         mesh=sharding.mesh,
         in_specs=(PartitionSpec(), sharding.spec),
         out_specs=sharding.spec,

@@ -54,7 +54,8 @@ def _may_have_outliers(X: Matrix, low: PerColumn, high: PerColumn) -> Bool[np.nd
         median = ordered[:, ordered.shape[1] // 2, None]
         # A sample may miss the extremes, so the steps out to them count too.
         distances = np.sort(abs(np.c_[ordered, low, high] - median))[:, ordered.shape[1] // 2 :]
-        return ((distances[:, 1:] > GAP / 2 * distances[:, :-1]) & (distances[:, :-1] > 0)).any(1)
+        nearer, further = distances[:, :-1], distances[:, 1:]
+        return ((further > GAP / 2 * nearer) & (nearer > 0)).sum(1) > 0
     some = scipy.sparse.csr_array(X[:: 1 + n // (4 * SAMPLE)])
     counts = np.bincount(some.indices, minlength=m)
     logs = np.bincount(some.indices, np.log(abs(some.data) + (some.data == 0)), m)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import Array, Features, Table
+from .._backend import Features, Table
 from ..models import Structure, from_parents
 from ._learners import learn_chain, parent_gains
 
@@ -28,6 +28,10 @@ def learn_dag(
     return from_parents((rank < max_parents) & (gains > 1), max_parents=max_parents)
 
 
+Grid = tuple[jax.Array, jax.Array]
+"""Each label's place in a trellis so far, and the mask of its parents."""
+
+
 def learn_trellis(
     X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
 ) -> Structure:
@@ -39,7 +43,7 @@ def learn_trellis(
     d = len(gains)
     width, labels = int(d**0.5 + 0.999), jnp.arange(d)
 
-    def fill(state: tuple[jax.Array, jax.Array], place: Array) -> tuple[tuple[Array, Array], None]:
+    def fill(state: Grid, place: jax.Array) -> tuple[Grid, None]:
         place_of, mask = state
         left = (place_of == place - 1) & (place % width > 0)
         parents = left | (place_of == place - width)

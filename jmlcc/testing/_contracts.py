@@ -37,7 +37,7 @@ def check_learner(learner: Learner, *, m: int = 3, d: int = 4) -> None:
     X, Y = _example(m, d)
     key, weight = jax.random.key(0), (jnp.arange(ROWS) % 4 > 0).astype(float)
 
-    def learn(Y: Array, key: Array) -> Structure:
+    def learn(Y: Array, key: jax.Array) -> Structure:
         return learner(X, Y, weight, key=key)
 
     structure = learn(Y, key)
