@@ -34,7 +34,7 @@ CHANCE_FACTOR = 3
 """A row may repeat by chance this many times as often as independent columns would make it."""
 MANY_REPEATS = 10
 """A bootstrap sample hardly ever has so many. With different labels, they are separate rows."""
-TABLE_SIZE = 2**22
+TABLE_SIZE, FEW_COLUMNS = 2**22, 32
 
 
 def random_direction(
@@ -77,9 +77,17 @@ def _runs(X: Matrix, Y: Float[Array, "n d"], weight: Float[Array, " n"]) -> _Run
         run = xp.cumsum(starts) - 1
         sums = xp.floats(xp.stack([counts[order], changes(labels[order]) & ~starts], axis=1))
         repeats, n_changes = xp.segment_sum(sums, run, n)[run].T
-        expected = counts.sum() * xp.exp(_log_probability(X, xp.floats(counts)))[order]
         is_common = (repeats >= MANY_REPEATS) & (n_changes > 0)
-        return (repeats > 1) & ((repeats - 1 <= CHANCE_FACTOR * expected) | is_common)
+
+        def is_likely(columns: Matrix) -> Bool[Array, " n"]:
+            expected = counts.sum() * xp.exp(_log_probability(columns, xp.floats(counts)))[order]
+            return (repeats > 1) & (repeats - 1 <= CHANCE_FACTOR * expected)
+
+        # Each further column makes a row less likely, so a few often settle it.
+        if isinstance(X, SparseMatrix) or X.shape[1] <= 4 * FEW_COLUMNS:
+            return is_common | is_likely(X)
+        by_few = is_likely(X[:, :FEW_COLUMNS])
+        return is_common | cond(by_few.any(), lambda: is_likely(X), by_few)
 
     return _Runs(order, starts, cond(~starts.all(), explained_by_chance, xp.zeros(n, bool)))
 
@@ -121,7 +129,7 @@ def _log_probability(X: Matrix, counts: Float[Array, " n"]) -> Float[Array, " n"
 
     if not isinstance(X, SparseMatrix):
         # The first columns of a large table are enough to tell, and take less memory.
-        X = X[:, : max(32, 2**22 // n)]
+        X = X[:, : max(FEW_COLUMNS, TABLE_SIZE // n)]
         counted = xp.broadcast_to(counts[:, None], X.shape)
         return log_frequencies(X, xp.arange(X.shape[1])[None], counted).sum(1)
     values, rows, columns = X.rows.coordinates()

@@ -48,7 +48,6 @@ class GradientInfo(NamedTuple):
     objective: Float[Array, " steps"]
 
 
-@entry
 def fit_gradient(
     model: Model,
     X: Features | Iterable[tuple],
@@ -78,36 +77,45 @@ def fit_gradient(
     require_refittable(model)
     if Y is None and n_rows is None:
         raise ValueError("With an iterable of batches, say how many rows there are: n_rows=.")
-    mixture = as_mixture(dataclasses.replace(model, features=(), seen=None))
-    rules = mixture.experts.structure.rules
-    prepare = partial(
-        rows_of, features=model.features, mesh=mesh, for_folds=False, for_solver=False, rules=rules
-    )
-    batches = itertools.starmap(prepare, _as_batches(X, Y, sample_weight))
-    if (rows := next(batches, None)) is None:
+    batches = iter(_as_batches(X, Y, sample_weight))
+    if (first := next(batches, None)) is None:
         raise ValueError("The iterable gave no batches. Has it been used up already?")
-    mixture = with_learnable_gate(mixture, rows.X.shape[1])
-    objective = objective_of(mixture, rows, penalty, label_penalty, gate_penalty)
-    if Y is None:
-        state, values = None, []
-        for batch in itertools.chain([rows], batches):
-            mixture, state, value = _step(
-                objective, mixture, state, batch, np.float32(n_rows), optimizer
-            )
-            # Waiting for the step keeps batches from piling up in memory ahead of the device.
-            values.append(np.asarray(value))
-        values = np.stack(values)
-    else:
-        if key is None and isinstance(rows.X, SparseMatrix):
-            batch_size = None
-        if key is None and batch_size is not None and batch_size < len(rows.Y):
-            raise ValueError("Mini-batches are drawn at random: pass a key, or batch_size=None.")
-        seed = fold_in(0) if key is None else seed_of(key)
-        mixture, values = _run(objective, mixture, rows, optimizer, seed, steps, batch_size)
-    fitted = mixture if isinstance(model, Mixture) else device_get(mixture).expert(0)
-    return dataclasses.replace(fitted, features=model.features, seen=model.seen), GradientInfo(
-        values
-    )
+
+    # An iterator is no pytree, so the later batches have no say in the choice of backend.
+    @entry
+    def fit(
+        model: Model, first: tuple, penalties: tuple, key: PRNGKeyArray | None, mesh: Mesh | None
+    ) -> tuple[Model, GradientInfo]:
+        mixture = as_mixture(dataclasses.replace(model, features=(), seen=None))
+        prepare = partial(rows_of, features=model.features, rules=mixture.experts.structure.rules)
+        prepare = partial(prepare, mesh=mesh, for_folds=False, for_solver=False)
+        rows = prepare(*first)
+        mixture = with_learnable_gate(mixture, rows.X.shape[1])
+        objective = objective_of(mixture, rows, *penalties)
+        if Y is None:
+            state, values, total = None, [], np.float32(n_rows)
+            for batch in itertools.chain([rows], itertools.starmap(prepare, batches)):
+                mixture, state, value = _step(objective, mixture, state, batch, total, optimizer)
+                # Waiting for the step keeps batches from piling up in memory ahead of the device.
+                values.append(np.asarray(value))
+            values = np.stack(values)
+        else:
+            seed = fold_in(0) if key is None else seed_of(key)
+            size = _batch_size(rows, batch_size, key)
+            mixture, values = _run(objective, mixture, rows, optimizer, seed, steps, size)
+        fitted = mixture if isinstance(model, Mixture) else device_get(mixture).expert(0)
+        fitted = dataclasses.replace(fitted, features=model.features, seen=model.seen)
+        return fitted, GradientInfo(values)
+
+    return fit(model, first, (penalty, label_penalty, gate_penalty), key, mesh)
+
+
+def _batch_size(rows: Rows, asked: int | None, key: PRNGKeyArray | None) -> int | None:
+    if key is None and isinstance(rows.X, SparseMatrix):
+        return None
+    if key is None and asked is not None and asked < len(rows.Y):
+        raise ValueError("Mini-batches are drawn at random: pass a key, or batch_size=None.")
+    return asked
 
 
 def _as_batches(X: object, Y: object, sample_weight: object) -> Iterable[tuple]:

@@ -4,9 +4,8 @@ import dataclasses
 from typing import TypeVar
 
 import equinox as eqx
-import numpy as np
 
-from .._backend import Array, Features, Seed, Table, fold_in, shape_of, suits_numpy
+from .._backend import Array, Features, Seed, Table, fold_in, shape_of, step, suits_numpy, xp
 from ..features import seen_sets, with_ranks
 from ..fitting import (
     LOGISTIC,
@@ -75,15 +74,19 @@ def prepare(
     if rules is not None and _has_state(settings, rows, seed):
         # A state is at hand only for the label whose turn it is, so classes cannot share a softmax.
         rows = rows._replace(rules=dataclasses.replace(rules, softmax=False))
-    # A structure that is yet to be learned is tuned for by a chain, which holds any other.
-    probe = with_constraints(
-        learner if isinstance(learner, Structure) else chain_of(np.arange(d)), rows.rules
-    )
+    probe = learner if isinstance(learner, Structure) else rarest_first(rows)
+    probe = with_constraints(probe, rows.rules)
     ranks, rows = with_ranks(rows) if settings.ranks else ((), rows)
     if probe.max_parents != 0 or rules is not None or settings.is_one_of("forest"):
         rows = impute(LOGISTIC, probe, rows, None, fold_in(seed, 1))
     tuned = tune(settings, probe, rows, seed, is_sample)
     return tuned._replace(features=(*ranks, *tuned.features))
+
+
+@step
+def rarest_first(rows: Rows) -> Structure:
+    """A chain to tune for, before a structure is learned. The labels' own order plays no part."""
+    return chain_of(xp.argsort(rows.weight @ rows.Y, stable=True))
 
 
 def _has_state(settings: Settings, rows: Rows, seed: Seed) -> bool:

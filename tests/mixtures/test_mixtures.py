@@ -57,11 +57,13 @@ def test_growth_recovers_two_regimes_and_beats_one_chain():
 
 
 def test_growth_mostly_stops_at_the_single_chain_where_that_is_the_truth():
-    X, Y = planted(n=1024)
-    grown = {seed: jmlcc.grow(X, Y, key=jax.random.key(seed), max_experts=2) for seed in range(8)}
-    stopped = [seed for seed, (_, info) in grown.items() if info.n_experts == 1]
-    assert len(stopped) >= 5
-    chain = jmlcc.learn_chain(X, Y, key=jax.random.key(stopped[0]), penalty=1, label_penalty=1)
+    tables = [planted(n=1024, seed=seed) for seed in range(24)]
+    keys = [jax.random.key(seed) for seed in range(24)]
+    grown = [jmlcc.grow(*each, key=keys[n], max_experts=2) for n, each in enumerate(tables)]
+    stopped = [seed for seed, (_, info) in enumerate(grown) if info.n_experts == 1]
+    assert len(stopped) > len(tables) / 2
+    X, Y = tables[stopped[0]]
+    chain = jmlcc.learn_chain(X, Y, key=keys[stopped[0]], penalty=1, label_penalty=1)
     found, single = grown[stopped[0]][0], jmlcc.fit(chain, X, Y)[0]
     np.testing.assert_allclose(jmlcc.log_prob(found, X, Y), jmlcc.log_prob(single, X, Y), atol=0.01)
 
