@@ -42,6 +42,8 @@ from ._model import CollectiveModel
 Update = Literal["auto", "synchronous", "greedy", "sequential", "gibbs", "soft", "cautious"]
 IN_TURN = ("sequential", "gibbs")
 SAMPLES_IN_A_ROUND = 64
+MARGIN_TO_DROP = 0.25
+"""A guess lacks many of a node's true labels, which speaks unfairly against those that it has."""
 
 
 class Request(NamedTuple):
@@ -263,12 +265,15 @@ def _flip_greedily(logits_given: Callable[[Labels], Labels], own: Labels, known:
     """In each node, flip the label that the classifiers are surest is wrong, while there is one.
 
     Labels that exclude each other would swing between all on and all off if they moved together.
+    One that is on stays so until its score is below `−MARGIN_TO_DROP`.
     """
     d = own.shape[1]
 
     def flip(state: tuple[Labels, Array, Array]) -> tuple[Labels, Array, Array]:
         own, count, _ = state
-        against = xp.where(xp.isnan(known), (1 - 2 * own) * logits_given(own), 0)
+        against = xp.where(
+            xp.isnan(known), (1 - 2 * own) * logits_given(own) - MARGIN_TO_DROP * own, 0
+        )
         flips = (against.argmax(1)[:, None] == xp.arange(d)[None]) & (against > 0)
         return xp.where(flips, 1 - own, own), count + 1, flips.any()
 

@@ -26,6 +26,8 @@ BANDS = 4
 NEIGHBOURS, GAP = 10, 0.2
 """A neighbour is a twin if it is closer than this share of the distance to the tenth nearest."""
 MOST_FOR_NEIGHBOURS = 20_000
+FEW = 0.1
+"""A smaller share of near copies is chance, as among short texts, and new rows will have it."""
 LARGEST = 30
 """A larger cluster is a feature of the data, which new rows will fall in too."""
 
@@ -61,7 +63,9 @@ def _joined_groups(X: Matrix, Y: Array, weight: Array, group: Array) -> Int[Arra
     cluster = connected_components(links, directed=False)[1]
     lowest = np.unique(cluster, return_index=True)[1][cluster]
     is_small = np.bincount(cluster[group], weight > 0, n)[cluster[group]] <= LARGEST
-    return np.where(is_small, lowest[group], group)
+    joined = np.where(is_small, lowest[group], group)
+    before, after = (len(np.unique(each[counted])) for each in (group, joined))
+    return joined if after < (1 - FEW) * before else group
 
 
 def _close_pairs(X: Float[np.ndarray, "n m"]) -> Int[np.ndarray, "2 pairs"]:

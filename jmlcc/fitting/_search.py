@@ -85,13 +85,19 @@ def search_penalties(
     names: Collection[str],
     tolerance: float = SEARCH_TOLERANCE,
     seed: Seed | None = None,
+    least_gain: float = 0,
 ) -> Trial:
-    """Move each named penalty to its least held-out loss, if it bears on any weight."""
+    """Move each named penalty to its least held-out loss, if it bears on any weight.
+
+    They stay as they are unless the moves gain the share `least_gain` of that loss.
+    """
     has_weights = {"features": rows.X.shape[1] > 0, "labels": structure.max_parents != 0}
     roles = fitter.roles(rows)
     names = tuple(x for x, role in roles.items() if x in names and has_weights.get(role, True))
     modules = None if seed is None else fitter.modules([seed] * len(held_out))
-    return _search(fitter, structure, rows, held_out, penalties, names, tolerance, modules)
+    return _search(
+        fitter, structure, rows, held_out, penalties, names, tolerance, least_gain, modules
+    )
 
 
 @step
@@ -103,6 +109,7 @@ def _search(
     penalties: Penalties,
     names: tuple[str, ...],
     tolerance: float,
+    least_gain: float,
     modules: AnyConditional | None,
 ) -> Trial:
     task = fold_task(structure, held_out, penalties, modules)
@@ -121,9 +128,8 @@ def _search(
     # Penalties that bear on the same logits move one another's best value, so they get two turns.
     twice = [x for x in names if fitter.roles(rows)[x] == "features"]
     turns = (*names, *(x for x in twice if twice[1:] and x != names[-1]))
-    return coordinate_descent(
-        try_all, start, turns, math.e if fitter.is_convex else 4, 1 if is_cpu() else max(1, room)
-    )
+    factor, at_once = math.e if fitter.is_convex else 4, 1 if is_cpu() else max(1, room)
+    return coordinate_descent(try_all, start, turns, factor, at_once, least_gain)
 
 
 class _Walk(NamedTuple):
@@ -132,6 +138,7 @@ class _Walk(NamedTuple):
     Attributes:
         losses: At each place of the grid, or NaN where not tried.
         between: For each penalty, how far from its best place the least loss seems to lie.
+        first_loss: That of the penalties that the search began with.
     """
 
     best: Trial
@@ -139,6 +146,7 @@ class _Walk(NamedTuple):
     place: Int[Array, ""]
     losses: Float[Array, " grid"]
     between: Float[Array, " groups"]
+    first_loss: Float[Array, ""]
 
 
 def coordinate_descent(
@@ -147,6 +155,7 @@ def coordinate_descent(
     turns: Sequence[str],
     factor: float,
     at_once: int = 1,
+    least_gain: float = 0,
 ) -> Trial:
     """Walk one penalty after another downhill by a `factor`, until its neighbours are both worse.
 
@@ -169,7 +178,7 @@ def coordinate_descent(
         }
 
     def visit(walk: _Walk) -> _Walk:
-        best, turn, place, losses, between = walk
+        best, turn, place, losses, between, first_loss = walk
         # While every fit has been abandoned, all the penalties rise together.
         is_lost = xp.isinf(losses[place])
         is_moving = (xp.arange(len(names)) == whose[turn]) | is_lost
@@ -178,6 +187,7 @@ def coordinate_descent(
         tried = xp.argsort(distance)[:at_once]
         found = try_all(moved(best.penalties, is_moving[:, None] * (tried - place)[None]), best)
         losses = xp.write(losses, tried, found.loss)
+        first_loss = xp.where(turn == 0, losses[REACH + 1], first_loss)
         # A gain must be worth the move, or a flat loss would lead anywhere.
         priced = found.loss * (1 + 1e-4 * abs(tried - place))
         winner = xp.where(xp.isinf(priced.min()), tried.argmax(), priced.argmin())
@@ -188,15 +198,19 @@ def coordinate_descent(
         curvature = below - 2 * best.loss + above
         vertex = xp.nan_to_num(xp.where(curvature > 0, (below - above) / (2 * curvature), 0))
         between = xp.where(is_moving & ~is_lost, xp.clip(vertex, -0.5, 0.5), between)
-        following = _Walk(best, turn + 1, 0 * place + REACH + 1, new_grid(best.loss), between)
-        return choose(xp.isnan(below + above), _Walk(best, turn, place, losses, between), following)
+        same = _Walk(best, turn, place, losses, between, first_loss)
+        following = same._replace(turn=turn + 1, place=middle, losses=new_grid(best.loss))
+        return choose(xp.isnan(below + above), same, following)
 
-    zero = xp.zeros((), int)
-    walk = _Walk(
-        start, zero, zero + REACH + 1, new_grid(xp.filled((), xp.nan)), xp.zeros(len(names))
-    )
+    zero, untried = xp.zeros((), int), xp.filled((), xp.nan)
+    middle = zero + REACH + 1
+    walk = _Walk(start, zero, middle, new_grid(untried), xp.zeros(len(names)), untried)
     walk = while_loop(lambda walk: walk.turn < len(turns), visit, walk)
-    return walk.best._replace(penalties=moved(walk.best.penalties, walk.between))
+    penalties = moved(walk.best.penalties, walk.between)
+    if least_gain:
+        is_worth = walk.best.loss < (1 - least_gain) * walk.first_loss
+        penalties = choose(is_worth, penalties, start.penalties)
+    return walk.best._replace(penalties=penalties)
 
 
 def tune_linear(

@@ -50,6 +50,8 @@ from ._settings import NETWORKS, Settings
 
 MODULE_ROWS = 6000
 """A module's search takes enough folds to train on about so many rows in all, and two at least."""
+LEAST_GAIN = 0.01
+"""The linear model's penalties rest on more folds. A module leaves them only for this gain."""
 
 
 class Tuned(NamedTuple):
@@ -150,7 +152,8 @@ def module_penalties(
     start = fitter.groups.first_guess(linear, rows.columns) | fixed
     if not (names := roles.keys() - fixed):
         return start
-    return search_penalties(fitter, structure, rows, held_out(), start, names, seed=seed).penalties
+    options = SEARCH_TOLERANCE, seed, 0 if kept else LEAST_GAIN
+    return search_penalties(fitter, structure, rows, held_out(), start, names, *options).penalties
 
 
 def tune(settings: Settings, probe: Structure, rows: Rows, seed: Seed, is_sample: bool) -> Tuned:

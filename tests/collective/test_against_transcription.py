@@ -55,6 +55,7 @@ def test_icml_starts_from_ml_ica_and_flips_the_surest_label_first():
             around = summary([A.toarray()], expected[-1], node)
             for _ in range(Y.shape[1]):
                 against = (1 - 2 * new[node]) * (weights @ np.r_[X[node], around, new[node], 1])
+                against -= 0.25 * new[node]
                 if against.max() > 0:
                     new[node, against.argmax()] = 1 - new[node, against.argmax()]
         expected.append(new)
