@@ -12,8 +12,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 BINS = 400
-TIE = 1.0
-"""The precision with which the two rates' log-odds are drawn together, where few cells tell."""
+TIE = 50.0
+"""The precision that draws the two rates' log-odds together. A model is seldom sure of a 1, so its
+own errors would otherwise pass for missed labels."""
 
 
 def probability_wrong(

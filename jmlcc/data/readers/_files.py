@@ -74,9 +74,9 @@ def open_text(path: Path, encoding: str | None = None, *, usual: str | None = No
         ) from None
     found = codecs.lookup(found).name.removesuffix("-sig").replace("ascii", "utf-8")
     if not encoding and found != usual and "utf" not in found:
-        words = re.search(r"\w*[^\0-\x7f]\w*", text)
+        word = re.search(r"\w*[^\0-\x7f]\w*", text)
         warn(
-            f"{path} was read as {found}, which gives {quoted(words and words[0])}. To choose "
-            "another encoding, give --encoding (encoding= in Python)."
+            f"{path} was read as {found}{f', which gives {quoted(word[0])}' if word else ''}. To "
+            "choose another encoding, give --encoding (encoding= in Python)."
         )
     return Text(path, re.sub("\r\n?", "\n", text) if "\r" in text else text, found)
