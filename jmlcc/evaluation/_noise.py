@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 BINS = 400
-TIE = 50.0
-"""The precision that draws the two rates' log-odds together. A model is seldom sure of a 1, so its
-own errors would otherwise pass for missed labels."""
+TIE, ALIKE = 20, 0.5
+"""A heavy-tailed prior keeps the two rates' log-odds within about `ALIKE`, unless many cells
+object. A model is seldom sure of a 1, so its own errors would otherwise pass for missed labels."""
 
 
 def probability_wrong(
@@ -36,9 +36,13 @@ def probability_wrong(
     def loss(theta: np.ndarray) -> float:
         right_1, wrong_1, right_0, wrong_0 = joint(theta, grid)
         fit = ones @ np.log(right_1 + wrong_1) + zeros @ np.log(right_0 + wrong_0)
-        return (theta[:2] @ theta[:2] + TIE * (theta[2] - theta[3]) ** 2) / 2 - fit
+        return (
+            theta[:2] @ theta[:2] / 2 + TIE * np.log1p(((theta[2] - theta[3]) / ALIKE) ** 2) - fit
+        )
 
     bounds = [(-2, 2), (-10, 10), (-12, -0.5), (-12, -0.5)]
-    theta = minimize(loss, np.array([0, 0, -4.0, -4.0]), method="L-BFGS-B", bounds=bounds).x
+    starts = np.array([[0, 0, -4.0, -4.0], [0, 0, -5.0, -2.0]])
+    found = [minimize(loss, start, method="L-BFGS-B", bounds=bounds) for start in starts]
+    theta = min(found, key=lambda each: each.fun).x
     right_1, wrong_1, right_0, wrong_0 = joint(theta, log_odds)
     return is_free * np.where(given, wrong_1 / (right_1 + wrong_1), wrong_0 / (right_0 + wrong_0))

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
 from . import _tokens
 from ._cells import folded, spelling
@@ -123,16 +122,15 @@ def _commonest(
     """The tokens that occur in the most rows, in alphabetical order, and the idf of each."""
     if not any(map(split, documents)):
         return [], []
-    counter = _counter(split)
+    # This takes a tenth of a second to import, which only a fit to text should pay.
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(binary=True).set_params(analyzer=split)
     frequency = weights @ counter.fit_transform(documents)
     # Rounded, so that ties fall alike whatever the order of the rows and the unit of the weights.
     kept = np.sort(np.argsort(-np.round(frequency / weights.sum(), 12), kind="stable")[:most])
     idf = 1 + np.log((1 + weights.sum()) / (1 + frequency[kept]))
     return counter.get_feature_names_out()[kept].tolist(), idf.tolist()
-
-
-def _counter(split: Any) -> CountVectorizer:
-    return CountVectorizer(analyzer=split, binary=True)
 
 
 def _documents(column: pd.Series) -> list[str]:

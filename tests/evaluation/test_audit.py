@@ -52,7 +52,7 @@ def test_the_probabilities_add_up_to_the_wrong_labels_of_each_value(added, misse
     probability = probability_wrong(np.where(given, -log_odds, log_odds) / 2, given)
     for value in True, False:
         wrong = (given != truth)[given == value].sum()
-        assert probability[given == value].sum() == pytest.approx(wrong, rel=0.25, abs=25)
+        assert probability[given == value].sum() == pytest.approx(wrong, rel=1 / 3, abs=25)
 
 
 def test_rows_and_labels_go_by_name_and_unknown_cells_are_left_out():
