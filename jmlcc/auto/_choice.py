@@ -154,10 +154,8 @@ def _selected(
 ) -> tuple[Nystrom, Penalties]:
     """A kernel that was chosen with few landmarks, and its penalties."""
     some = for_search(rows)
-    held_out, alone = (
-        some.search_folds(seed) if held_out is None else held_out,
-        no_parents(some.Y.shape[1], 0),
-    )
+    held_out = some.search_folds(seed) if held_out is None else held_out
+    alone = no_parents(some.Y.shape[1], 0)
     kernel, _, penalties = select_kernel(
         alone, some, held_out, {}, min(count, SEARCH_LANDMARKS), seed
     )

@@ -87,10 +87,8 @@ def fit_further(
     seed: Seed,
 ) -> Member:
     """Run the recipe on all the rows, and again without each fold."""
-    X, (Y, observed, weight, group) = (
-        as_scipy(rows.X),
-        device_get((rows.Y, rows.observed, rows.weight, rows.group)),
-    )
+    X = as_scipy(rows.X)
+    (Y, observed, weight, group) = device_get((rows.Y, rows.observed, rows.weight, rows.group))
     known = np.where(observed, Y, np.nan)
 
     def fit(weight: Array) -> ModelMember:

@@ -101,10 +101,8 @@ def fit_automatic(
     """
     d, rules, embedded, to_table = rows.Y.shape[1], rows.rules, None, ()
     if rows.validation is not None:
-        embedded, (*to_table, rows) = (
-            without_kind(rows, "words", True),
-            without_kind(rows, "embeddings", False),
-        )
+        embedded = without_kind(rows, "words", True)
+        (*to_table, rows) = without_kind(rows, "embeddings", False)
         rows = rows._replace(validation=None)
     probe = chain_of(np.arange(d)) if d <= MANY else no_parents(d, 0)
     rows = impute(LOGISTIC, probe, with_near_copies(rows), None, fold_in(seed, 1))

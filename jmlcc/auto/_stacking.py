@@ -46,10 +46,8 @@ def stacking_weights(
         def on_block(labels: np.ndarray) -> tuple:
             X, y, sample_weight = inputs(labels), Y[labels], counts[labels]
             scores = (weights[labels, None].astype(real()) @ X)[:, 0] + base[labels, None]
-            probability, loss = (
-                xp.sigmoid(scores),
-                np.vecdot(sample_weight, xp.softplus((1 - 2 * y) * scores)),
-            )
+            probability = xp.sigmoid(scores)
+            loss = np.vecdot(sample_weight, xp.softplus((1 - 2 * y) * scores))
             hessian = (X * (sample_weight * probability * (1 - probability))[:, None]) @ X.mT
             return loss, np.vecdot(X, (sample_weight * (probability - y))[:, None]), hessian, scores
 

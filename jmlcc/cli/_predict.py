@@ -82,11 +82,9 @@ def _write_label_sets(query: Query, deciding: Deciding) -> None:
     if deciding.label_sets:
         top = model.top_label_sets(X, min(deciding.label_sets, 2**d), **query.context)
         possible = top.log_prob > -np.inf
-        sizes, labels, probabilities = (
-            possible.sum(1),
-            top.labels[possible],
-            np.exp(top.log_prob[possible]),
-        )
+        sizes = possible.sum(1)
+        labels = top.labels[possible]
+        probabilities = np.exp(top.log_prob[possible])
         n_unsure, flags = int((~top.certified).sum()), []
         summary = n_unsure and f"Not proven the most probable: {counted(n_unsure, 'list')}."
     else:
@@ -94,11 +92,9 @@ def _write_label_sets(query: Query, deciding: Deciding) -> None:
             raise ValueError("--coverage was calibrated with no label known. Leave out --known.")
         limit = deciding.max_sets
         sets = model.prediction_sets(X, deciding.coverage, max_sets=limit, **query.context)
-        sizes, labels, probabilities = (
-            sets.sizes,
-            np.vstack(sets.labels),
-            np.hstack(sets.probabilities),
-        )
+        sizes = sets.sizes
+        labels = np.vstack(sets.labels)
+        probabilities = np.hstack(sets.probabilities)
         flags = [("cut_short", sets.cut_short.repeat(sizes).astype(int))]
         summary = f"The lists have {sizes.mean():.1f} label sets on average."
     rows = np.arange(len(sizes)).repeat(sizes)

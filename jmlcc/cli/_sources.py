@@ -70,10 +70,8 @@ def with_test_file(source: Source, path: Path, reading: Reading) -> tuple[Datase
         raise ValueError("--test is for tables. To hold out nodes, use --folds or --labelled.")
     if reading.label_file:
         raise ValueError("--label-file labels DATA, and not the --test file. Use --folds instead.")
-    train, test = (
-        source.data,
-        read_later(path, source.layout, ReadOptions(decimal=reading.decimal))[0],
-    )
+    train = source.data
+    test = read_later(path, source.layout, ReadOptions(decimal=reading.decimal))[0]
     if reading.sheet and np.array_equal(train.Y, test.Y, equal_nan=True):
         raise ValueError(f"--sheet picks the same rows from {path}. Save the test sheet by itself.")
     if np.isnan(test.Y).all():

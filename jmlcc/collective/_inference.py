@@ -180,10 +180,8 @@ def request_of(
     features, X = scale_first(model.features, X)
     X, known = place(mesh, X), place_column(mesh, known)
     X, graph = with_budget((X, in_mean_edges(graph) if model.mean_edges else graph), memory_budget)
-    model, seed = (
-        dataclasses.replace(model, features=features),
-        key if key is None else seed_of(key),
-    )
+    model = dataclasses.replace(model, features=features)
+    seed = key if key is None else seed_of(key)
     return Request(model, X, graph, known, update, seed, memory_budget)
 
 

@@ -107,17 +107,13 @@ class Relational(eqx.Module):
 
     def start_from(self, linear: Linear) -> Self:
         """Take the weights on the relational inputs, and pass on the rest if `inner` can use it."""
-        m, reach = (
-            linear.weights.shape[-1] - self.weights.shape[-1],
-            self.reach.reshape(self.weights.shape),
-        )
+        m = linear.weights.shape[-1] - self.weights.shape[-1]
+        reach = self.reach.reshape(self.weights.shape)
         weights = linear.weights[..., m:] / xp.where(reach > 0, reach, 1)
         inner, intercept = self.inner, linear.intercept
         if start_from := getattr(inner, "start_from", None):
-            inner, intercept = (
-                start_from(dataclasses.replace(linear, weights=linear.weights[..., :m])),
-                0 * intercept,
-            )
+            inner = start_from(dataclasses.replace(linear, weights=linear.weights[..., :m]))
+            intercept = 0 * intercept
         return dataclasses.replace(self, inner=inner, weights=weights, intercept=intercept)
 
     def penalty_groups(self) -> dict[str, object]:

@@ -112,10 +112,8 @@ def _as_linear(expert: Expert) -> LinearModel | None:
     linear, parents = linear_form(expert.conditional), np.asarray(expert.structure.parents)
     if not isinstance(linear, Linear | ListedLinear):
         return None
-    weights, alone = (
-        np.asarray(linear.weights, float),
-        getattr(linear, "bonus", np.zeros(len(parents))),
-    )
+    weights = np.asarray(linear.weights, float)
+    alone = getattr(linear, "bonus", np.zeros(len(parents)))
     on_parents = np.where(parents, np.asarray(linear.label_weights, float), 0)
     intercept = np.asarray(linear.intercept, float)
     centre = np.zeros(weights.shape[1])

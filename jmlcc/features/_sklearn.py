@@ -64,10 +64,8 @@ def fit_classifiers(
 
     prepare = _input_for(classifier, rows)
     X, Y, weight = prepare(rows.X), np.asarray(rows.Y, int), np.asarray(rows.weight, float)
-    observed, takes_weights = (
-        np.asarray(rows.observed),
-        has_fit_parameter(classifier, "sample_weight"),
-    )
+    observed = np.asarray(rows.observed)
+    takes_weights = has_fit_parameter(classifier, "sample_weight")
     if not takes_weights and (weight != weight.round()).any():
         raise ValueError(f"{type(classifier).__name__} takes no sample_weight but whole numbers.")
 

@@ -186,7 +186,7 @@ PARTS = MODELS | {
     ),
     "evidence": Kind("collective._aggregates:Evidence", "rate"),
     "fit_info": Kind("fitting._fitters:FitInfo", "converged", "steps", "valid"),
-    "growth_info": Kind("mixtures._growth:GrowthInfo", "n_experts", "held_out", "gated"),
+    "growth_info": Kind("mixtures._growth_steps:GrowthInfo", "n_experts", "held_out", "gated"),
     "targets": Kind("estimators._targets:Targets", "format", "classes"),
     "seen_rows": Kind("estimators._seen_rows:SeenRows", "hashes", "n_rows", "n_repeated"),
 }

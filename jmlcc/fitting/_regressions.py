@@ -102,11 +102,9 @@ def _over_blocks(
 ) -> tuple:
     """Problems are posed a block at a time, so no array of all rows by all problems ever exists."""
     assert rows.design is not None
-    structures, shape, per_parent = (
-        task.structures,
-        start.intercept.shape,
-        isinstance(start, PerParent),
-    )
+    structures = task.structures
+    shape = start.intercept.shape
+    per_parent = isinstance(start, PerParent)
     slots, d, values = (*shape, 1)[:3]
     squares = None if rows.relational is None else rows.relational.values**2
     task = task._replace(
@@ -187,11 +185,9 @@ def _packed(linear: AbstractLinear) -> Float[Array, "K d ... p"]:
 
 def _unpacked(packed: Float[Array, "K d ... p"], like: AbstractLinear) -> AnyConditional:
     m = like.weights.shape[-1]
-    weights, on_labels, intercept = (
-        packed[..., :m],
-        packed[..., m : m + packed.shape[1]],
-        packed[..., -1],
-    )
+    weights = packed[..., :m]
+    on_labels = packed[..., m : m + packed.shape[1]]
+    intercept = packed[..., -1]
     if isinstance(like, PerParent):
         return PerParent(weights, intercept, like.loss)
     if isinstance(like, LinearWithBonus):

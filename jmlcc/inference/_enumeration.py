@@ -115,10 +115,8 @@ def _node_logits(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
         return joint.logit(Prefixes(nodes.prefixes, None), nodes.labels)[..., 0]
     state, found = joint.logits.start(joint.codes, 1), []
     for step in range(d := joint.shape[2]):
-        label, prefixes = (
-            nodes.labels[:, :, 2**step, None],
-            nodes.prefixes[:, :, 2**step : 2 << step],
-        )
+        label = nodes.labels[:, :, 2**step, None]
+        prefixes = nodes.prefixes[:, :, 2**step : 2 << step]
         found.append(joint.logit(Prefixes(prefixes, state), label)[..., 0])
         if step < d - 1:
             state = jax.tree.map(lambda leaf: xp.concatenate([leaf, leaf], axis=2), state)

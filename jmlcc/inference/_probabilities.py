@@ -192,10 +192,8 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
         return parts.swapaxes(0, 1).reshape(row.shape[0], -1, d)[:, :count].astype(int)
 
     if conditioned and can_enumerate(batch.joint):
-        draw, floats = (
-            partial(enumerated, Enumeration(batch.joint)),
-            floats_to_enumerate(batch.joint),
-        )
+        draw = partial(enumerated, Enumeration(batch.joint))
+        floats = floats_to_enumerate(batch.joint)
     else:
         draw, floats = drawn, 6 * slots * at_once * tries * (d + batch.joint.state_size)
     return batch.map(draw, floats + 4 * count * d, batch.numbers)

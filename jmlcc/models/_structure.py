@@ -156,12 +156,10 @@ def with_constraints(structure: Structure, rules: Rules | None) -> Structure:
 
 @host_step
 def _reordered(structure: Structure, rules: Rules) -> Structure:
-    lists, d, first, bound = (
-        structure.lists,
-        rules.n_labels,
-        rules.first_class,
-        structure.max_parents,
-    )
+    lists = structure.lists
+    d = rules.n_labels
+    first = rules.first_class
+    bound = structure.max_parents
     own = np.arange(d)[:, None]
     classmates = np.where(rules.is_class[:, None] & (rules.mates >= 0), rules.mates, own)
     before = np.hstack([np.where(rules.before < 0, own, rules.before), classmates, own])

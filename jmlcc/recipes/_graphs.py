@@ -380,10 +380,8 @@ def _fit_recipe(plan: _Plan, recipe: Recipe, rows: Rows, linear: Penalties) -> _
         X, Y, key=key_of(plan.seed), sample_weight=rows.weight, groups=rows.group, **options
     )
     model = dataclasses.replace(model, features=(scaling, *model.features))
-    converged, details = (
-        getattr(info, "converged", np.ones((), bool)),
-        getattr(info, "details", info),
-    )
+    converged = getattr(info, "converged", np.ones((), bool))
+    details = getattr(info, "details", info)
     return _Fitted(model, converged, details, linear, linear_roles(rows), rows, linear)
 
 

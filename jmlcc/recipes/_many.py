@@ -64,10 +64,8 @@ def fit_sparse_labels(
         expert, info = device_get(
             fit_expert(tuned.fitter, alone, some, tuned.penalties, seed, TOLERANCE_FOR_MANY)
         )
-        weights[labels], intercept[labels] = (
-            (linear := as_linear(expert.conditional)).weights,
-            linear.intercept,
-        )
+        weights[labels] = (linear := as_linear(expert.conditional)).weights
+        intercept[labels] = linear.intercept
         infos.append(info)
         if settings.for_updates and can_keep(m, d, alone):
             curvatures.append(device_get(curvature_of(expert, some, tuned.penalties)))

@@ -203,14 +203,10 @@ def _tune_linear(
     is_sample: bool,
 ) -> tuple[tuple[FeatureMap, ...], Rows, Penalties]:
     """The feature maps that suit a linear model, the rows under them, and its penalties."""
-    held_out, is_kernel = (
-        functools.cache(partial(rows.search_folds, seed)),
-        settings.is_one_of("kernel"),
-    )
-    is_sparse, is_free = (
-        isinstance(rows.X, SparseMatrix),
-        not given.keys() & {"features", *rows.columns},
-    )
+    held_out = functools.cache(partial(rows.search_folds, seed))
+    is_kernel = settings.is_one_of("kernel")
+    is_sparse = isinstance(rows.X, SparseMatrix)
+    is_free = not given.keys() & {"features", *rows.columns}
     rescales = settings.relevance and is_sparse and is_free
     maps, penalties = (), {}
     if rescales and is_sample and not is_kernel:

@@ -70,10 +70,8 @@ def search_tree(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) ->
 
     # There is a slot for each candidate, the first being no parent, in each fold.
     parent = xp.repeat(xp.concatenate([xp.filled((1, d), -1, int), best]), len(held_out), axis=0)
-    lists, order = (
-        xp.stack([parent, 0 * parent - 1], axis=2),
-        xp.broadcast_to(xp.arange(d), parent.shape),
-    )
+    lists = xp.stack([parent, 0 * parent - 1], axis=2)
+    order = xp.broadcast_to(xp.arange(d), parent.shape)
     held_out, alone = map_arrays(
         lambda leaf: xp.concatenate([leaf] * (1 + len(best))), (held_out, alone)
     )
