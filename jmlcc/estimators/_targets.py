@@ -80,7 +80,8 @@ def read_targets(y: object, owner: str, sparse_if_many: bool = False) -> tuple[A
     if kind != "binary":
         raise ValueError(
             f"Only binary classification is supported. The type of the target is {kind}. "
-            "Give a column of 0 and 1 for each label, or a list of tags for each row."
+            "Give a column of 0 and 1 for each label, a list of tags for each row, or a frame "
+            "with a categorical column of classes."
         )
     classes = np.unique(y)
     if classes.tolist() in ([0], [1]):
