@@ -11,6 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from _report import evaluated, mean, publish, remembered, share, turn_to
 from mixture_study import SETS
 
@@ -99,8 +100,8 @@ def noise() -> None:
     data = turn_to("goemotions")
     rows = np.r_[:4000, data.n_train : len(data.Y)]
     words, Y = data.X.iloc[rows].reset_index(drop=True), data.Y[rows]
-    columns = np.random.default_rng(0).normal(size=(200, len(Y)))
-    beside = words.assign(**{f"noise {k}": each for k, each in enumerate(columns)})
+    columns = np.random.default_rng(0).normal(size=(200, len(Y))).T
+    beside = words.join(pd.DataFrame(columns).add_prefix("noise "))
 
     def macro_ap(X: Any) -> float:
         model = jmlcc.ClassifierChain().fit(X[:4000], Y[:4000])
