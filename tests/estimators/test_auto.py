@@ -25,7 +25,7 @@ def fitted(d):
     return jmlcc.AutoClassifier("low").fit(X[:400], Y[:400]), X[400:], Y[400:].astype(float)
 
 
-@pytest.mark.parametrize("d", [4, 17])
+@pytest.mark.parametrize("d", [4, pytest.param(17, marks=pytest.mark.slow)])
 def test_it_is_one_distribution_and_every_query_agrees_with_it(d):
     (auto, X, Y), sets = fitted(d), label_sets(d)
     model, X = auto.model_, X[: 4 if d == 4 else 2]

@@ -84,6 +84,7 @@ def test_the_contract_passes_ours_and_names_a_state_that_grows():
         jmlcc.testing.check_stateful_conditional(expert(Growing, 4).conditional, m=M, d=4)
 
 
+@pytest.mark.slow
 def test_a_recurrent_chain_learns_parity_and_a_linear_one_cannot(tmp_path):
     random = np.random.default_rng(0)
     rows, Y = random.normal(size=(1200, 2)), random.integers(2, size=(1200, 4))
