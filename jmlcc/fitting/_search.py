@@ -197,6 +197,8 @@ def coordinate_descent(
         below, above = losses[place - 1], losses[place + 1]
         curvature = below - 2 * best.loss + above
         vertex = xp.nan_to_num(xp.where(curvature > 0, (below - above) / (2 * curvature), 0))
+        # Beside a penalty at which a network overfits, a fit to more rows may overfit too.
+        vertex = xp.where(xp.isinf(below) & xp.isfinite(above), 0.5, vertex)
         between = xp.where(is_moving & ~is_lost, xp.clip(vertex, -0.5, 0.5), between)
         same = _Walk(best, turn, place, losses, between, first_loss)
         following = same._replace(turn=turn + 1, place=middle, losses=new_grid(best.loss))
