@@ -46,7 +46,7 @@ def answers() -> dict[str, Any]:
     estimators = {
         "kernel": jmlcc.ClassifierChain(range(14), conditional="kernel", penalty=1.0),
         "growth": jmlcc.ChainMixture(n_experts=2, **fixed),
-        "module": jmlcc.ClassifierChain(range(14), conditional="mlp", **fixed),
+        "module": jmlcc.ClassifierChain(range(14), conditional="mlp", penalty=300.0),
     }
     return {name: each.fit(X, Y).predict_proba(X) for name, each in estimators.items()} | {
         "graph rounds": default.predict_proba(X, graph=edges, known=known),
