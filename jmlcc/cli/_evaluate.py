@@ -6,10 +6,11 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import numpy as np
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ..evaluation import Evaluation, Outcome, Ranking, cross_validate, rank
-from ._display import console, size_of
+from ._display import console, plain_table, size_of
 from ._methods import (
     DEFAULTS_FOR_GRAPHS,
     DEFAULTS_FOR_TABLES,
@@ -75,6 +76,8 @@ def compare(
         console().print(f"{name}: {size_of(data)}", style="bold")
         console().print(f"{plan.caption(n_folds)}\n")
         show_results(evaluations[name])
+        if evaluations[name].level_results:
+            _show_levels(evaluations[name])
         if plan.by_label:
             show_labels(evaluations[name])
 
@@ -118,6 +121,18 @@ def _observer(
                 pictures.add(method, number, outcome)
 
         yield observe
+
+
+def _show_levels(evaluation: Evaluation) -> None:
+    """A table for each method, from the top of the hierarchy down."""
+    for method in evaluation.results:
+        figures = evaluation.by_level(method)
+        table = plain_table("level", *figures.columns)
+        for level, n_labels, *shares in figures.itertuples():
+            cells = ["–" if np.isnan(share) else f"{share:.3f}" for share in shares]
+            table.add_row(str(level), f"{n_labels:,}", *cells)
+        console().print(f"\n{method}, by level", style="bold")
+        console().print(table)
 
 
 def _ranking(evaluations: dict[str, Evaluation], metric: str) -> Ranking | None:

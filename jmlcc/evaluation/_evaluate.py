@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Literal, get_args
 
+from .._constraints import Constraints
 from .._inputs import ColumnLike, GraphLike
 from ._arguments import Data, read_arguments
 from ._by_label import pooled
+from ._by_level import averaged, label_levels
 from ._folds import Fold
 from ._metrics import METRICS
 from ._results import Evaluation
@@ -94,6 +96,9 @@ def cross_validate(
         if uses_graph(estimator) and train.graph is None:
             raise ValueError(f"{name} needs a graph, and the data has none. Pass it as graph=.")
 
+    rules = [getattr(each, "constraints", None) for each in [train, *estimators.values()]]
+    levels = label_levels([each for each in rules if isinstance(each, Constraints)], len(labels))
+
     if later is None:
         rows = splits(train, folds, seed, labelled, ranks)
         sizes = [(len(fitted), len(scored)) for fitted, scored in rows]
@@ -104,7 +109,7 @@ def cross_validate(
     trials: dict[str, list[Trial]] = {name: [] for name in estimators}
     for number, fold in enumerate(all_folds):
         for name, estimator in estimators.items():
-            trial, outcome = run_trial(estimator, fold, loss)
+            trial, outcome = run_trial(estimator, fold, loss, levels)
             trials[name].append(trial)
             observe(name, number, outcome)
 
@@ -126,5 +131,10 @@ def cross_validate(
         seed=seed,
         label_results={
             name: pooled(each, labels) for name, each in gather("label_figures").items()
+        },
+        level_results={
+            name: averaged(each, levels)
+            for name, each in gather("level_figures").items()
+            if levels.max() > 1
         },
     )

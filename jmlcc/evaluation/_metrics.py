@@ -81,7 +81,7 @@ def metrics(
     hits, errors = (Y == 1) & (predictions == 1), known & (predictions != Y)
     values["exact_match"] = _mean(~errors.any(axis=1)[rows])
     values["hamming_loss"] = _mean(errors[known])
-    values["micro_f1"] = float(_f1(hits, errors, axis=None, if_empty=0))
+    values["micro_f1"] = micro_f1(Y, predictions)
     values["macro_f1"] = _mean(_f1(hits, errors, axis=0, if_empty=0)[labels])
     values["instance_f1"] = _mean(_f1(hits, errors, axis=1, if_empty=1)[rows])
     if log_probs is not None:
@@ -92,9 +92,21 @@ def metrics(
         for name, each in zip(("macro_ap", "macro_auc"), areas(Y, scores), strict=True):
             values[name] = _mean(each[~np.isnan(each)])
         if (Y == 1).any():
-            values["micro_ap"] = _average_precision(scores[Y == 1], scores[Y == 0])
+            values["micro_ap"] = micro_ap(Y, scores)
         values.update(ranking_metrics(Y[rows], scores[rows]))
     return values
+
+
+def micro_f1(Y: Float[np.ndarray, "n d"], predictions: Float[np.ndarray, "n d"]) -> float:
+    """F1 over all known labels of all rows."""
+    hits = (Y == 1) & (predictions == 1)
+    errors = ~np.isnan(Y) & (predictions != Y)
+    return float(_f1(hits, errors, axis=None, if_empty=0))
+
+
+def micro_ap(Y: Float[np.ndarray, "n d"], scores: Float[np.ndarray, "n d"]) -> float:
+    """Average precision over all known labels of all rows, of which some must be present."""
+    return _average_precision(scores[Y == 1], scores[Y == 0])
 
 
 def areas(

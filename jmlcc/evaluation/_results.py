@@ -25,6 +25,7 @@ class Evaluation:
         loss: The loss that predictions were asked to minimise.
         seed: The seed of the folds.
         label_results: By method, the columns of `by_label`, with one value per label.
+        level_results: By method, the columns of `by_level`. It is empty without a hierarchy.
     """
 
     results: dict[str, dict[str, list[float | None]]]
@@ -37,6 +38,7 @@ class Evaluation:
     loss: str
     seed: int
     label_results: dict[str, dict[str, list[Hashable]]] = field(default_factory=dict)
+    level_results: dict[str, dict[str, list[float | None]]] = field(default_factory=dict)
 
     def by_fold(self, metric: str) -> pd.DataFrame:
         """One metric, with a row per fold and a column per method."""
@@ -58,6 +60,25 @@ class Evaluation:
             raise ValueError(f'There are no figures by label for "{method}".')
         table = pd.DataFrame(self.label_results[method]).set_index("label")
         return table.astype({"ap": float, "auc": float})
+
+    def by_level(self, method: str | None = None) -> pd.DataFrame:
+        """A row per depth of the hierarchy for one `method`, or by default for every method.
+
+        Level 1 holds the labels without a parent, and any other label lies one level below its
+        deepest parent. `labels` counts them. `micro_f1` and `micro_ap` are over those labels alone,
+        as means over the folds in which some test row has one.
+        """
+        if not self.level_results:
+            raise ValueError(
+                "These labels have no hierarchy. Give data that has one, or estimators with "
+                "constraints=jmlcc.Constraints(implies=...)."
+            )
+        if method is None:
+            return pd.concat({name: self.by_level(name) for name in self.results}, names=["method"])
+        if method not in self.level_results:
+            raise ValueError(f'There are no figures by level for "{method}".')
+        table = pd.DataFrame(self.level_results[method]).set_index("level")
+        return table.astype({"micro_f1": float, "micro_ap": float})
 
     def notes(self) -> list[str]:
         """A sentence for each method that never predicts some label which test rows have."""

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
@@ -16,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._constraints import Constraints
 from ._adapter import Adapter
 from ._by_label import label_figures
+from ._by_level import level_figures
 from ._examples import Examples
 from ._folds import Fold
 from ._metrics import metrics
@@ -39,6 +40,7 @@ class Trial:
     uncertified: int
     sampled: bool
     label_figures: Float[np.ndarray, "5 d"]
+    level_figures: Float[np.ndarray, "2 levels"]
 
 
 class Outcome(NamedTuple):
@@ -86,7 +88,9 @@ def by_position(estimator: object, labels: Sequence[Hashable]) -> object:
     return copy(estimator).set_params(**changes) if changes else estimator
 
 
-def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
+def run_trial(
+    estimator: Any, fold: Fold, loss: str, levels: Int[np.ndarray, " d"]
+) -> tuple[Trial, Outcome]:
     estimator = clone(estimator, safe=False)
     on_graph = uses_graph(estimator)
     if not on_graph:
@@ -106,7 +110,8 @@ def run_trial(estimator: Any, fold: Fold, loss: str) -> tuple[Trial, Outcome]:
     labels, seconds = predicted.labels[fold.scored], (fitted - start, finished - fitted)
     values = metrics(fold.truth, labels, scores, log_probs)
     figures = label_figures(fold.truth, labels, scores)
-    trial = Trial(values, *seconds, predicted.uncertified, predicted.sampled, figures)
+    by_level = level_figures(fold.truth, labels, scores, levels)
+    trial = Trial(values, *seconds, predicted.uncertified, predicted.sampled, figures, by_level)
     return trial, Outcome(estimator, fold, scores)
 
 

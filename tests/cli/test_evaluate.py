@@ -153,3 +153,13 @@ def test_bad_input_gets_one_line_and_replaces_nothing(jmlcc, arguments, cause):
     [line] = jmlcc(f"evaluate --json out.json --force {arguments}", status=1).err.splitlines()
     assert cause in line
     assert Path("out.json").read_text() == "earlier"
+
+
+def test_a_hierarchy_is_reported_by_level(jmlcc, songs):
+    songs.assign(sad=songs.sad & songs.calm).to_csv("songs.csv", index=False)
+    Path("rules.json").write_text('{"implies": [["sad", "calm"]]}')
+    line = f"evaluate {SONGS} --methods pcc --folds 2"
+    assert "by level" not in jmlcc(line).out
+    rows = list(map(str.split, jmlcc(f"{line} --constraints rules.json").out.splitlines()))
+    assert ["1", "1", "1.000", "1.000"] in rows
+    assert ["2", "1", "1.000", "1.000"] in rows
