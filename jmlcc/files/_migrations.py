@@ -13,7 +13,7 @@ import numpy as np
 
 from ._nodes import Node, walk
 
-FORMAT = 3
+FORMAT = 4
 
 Step = Callable[[Node], None]
 _STEPS: list[tuple[int, tuple[str, ...], Step]] = []
