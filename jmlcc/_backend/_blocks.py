@@ -126,7 +126,8 @@ def _in_threads(
     function: Callable[[object], Result], items: object, size: int, where: Array | None
 ) -> Result:
     """Equal blocks, as many for each thread. Items that are not wanted get zeros."""
-    total, threads = _length(items), n_threads()
+    total = _length(items)
+    threads = n_threads()
     where = np.ones(total, bool) if where is None else where
     is_all = where.all()
     if is_all and total <= size:
@@ -134,7 +135,8 @@ def _in_threads(
     picked = np.flatnonzero(where)
     picked = picked if len(picked) else np.zeros(1, int)
     count = 1 if len(picked) <= size else -(-len(picked) // (size * threads)) * threads
-    results, lock = [], threading.Lock()
+    results = []
+    lock = threading.Lock()
 
     def run(block: Int[np.ndarray, " size"]) -> None:
         part = slice(block[0], block[-1] + 1) if is_all else block
@@ -159,9 +161,11 @@ def _in_a_loop(
         return _for_any_length(function, items, min(size, EXPORTED_BLOCK))
     if size >= total:
         return function(items)
-    size, items = -(-total // -(-total // size)), jax.tree.map(jnp.asarray, items)
+    size = -(-total // -(-total // size))
+    items = jax.tree.map(jnp.asarray, items)
     queue = None if where is None else jnp.argsort(~where)
-    items, statics = items if queue is None else item(items, queue), []
+    items = items if queue is None else item(items, queue)
+    statics = []
 
     # One trace serves both the shapes and the loop. A gradient keeps no block's working memory.
     @jax.jit
@@ -188,7 +192,8 @@ def _in_a_loop(
 
 def _for_any_length(function: Callable[[object], Result], items: object, size: int) -> Result:
     """Under `jax.export`, the number of items may be a symbol. The last block repeats its last."""
-    total, items = _length(items), jax.tree.map(jnp.asarray, items)
+    total = _length(items)
+    items = jax.tree.map(jnp.asarray, items)
     places = size * jnp.arange((total + size - 1) // size)[:, None] + jnp.arange(size)[None]
     found = jax.lax.map(lambda at: function(item(items, at)), jnp.minimum(places, total - 1))
     return item(found, jnp.divmod(jnp.arange(total), size))

@@ -92,7 +92,8 @@ class _OneBlasThread:
     """Our own threads share out the cores. BLAS's would spin on them after every product."""
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.users = 0
 
     @functools.cached_property
     def pools(self) -> ThreadpoolController:

@@ -94,7 +94,8 @@ class Chunks(PlainModule):
 
     def on_host(self) -> Compressed:
         values, rows, columns = map(np.asarray, jax.device_get(self).coordinates())
-        shape, kept = (self.n_shards * self.n_rows, self.n_columns), values != 0
+        shape = (self.n_shards * self.n_rows, self.n_columns)
+        kept = values != 0
         matrix = scipy.sparse.csr_array((values[kept], (rows[kept], columns[kept])), shape)
         return Compressed(matrix, self.memory_budget)
 
@@ -112,7 +113,8 @@ class Compressed:
         return shape_of(self.matrix)[0]
 
     def times(self, dense: Array) -> Array:
-        matrix, dense = self.matrix, np.asarray(dense).reshape(dense.shape[-2:])
+        matrix = self.matrix
+        dense = np.asarray(dense).reshape(dense.shape[-2:])
         if matrix.format == "csr" and 8 * matrix.nnz < len(dense) and not dense.flags.c_contiguous:
             # A few rows read few columns, and only their weights are worth copying.
             parts = matrix.data, np.arange(matrix.nnz), matrix.indptr
@@ -183,7 +185,8 @@ def cut_into_chunks(
     for shard, (part, chunks) in enumerate(zip(shards, chunks_per_row, strict=True)):
         row_start = (np.cumsum(chunks) - chunks) * CHUNK - part.indptr[:-1]
         place = np.arange(part.nnz) + np.repeat(row_start, np.diff(part.indptr))
-        columns[shard][place], values[shard][place] = part.indices, part.data
+        columns[shard][place] = part.indices
+        values[shard][place] = part.data
         row[shard, : chunks.sum()] = np.repeat(np.arange(n_rows), chunks)
     columns, values = (each.reshape(-1, count, CHUNK).mT.copy() for each in (columns, values))
     return Chunks(columns, values, row, n_rows, n_columns, memory_budget)

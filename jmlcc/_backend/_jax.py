@@ -15,8 +15,10 @@ from ._types import Array, Scalar, real
 State = TypeVar("State")
 Output = TypeVar("Output")
 
-sigmoid, softplus = jax.nn.sigmoid, jax.nn.softplus
-eigh, segment_sum = linalg.eigh, jax.ops.segment_sum
+sigmoid = jax.nn.sigmoid
+softplus = jax.nn.softplus
+eigh = linalg.eigh
+segment_sum = jax.ops.segment_sum
 
 
 def floats(values: ArrayLike) -> Array:

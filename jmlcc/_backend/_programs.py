@@ -80,7 +80,8 @@ def _program(
         return values, _Static(of_results, tuple(rest))
 
     program.__name__ = program.__qualname__ = function.__name__
-    inner, lock = jax.jit(program), threading.RLock()
+    inner = jax.jit(program)
+    lock = threading.RLock()
     # Only an outermost program may have options.
     outermost = jax.jit(program, compiler_options=_compiler_options())
 

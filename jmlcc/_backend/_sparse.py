@@ -85,7 +85,8 @@ def from_scipy(X: Table) -> SparseMatrix:
 
 def in_shards(X: Table, shards: int) -> SparseMatrix:
     """A matrix in chunks, not yet placed on any device."""
-    X, n = _canonical(X), shape_of(X)[0]
+    n = shape_of(X)[0]
+    X = _canonical(X)
     if n % shards:
         raise ValueError(f"{n} rows do not divide into {shards} shards. Pad them with empty rows.")
     parts = split_rows(X, shards)
@@ -202,7 +203,9 @@ def take_columns(X: Matrix, places: Int[Array, " k"]) -> Matrix:
     if isinstance(X.rows, Compressed):
         return from_scipy(X.rows.matrix[:, np.asarray(places)])
     assert isinstance(X.transposed, Chunks)
-    kept, rows, transposed = xp.mask_of(places, X.shape[1]), X.rows, X.transposed
+    kept = xp.mask_of(places, X.shape[1])
+    rows = X.rows
+    transposed = X.transposed
     number = jnp.maximum(jnp.cumsum(kept) - 1, 0)
     by_row = number[rows.columns], rows.values * kept[rows.columns], rows.row
     by_column = transposed.columns, transposed.values * kept[transposed.row][:, None]
@@ -220,15 +223,19 @@ def take_batch(X: Matrix, picked: Int[Array, " b"]) -> tuple[Matrix, Bool[Array,
     """
     if not (isinstance(X, SparseMatrix) and isinstance(chunks := X.rows, Chunks)):
         return take_rows(X, picked), picked >= 0
-    (n, _), b, m = X.shape, len(picked), chunks.n_columns
+    n, _ = X.shape
+    b = len(picked)
+    m = chunks.n_columns
     row = (chunks.row + chunks.n_rows * np.arange(chunks.n_shards)[:, None]).ravel()
     first, end = (jnp.searchsorted(row, picked, side=side) for side in ("left", "right"))
-    room, ends = min(len(row), 64 + 2 * b * len(row) // n), jnp.cumsum(end - first)
+    room = min(len(row), 64 + 2 * b * len(row) // n)
+    ends = jnp.cumsum(end - first)
     owner = jnp.minimum(jnp.searchsorted(ends, jnp.arange(room), side="right"), b - 1)
     place = jnp.minimum(jnp.arange(room) + (end - ends)[owner], len(row) - 1)
     columns, values = (jnp.hstack(list(each))[:, place] for each in (chunks.columns, chunks.values))
     values = values * (jnp.arange(room) < ends[-1])[None]
-    order, owners = jnp.argsort(columns.ravel()), jnp.tile(owner, CHUNK)
+    order = jnp.argsort(columns.ravel())
+    owners = jnp.tile(owner, CHUNK)
     by_column = owners[order][None, None], values.ravel()[order][None, None]
     transposed = Chunks(*by_column, columns.ravel()[order][None], m, b)
     rows = Chunks(columns[None], values[None], owner[None], b, m)

@@ -3,5 +3,3 @@
 from ._choice import EFFORTS
 from ._further import Recipe
 from ._model import fit_automatic
-
-__all__ = ["EFFORTS", "Recipe", "fit_automatic"]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from .. import models
 from .._backend import Array, Seed, SparseMatrix, as_array, as_scipy, device_get, fold_in
 from ..features import (
     boost,
@@ -18,17 +19,7 @@ from ..features import (
     with_ranks,
 )
 from ..fitting import Penalties, Rows
-from ..models import (
-    MANY,
-    Affine,
-    FeatureMap,
-    L2Normalization,
-    Linear,
-    Nystrom,
-    Rules,
-    Standardize,
-    no_parents,
-)
+from ..models import Affine, FeatureMap, L2Normalization, Linear, Nystrom, Rules, Standardize
 from ._members import (
     Folds,
     Member,
@@ -81,9 +72,12 @@ class Training(NamedTuple):
 
 def fit_members(training: Training) -> Iterator[Members]:
     """The members that suit the data, from the quickest."""
-    rules, held_out, effort = training.rows.rules, training.held_out, training.effort
+    rules = training.rows.rules
+    held_out = training.held_out
+    effort = training.effort
     rows = training.rows._replace(rules=None)
-    (n, d), is_sparse = rows.Y.shape, isinstance(rows.X, SparseMatrix)
+    n, d = rows.Y.shape
+    is_sparse = isinstance(rows.X, SparseMatrix)
 
     def tuned(name: str, rows: Rows) -> list[Member]:
         return [fit_logistic(name, rows, held_out, best_penalties(rows, held_out))[0]]
@@ -97,22 +91,23 @@ def fit_members(training: Training) -> Iterator[Members]:
     maps, ranked = with_ranks(rows)
     if maps and not is_sparse:
         yield Members(maps, tuned("linear on ranks", ranked))
-    if d <= MANY:
+    if d <= models.MANY:
         lasso = ranked._replace(l1_ratio=as_array(L1_RATIO)).with_features(ranked.X, ranked.columns)
         yield Members(maps, tuned("sparse linear", lasso))
 
     if count := _landmarks(ranked, effort):
-        before, inputs = maps, ranked
+        before = maps
+        inputs = ranked
         if is_sparse and len(rows.columns) > 1:
             # A few dense columns would otherwise outweigh all the words in a distance.
             before = (scale_by_penalties(rows, penalties),)
             inputs = rows.mapped(before[0])
         features, members = _kernel(training._replace(rows=inputs), count, rules)
         yield Members((*before, *features), members)
-        if is_sparse and d <= MANY and effort.work >= 1:
+        if is_sparse and d <= models.MANY and effort.work >= 1:
             yield _relevant_kernel(training._replace(rows=rows), count, by_fold, linear, penalties)
         # With many labels there is no lasso or boosting, which leaves time for a second kernel.
-        if not is_sparse and d > MANY and effort.work >= 1:
+        if not is_sparse and d > models.MANY and effort.work >= 1:
             to_unit = L2Normalization(as_array(1.0))
             normalised = training._replace(rows=rows.mapped(to_unit))
             features, members = _kernel(normalised, count, rules, " on normalised rows")
@@ -120,7 +115,8 @@ def fit_members(training: Training) -> Iterator[Members]:
 
     # A tree takes longer than in proportion to its rows, and on words much longer.
     cost = (n / 10_000) ** (1.5 if is_sparse else 1.1) * (4 if is_sparse else 1)
-    n_trees, (at, _, n_sets) = int(min(effort.trees, 300 * effort.work / cost)), training.validation
+    n_trees = int(min(effort.trees, 300 * effort.work / cost))
+    at, _, n_sets = training.validation
     for name, randomised in (("extra trees", True), ("random forest", False)) * (n_trees >= 30):
         forest = grow_forest(
             ranked._replace(design=None),
@@ -132,7 +128,7 @@ def fit_members(training: Training) -> Iterator[Members]:
             validation=at,
         )
         yield Members(maps, [Member(name, *forest)])
-    if not is_sparse and n * d <= 1e6 * effort.work and d <= MANY:
+    if not is_sparse and n * d <= 1e6 * effort.work and d <= models.MANY:
         depths = {"boosted trees": 4} | ({"shallow boosted trees": 2} if effort.work >= 1 else {})
         for name, depth in depths.items():
             boosted = boost(
@@ -143,7 +139,9 @@ def fit_members(training: Training) -> Iterator[Members]:
 
 def _landmarks(rows: Rows, effort: Effort) -> int:
     """As many as the memory budget and the effort allow, or none if that is too few to help."""
-    (n, d), m, floats = rows.Y.shape, rows.X.shape[1], rows.memory_budget // 4
+    n, d = rows.Y.shape
+    m = rows.X.shape[1]
+    floats = rows.memory_budget // 4
     limits = floats / (6 * n), (floats / 12) ** 0.5, floats / (8 * m), 1e10 * effort.work / (n * d)
     count = int(min(n, effort.landmarks, *limits))
     return count if count >= min(n, 200) and 8 * count**2 >= m * min(n, 200) else 0
@@ -155,7 +153,7 @@ def _selected(
     """A kernel that was chosen with few landmarks, and its penalties."""
     some = for_search(rows)
     held_out = some.search_folds(seed) if held_out is None else held_out
-    alone = no_parents(some.Y.shape[1], 0)
+    alone = models.no_parents(some.Y.shape[1], 0)
     kernel, _, penalties = select_kernel(
         alone, some, held_out, {}, min(count, SEARCH_LANDMARKS), seed
     )
@@ -168,7 +166,8 @@ def _kernel(training: Training, count: int, rules: Rules | None, suffix: str = "
     kernel, mapped = with_kernel_like(small, rows, count, seed)
     members = [fit_logistic(f"kernel{suffix}", mapped, held_out, penalties)[0]]
     if rules is not None and rules.implies:
-        name, ruled = f"kernel{suffix} down the hierarchy", mapped._replace(rules=rules)
+        name = f"kernel{suffix} down the hierarchy"
+        ruled = mapped._replace(rules=rules)
         members.append(fit_logistic(name, ruled, held_out, best_penalties(ruled, held_out))[0])
     squares = least_squares(mapped, count, validation)
     penalty = squares.best_penalty(held_out[:2])
@@ -191,7 +190,8 @@ def _relevant_kernel(
 
     weights = device_get(by_fold.weights)
     small, penalties = _selected(scaled(weights[0], 1 - held_out[0])[1], count, seed, held_out[:1])
-    parts, penalty = [], None
+    parts = []
+    penalty = None
     for own, fold in zip(weights, held_out[:, None], strict=True):
         mapped = with_kernel_like(small, scaled(own, 1 - fold[0])[1], count, seed)[1]
         squares = least_squares(mapped, count, validation)

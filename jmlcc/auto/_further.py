@@ -9,34 +9,12 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Bool
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Matrix,
-    Seed,
-    as_matrix,
-    as_scipy,
-    bucket,
-    device_get,
-    fold_in,
-    key_of,
-    pad_rows,
-    part_step,
-    real,
-    runs_in_numpy,
-    xp,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Matrix, Seed, xp
 from ..fitting import Penalties, Rows, columns_among
 from ..inference import batch_of, marginals_of
-from ..models import (
-    ColumnSubset,
-    Expert,
-    Model,
-    WithSets,
-    apply_features,
-    as_mixture,
-    require_refittable,
-)
+from ..models import ColumnSubset, Expert, Model, WithSets
 from ._members import Folds, Member, ValidationRows
 
 
@@ -54,7 +32,7 @@ MEMBER_SAMPLES = 256
 """Where a member's marginals are sampled, so many draws serve beside the other members'."""
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 class ModelMember(eqx.Module):
     """Any model, by its labels' marginal log-odds and the probabilities of the commonest sets."""
 
@@ -62,10 +40,15 @@ class ModelMember(eqx.Module):
     label_sets: Bool[Array, "S d"]
 
     def with_sets(self, X: Matrix, n_sets: int) -> WithSets:
-        mixture = as_mixture(self.model)
-        batch = batch_of(mixture, apply_features(mixture.features, X), None, MEMORY_BUDGET)
-        on = marginals_of(batch, fold_in(0), MEMBER_SAMPLES).probabilities.clip(1e-6, 1 - 1e-6)
-        sets, of_sets = xp.floats(self.label_sets[:n_sets]), on[:, :0]
+        mixture = models.as_mixture(self.model)
+        batch = batch_of(
+            mixture, models.apply_features(mixture.features, X), None, backend.MEMORY_BUDGET
+        )
+        on = marginals_of(batch, backend.fold_in(0), MEMBER_SAMPLES).probabilities.clip(
+            1e-6, 1 - 1e-6
+        )
+        sets = xp.floats(self.label_sets[:n_sets])
+        of_sets = on[:, :0]
         if n_sets:
             floats = 5 * len(mixture.active) * sets.size
             of_sets = xp.exp(
@@ -74,7 +57,7 @@ class ModelMember(eqx.Module):
         return xp.log(on / (1 - on)), of_sets
 
 
-_with_sets = part_step(ModelMember.with_sets)
+_with_sets = backend.part_step(ModelMember.with_sets)
 
 
 def fit_further(
@@ -87,22 +70,27 @@ def fit_further(
     seed: Seed,
 ) -> Member:
     """Run the recipe on all the rows, and again without each fold."""
-    X = as_scipy(rows.X)
-    (Y, observed, weight, group) = device_get((rows.Y, rows.observed, rows.weight, rows.group))
+    X = backend.as_scipy(rows.X)
+    (Y, observed, weight, group) = backend.device_get(
+        (rows.Y, rows.observed, rows.weight, rows.group)
+    )
     known = np.where(observed, Y, np.nan)
 
     def fit(weight: Array) -> ModelMember:
         given = {"sample_weight": weight, "groups": group, "columns": rows.columns}
-        model = recipe(X, known, key=key_of(seed), **given)[0]
-        require_refittable(model)
+        model = recipe(X, known, key=backend.key_of(seed), **given)[0]
+        models.require_refittable(model)
         return ModelMember(dataclasses.replace(model, seen=None), label_sets)
 
-    logits, of_sets = np.zeros(Y.shape, real()), np.zeros((len(Y), validation.n_sets), real())
+    logits = np.zeros(Y.shape, backend.real())
+    of_sets = np.zeros((len(Y), validation.n_sets), backend.real())
     for fold in np.asarray(held_out) > 0:
         at = np.flatnonzero(fold)
-        found = device_get(
+        found = backend.device_get(
             _with_sets(
-                fit(weight * ~fold), as_matrix(pad_rows(X[at], bucket(len(at)))), validation.n_sets
+                fit(weight * ~fold),
+                backend.as_matrix(backend.pad_rows(X[at], backend.bucket(len(at)))),
+                validation.n_sets,
             )
         )
         logits[at], of_sets[at] = (each[: len(at)] for each in found)
@@ -112,9 +100,10 @@ def fit_further(
 def without_kind(rows: Rows, kind: str, dense: bool) -> tuple[ColumnSubset, Rows]:
     """A map to the columns of every other kind, and the rows under it."""
     places = np.setdiff1d(np.arange(rows.X.shape[1]), rows.columns.get(kind, []))
-    subset, kinds = ColumnSubset(places, dense), columns_among(rows.columns, places)
+    subset = ColumnSubset(places, dense)
+    kinds = columns_among(rows.columns, places)
     return subset, rows.with_features(
-        apply_features((subset,), rows.X), kinds if len(kinds) > 1 else None
+        models.apply_features((subset,), rows.X), kinds if len(kinds) > 1 else None
     )
 
 
@@ -122,9 +111,12 @@ def fit_fine_tuned(
     recipe: Recipe, rows: Rows, validation: ValidationRows, label_sets: Array, seed: Seed
 ) -> Member:
     """A model that is tuned and scored on `rows.validation`, which the encoder never trained on."""
-    known, held_out = np.where(rows.observed, rows.Y, np.nan), rows.search_folds(seed)
+    known = np.where(rows.observed, rows.Y, np.nan)
+    held_out = rows.search_folds(seed)
     given = {"sample_weight": rows.weight, "groups": rows.group, "columns": rows.columns}
-    model, info = recipe(rows.X, known, key=key_of(seed), validation=rows.validation, **given)
+    model, info = recipe(
+        rows.X, known, key=backend.key_of(seed), validation=rows.validation, **given
+    )
     assert isinstance(model, Expert)
     fixed = partial(recipe, structure=model.structure, penalty=info.penalties)
     return fit_further("fine-tuned encoder", fixed, rows, held_out, validation, label_sets, seed)

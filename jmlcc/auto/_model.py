@@ -7,36 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .._backend import (
-    Array,
-    Seed,
-    as_array,
-    device_get,
-    fold_in,
-    host_step,
-    item,
-    map_arrays,
-    on_host,
-    real,
-    step,
-    xp,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Seed, xp
 from ..features import list_label_sets
-from ..fitting import (
-    LOGISTIC,
-    Penalties,
-    Rows,
-    Task,
-    Thresholds,
-    first_guess,
-    fit_stacked,
-    impute,
-    random_chains,
-    shuffled,
-    tune_linear,
-    tune_thresholds,
-    with_near_copies,
-)
+from ..fitting import Penalties, Rows, Task, Thresholds
 from ..inference import Joint, batch_of
 from ..models import (
     MANY,
@@ -56,7 +31,9 @@ from ._members import MEMBER_TOLERANCE, Folds, ValidationRows
 from ._reranking import Reranking, fit_reranker
 from ._stacking import stacking_weights
 
-MOST_VALIDATION_ROWS, FEWEST_VALIDATION_ROWS, MOST_SETS = 4000, 30, 2048
+MOST_VALIDATION_ROWS = 4000
+FEWEST_VALIDATION_ROWS = 30
+MOST_SETS = 2048
 
 
 class AutoInfo(NamedTuple):
@@ -99,22 +76,29 @@ def fit_automatic(
 
     `head` is the model of a fine-tuned encoder's output, which rows with a `validation` have.
     """
-    d, rules, embedded, to_table = rows.Y.shape[1], rows.rules, None, ()
+    d = rows.Y.shape[1]
+    rules = rows.rules
+    embedded = None
+    to_table = ()
     if rows.validation is not None:
         embedded = without_kind(rows, "words", True)
         (*to_table, rows) = without_kind(rows, "embeddings", False)
         rows = rows._replace(validation=None)
     probe = chain_of(np.arange(d)) if d <= MANY else no_parents(d, 0)
-    rows = impute(LOGISTIC, probe, with_near_copies(rows), None, fold_in(seed, 1))
-    labels = device_get(rows._replace(X=np.zeros((len(rows.Y), 0)), design=None))
-    held_out = np.asarray(rows.folds(fold_in(seed, 2), effort.folds))
+    rows = fitting.impute(
+        fitting.LOGISTIC, probe, fitting.with_near_copies(rows), None, backend.fold_in(seed, 1)
+    )
+    labels = backend.device_get(rows._replace(X=np.zeros((len(rows.Y), 0)), design=None))
+    held_out = np.asarray(rows.folds(backend.fold_in(seed, 2), effort.folds))
     held_out = held_out[held_out.any(1)]
     unseen = (
         np.ones(len(rows.Y), bool) if embedded is None else np.asarray(embedded[1].validation) > 0
     )
     label_sets, validation = _commonest_sets(labels, unseen, seed)
-    all_labels, labels = labels, labels.weighted(labels.weight * unseen)
-    training, groups = Training(rows, held_out, validation, effort, fold_in(seed, 3)), []
+    all_labels = labels
+    labels = labels.weighted(labels.weight * unseen)
+    training = Training(rows, held_out, validation, effort, backend.fold_in(seed, 3))
+    groups = []
     others = (
         Members(
             (), [fit_further(name, recipe, rows, held_out, validation, label_sets, training.seed)]
@@ -132,17 +116,18 @@ def fit_automatic(
     weights, intercept, logits = stacking_weights([each.logits for each in members], labels)
     progress("the members' weights")
 
-    scores = logits if rules is None else host_step(rules.free_logits)(logits)
+    scores = logits if rules is None else backend.host_step(rules.free_logits)(logits)
     at = slice(None) if embedded is None else np.flatnonzero(unseen)
     by_row = {name: getattr(labels, name)[at] for name in ("Y", "observed", "weight", "group")}
     scored = labels._replace(**by_row, own_scores=True).with_features(
         np.ascontiguousarray(scores[at])
     )
-    reranking, set_losses = None, []
+    reranking = None
+    set_losses = []
     if d > MANY:
-        chains = _Chains(_unchanged(d, rules), [], first_guess(scored), np.ones((), bool))
+        chains = _Chains(_unchanged(d, rules), [], fitting.first_guess(scored), np.ones((), bool))
     else:
-        chains = _chains(scored, held_out[:, at], effort, fold_in(seed, 4))
+        chains = _chains(scored, held_out[:, at], effort, backend.fold_in(seed, 4))
         progress("the chains")
     if validation.n_sets:
         by_experts = _log_probs(chains.by_fold, scores, labels, held_out, validation, label_sets)
@@ -154,26 +139,27 @@ def fit_automatic(
 
     ensemble = _ensemble(groups, weights, intercept, reranking, rules)
     model = Mixture(chains.experts, features=(ensemble,), reranker=reranking and reranking.reranker)
-    with on_host():
+    with backend.on_host():
         truth = np.where(labels.observed, labels.Y, np.nan)
         info = AutoInfo(
             (*(each.name for each in members), "stacked ensemble"),
             np.array([_log_loss(each, labels) for each in (*(x.logits for x in members), logits)]),
             np.r_[weights.mean(1), weights.mean(1).sum()],
-            np.array(set_losses, real()),
-            tune_thresholds(xp.sigmoid(logits), truth, labels.weight),
+            np.array(set_losses, backend.real()),
+            fitting.tune_thresholds(xp.sigmoid(logits), truth, labels.weight),
         )
     return model, info, chains.penalties, chains.converged
 
 
-@host_step
+@backend.host_step
 def _commonest_sets(
     rows: Rows, unseen: Bool[Array, " n"], seed: Seed
 ) -> tuple[Bool[Array, "S d"], ValidationRows]:
     """The commonest label sets, and a sample of the `unseen` rows whose labels are all known."""
-    (label_sets, classes), d = list_label_sets(rows), rows.Y.shape[1]
+    label_sets, classes = list_label_sets(rows)
+    d = rows.Y.shape[1]
     whole = unseen & rows.observed.all(1) & (rows.weight > 0)
-    order = np.argsort(shuffled(rows.group, whole, fold_in(seed, 5)), kind="stable")
+    order = np.argsort(fitting.shuffled(rows.group, whole, backend.fold_in(seed, 5)), kind="stable")
     picked = np.sort(order[whole[order]][:MOST_VALIDATION_ROWS])
     if d > MANY or d == 1 or len(picked) < FEWEST_VALIDATION_ROWS:
         return label_sets[:0], ValidationRows(picked[:0], classes, 0)
@@ -182,32 +168,36 @@ def _commonest_sets(
     return label_sets[:n_sets], ValidationRows(picked, classes, n_sets)
 
 
-@host_step
+@backend.host_step
 def _unchanged(d: int, rules: Rules | None) -> Expert:
     """One expert without parents, whose log-odds are its features."""
     linear = ListedLinear(xp.eye(d), xp.zeros((d, 0), int), xp.zeros((d, 0)), xp.zeros(d))
-    return item(Expert(with_constraints(no_parents(d, 0), rules), linear), None)
+    return backend.item(Expert(with_constraints(no_parents(d, 0), rules), linear), None)
 
 
 def _chains(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> _Chains:
     """Chains in random orders and their reverses."""
     d = rows.Y.shape[1]
     count = min(effort.chains, d * (d - 1) or 1, 2 if d > 100 else effort.chains)
-    orders = random_chains(seed, -(-count // 2), d).order
+    orders = fitting.random_chains(seed, -(-count // 2), d).order
     structures = with_constraints(
         chain_of(np.vstack([orders, orders[:, ::-1]])[:count]), rows.rules
     )
-    penalties = tune_linear(
-        LOGISTIC, item(structures, 0), rows, held_out[: rows.n_folds], {}
+    penalties = fitting.tune_linear(
+        fitting.LOGISTIC, backend.item(structures, 0), rows, held_out[: rows.n_folds], {}
     ).penalties
     # The last slots have no fold held out.
     shares = np.repeat(np.vstack([1 - held_out, np.ones_like(held_out[:1])]), count, axis=0)
-    repeated = map_arrays(lambda leaf: np.concatenate([leaf] * (len(held_out) + 1)), structures)
-    experts, info = device_get(
-        fit_stacked(LOGISTIC, rows, Task(repeated, shares, penalties), MEMBER_TOLERANCE)
+    repeated = backend.map_arrays(
+        lambda leaf: np.concatenate([leaf] * (len(held_out) + 1)), structures
+    )
+    experts, info = backend.device_get(
+        fitting.fit_stacked(
+            fitting.LOGISTIC, rows, Task(repeated, shares, penalties), MEMBER_TOLERANCE
+        )
     )
     *by_fold, whole = (
-        item(experts, slice(first, first + count)) for first in range(0, len(shares), count)
+        backend.item(experts, slice(first, first + count)) for first in range(0, len(shares), count)
     )
     return _Chains(whole, list(map(Mixture, by_fold)), penalties, info.converged)
 
@@ -221,7 +211,7 @@ def _log_probs(
     label_sets: Array,
 ) -> Float[np.ndarray, "J S+1"]:
     """At each validation row, `ln P(y | x)` out of fold of the listed sets, then of its own."""
-    found = np.zeros((len(validation.rows), validation.n_sets + 1), real())
+    found = np.zeros((len(validation.rows), validation.n_sets + 1), backend.real())
     is_in = np.asarray(held_out)[:, validation.rows] > 0
     for mixture, own in zip(by_fold, is_in, strict=True):
         # All folds have one shape, and so one program.
@@ -231,7 +221,7 @@ def _log_probs(
     return found
 
 
-@step
+@backend.step
 def _score_sets(
     mixture: Mixture, X: Array, Y: Array, label_sets: Array, memory_budget: int
 ) -> Array:
@@ -252,20 +242,26 @@ def _ensemble(
     rules: Rules | None,
 ) -> StackedEnsemble:
     """The members that have any weight, on the labels or on the label sets."""
-    on_sets, on_labels = iter(() if reranking is None else reranking.on_sets), iter(weights)
-    kept, own_weights, own_on_sets = [], [], []
+    on_sets = iter(() if reranking is None else reranking.on_sets)
+    on_labels = iter(weights)
+    kept = []
+    own_weights = []
+    own_on_sets = []
     for features, members in groups:
         models = []
         for each in members:
-            own, on_set = next(on_labels), [] if each.of_sets is None else [next(on_sets, 0)]
+            own = next(on_labels)
+            on_set = [] if each.of_sets is None else [next(on_sets, 0)]
             if own.any() or any(on_set):
                 models.append(each.model)
                 own_weights.append(own)
                 own_on_sets += on_set
         kept += [MemberGroup(features, tuple(models))] if models else []
-    set_scores = as_array([] if reranking is None else reranking.set_scores)
-    own = as_array(own_weights).reshape(-1, len(intercept))
-    return StackedEnsemble(tuple(kept), own, intercept, as_array(own_on_sets), set_scores, rules)
+    set_scores = backend.as_array([] if reranking is None else reranking.set_scores)
+    own = backend.as_array(own_weights).reshape(-1, len(intercept))
+    return StackedEnsemble(
+        tuple(kept), own, intercept, backend.as_array(own_on_sets), set_scores, rules
+    )
 
 
 def _log_loss(logits: Float[Array, "n d"], rows: Rows) -> float:

@@ -41,13 +41,16 @@ def fit_reranker(
     from scipy.optimize import minimize
     from scipy.special import log_expit
 
-    weight, group = np.asarray(rows.weight, float), np.asarray(rows.group)
-    n_sets, classes = validation.n_sets, np.minimum(validation.classes, validation.n_sets)
+    weight = np.asarray(rows.weight, float)
+    group = np.asarray(rows.group)
+    n_sets = validation.n_sets
+    classes = np.minimum(validation.classes, validation.n_sets)
     weight = weight / weight[weight > 0].mean()
     by_group = scipy.sparse.csr_array((weight, (group, classes)), (len(group), n_sets + 1))[:, :-1]
     counts = by_group.sum(0)
     others = (counts[None] - by_group[group[validation.rows]].toarray()).astype(real())
-    sample_weight, alone = weight[validation.rows], by_experts[:, -1]
+    sample_weight = weight[validation.rows]
+    alone = by_experts[:, -1]
 
     def by_count(counts: np.ndarray) -> list[np.ndarray]:
         sizes = np.broadcast_to(label_sets.sum(1, dtype=real()), counts.shape)
@@ -63,12 +66,14 @@ def fit_reranker(
     places = np.argsort(np.where(others > 1e-6, -first, np.inf))[:, :LENGTH]
     inputs = np.stack([np.take_along_axis(term, places, axis=1) for term in terms], axis=2)
     absent = np.where(np.take_along_axis(others, places, axis=1) > 1e-6, 0, -1e4).astype(real())
-    is_own, is_empty = places == classes[validation.rows, None], absent.max(1) < 0
+    is_own = places == classes[validation.rows, None]
+    is_empty = absent.max(1) < 0
     is_listed = (is_own & (absent == 0)).any(1)
     own = (inputs * is_own[..., None]).sum(1)
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, (slope, level) = theta[:-2], theta[-2:]
+        weights = theta[:-2]
+        slope, level = theta[-2:]
         scores = inputs @ weights.astype(real()) + absent
         total = xp.logsumexp(scores)
         mean = (np.exp(scores - total[:, None])[:, None] @ inputs)[:, 0]
@@ -78,7 +83,8 @@ def fit_reranker(
         responsibility = np.exp(listed - both)
         on_odds = sample_weight * (responsibility - np.exp(log_expit(odds))) * ~is_empty
         on_weights = (sample_weight * responsibility) @ (own - mean) + slope * on_odds @ mean
-        gradient, away = np.r_[on_weights, on_odds @ total, on_odds.sum()], theta - start
+        gradient = np.r_[on_weights, on_odds @ total, on_odds.sum()]
+        away = theta - start
         penalty = PENALTY * np.r_[np.ones(len(theta) - 1), 0.05]
         return penalty @ away**2 / 2 - sample_weight @ both, penalty * away - gradient
 

@@ -10,7 +10,8 @@ from ..fitting import Rows
 from ..models import MANY, MAX_LOGIT
 from ..solvers import Logistic
 
-SHARED_PENALTY, OWN_PENALTY = 4.0, 100.0
+SHARED_PENALTY = 4.0
+OWN_PENALTY = 100.0
 OWN_PENALTY_AMONG_MANY = 30.0
 """Hundreds of labels differ more in how far the features foretell them, so they share less."""
 NEWTON_STEPS = 8
@@ -30,7 +31,8 @@ def stacking_weights(
     """
     from scipy.optimize import lsq_linear
 
-    Y, count = np.asarray(rows.Y).T, len(logits)
+    Y = np.asarray(rows.Y).T
+    count = len(logits)
     weight = np.asarray(rows.weight)
     counts = (np.asarray(rows.observed) * (weight / weight[weight > 0].mean())[:, None]).T
     base = xp.floats(Logistic().intercept((np.vecdot(counts, Y) + 0.5) / (counts.sum(1) + 1)))
@@ -44,7 +46,9 @@ def stacking_weights(
         """Each label's loss, gradient and Hessian, and its log-odds."""
 
         def on_block(labels: np.ndarray) -> tuple:
-            X, y, sample_weight = inputs(labels), Y[labels], counts[labels]
+            X = inputs(labels)
+            y = Y[labels]
+            sample_weight = counts[labels]
             scores = (weights[labels, None].astype(real()) @ X)[:, 0] + base[labels, None]
             probability = xp.sigmoid(scores)
             loss = np.vecdot(sample_weight, xp.softplus((1 - 2 * y) * scores))
@@ -101,13 +105,15 @@ def _descend(
     weights: Float[np.ndarray, "B p"],
 ) -> np.ndarray:
     """Newton's method on `B` problems. A step that does not lower a loss is halved next time."""
-    found, length = measure(weights), np.ones((len(weights), 1))
+    found = measure(weights)
+    length = np.ones((len(weights), 1))
     for _ in range(NEWTON_STEPS):
         tried = weights + length * step(weights, *found[1:])
         fresh = measure(tried)
         better = fresh[0] <= found[0]
         if (abs(fresh[0] - found[0]) < 1e-4 * found[0]).all():
             return tried
-        weights, length = np.where(better[:, None], tried, weights), length / (2 - better[:, None])
+        weights = np.where(better[:, None], tried, weights)
+        length = length / (2 - better[:, None])
         found = [np.where(better, new.T, old.T).T for new, old in zip(fresh, found, strict=True)]
     return weights

@@ -75,7 +75,8 @@ class Evidence(eqx.Module):
 
     def __call__(self, A: Adjacency, labels: Labels, known: Known) -> Float[Array, "n 4 d"]:
         unit = A.unit
-        values, inverse = xp.hstack([labels, known]), 1 / A.T.degrees()
+        values = xp.hstack([labels, known])
+        inverse = 1 / A.T.degrees()
         sent = values / (unit * A.degrees() ** 0.5)
         near = A @ (sent if A.T is A else values * (inverse**0.5 / unit))
         paths = A @ ((near if A.T is A else A.T @ sent) * (inverse / unit))
@@ -133,8 +134,10 @@ def relational_inputs(
 
     It is given for `nodes`, or all. `rows` are those nodes' rows of the relations, if at hand.
     """
-    (n, d), parts = labels.shape, []
-    labels, known = xp.where(known > 0, labels, 0), xp.floats(known)
+    n, d = labels.shape
+    parts = []
+    labels = xp.where(known > 0, labels, 0)
+    known = xp.floats(known)
     if rows is not None and declares(aggregate, "one_hop"):
         return xp.hstack([aggregate(A, labels, known) for A in rows])
     for A in graph.relations:

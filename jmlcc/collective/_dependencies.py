@@ -10,7 +10,9 @@ from ..fitting import RelationalInputs
 from ..models import Structure, no_parents
 from ..solvers import moments
 
-OWN, SAME, CROSS = 1, 2, 3
+OWN = 1
+SAME = 2
+CROSS = 3
 """The dependencies: a node's other labels, the same label at its neighbours, and their others."""
 SAME_LABEL_PENALTY = 3.0
 """On a standardised input about the label itself. These are few and strong, so it hardly counts."""
@@ -54,6 +56,7 @@ def as_inputs(
     if not standardized:
         return RelationalInputs(values, visible, xp.zeros((d, q)), xp.ones((d, q)))
     # A penalty in proportion to an input's variance is the same as scaling the input.
-    variance, row = moments(values, weight)[1][None] + 1e-4, xp.minimum(weight.max(), 1)
+    variance = moments(values, weight)[1][None] + 1e-4
+    row = xp.minimum(weight.max(), 1)
     fixed = xp.floats(same) * SAME_LABEL_PENALTY * row * variance
     return RelationalInputs(values, visible, fixed, xp.floats(~same) * variance)

@@ -66,14 +66,17 @@ def fit(
         raise ValueError(f'conditional is "svm" or "linear", not {conditional!r}.')
     dependencies = checked_dependencies(dependencies)
     nodes = nodes_of(X, Y, graph, sample_weight, mesh=mesh, memory_budget=memory_budget)
-    aggregate, graph = aggregate_named(aggregate, nodes.Y), nodes.graph
-    labelled, d = nodes.labelled(), nodes.Y.shape[1]
+    aggregate = aggregate_named(aggregate, nodes.Y)
+    graph = nodes.graph
+    labelled = nodes.labelled()
+    d = nodes.Y.shape[1]
     values = labelled.take(known_inputs(aggregate, graph, nodes.Y, nodes.whole))
     rows = labelled.rows._replace(
         relational=as_inputs(values, labelled.rows.weight, d, dependencies)
     )
 
-    fitter, joint = convex_named(conditional), structure is not None
+    fitter = convex_named(conditional)
+    joint = structure is not None
     bootstrap_from = chosen_bootstrap(bootstrap, OWN in dependencies and not joint)
     penalties = given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty)
     structure = separate(d, dependencies) if structure is None else structure

@@ -12,30 +12,14 @@ import scipy.sparse
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
-from .._backend import (
-    Array,
-    Compressed,
-    Entries,
-    PlainModule,
-    SciPySparse,
-    Tree,
-    cut_into_chunks,
-    device_put,
-    pad_rows,
-    real,
-    row_sharding,
-    runs_in_numpy,
-    shape_of,
-    split_rows,
-    suits_numpy,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Compressed, Entries, PlainModule, SciPySparse, Tree, xp
 
 OUTLIER = 100
 """An edge counts towards the usual weight as at most this many times the median."""
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 class Adjacency(PlainModule):
     """One relation, as a sparse `[n, n]` matrix with an empty diagonal: `A @ V`, `A.T`, `A**2`.
 
@@ -57,7 +41,7 @@ class Adjacency(PlainModule):
         return Adjacency(self.backward, self.forward, self.unit, self.mean_weight, totals)
 
     def __matmul__(self, values: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
-        sums = self.forward.times(values.reshape(len(values), -1).astype(real()))
+        sums = self.forward.times(values.reshape(len(values), -1).astype(backend.real()))
         return sums.reshape(sums.shape[0] * sums.shape[1], *values.shape[1:])
 
     def __pow__(self, power: float) -> "Adjacency":
@@ -82,7 +66,7 @@ class Adjacency(PlainModule):
         )
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 class Graph(PlainModule):
     """A matrix for each edge type, and perhaps a colouring in which no neighbours are alike."""
 
@@ -123,7 +107,7 @@ def graph(
         coloured: Also colour the nodes, which node-by-node updates and Gibbs sampling need.
         mesh: Devices to split the nodes over.
     """
-    return device_put(_converted(edges, directed, coloured, mesh))
+    return backend.device_put(_converted(edges, directed, coloured, mesh))
 
 
 def _converted(edges: object, directed: bool | str, coloured: bool, mesh: Mesh | None) -> Graph:
@@ -138,34 +122,36 @@ def _converted(edges: object, directed: bool | str, coloured: bool, mesh: Mesh |
         matrices = [scipy.sparse.csr_array(A.maximum(A.T)) for A in matrices]
 
     shards = 1 if mesh is None else mesh.size
-    n = shape_of(matrices[0])[0]
+    n = backend.shape_of(matrices[0])[0]
     size = -(-n // shards)
 
     def put(values: Tree) -> Tree:
-        return values if mesh is None else jax.device_put(values, row_sharding(mesh))
+        return values if mesh is None else jax.device_put(values, backend.row_sharding(mesh))
 
     def entries(A: scipy.sparse.csr_array) -> Entries:
         if mesh is None:
             return Compressed(A)
-        return put(cut_into_chunks(split_rows(pad_rows(A, size * shards), shards)))
+        return put(
+            backend.cut_into_chunks(backend.split_rows(backend.pad_rows(A, size * shards), shards))
+        )
 
     def adjacency(A: scipy.sparse.csr_array) -> Adjacency:
-        weights = A.data if A.nnz else np.ones(1, real())
+        weights = A.data if A.nnz else np.ones(1, backend.real())
         # A median of some of the edges is quicker, and does as well.
         unit = np.minimum(weights, OUTLIER * np.median(weights[:: 1 + len(weights) // 10**5]))
-        out = A @ np.ones((n, 1), real())
-        into = A.T @ np.ones((n, 1), real()) if directed else out
+        out = A @ np.ones((n, 1), backend.real())
+        into = A.T @ np.ones((n, 1), backend.real()) if directed else out
         return Adjacency(
             entries(A),
             entries(scipy.sparse.csr_array(A.T)) if directed else None,
-            np.asarray(unit.mean(dtype=float), real()),
-            np.asarray(weights.mean(dtype=float), real()),
-            (put(pad_rows(out, size * shards)), put(pad_rows(into, size * shards))),
+            np.asarray(unit.mean(dtype=float), backend.real()),
+            np.asarray(weights.mean(dtype=float), backend.real()),
+            (put(backend.pad_rows(out, size * shards)), put(backend.pad_rows(into, size * shards))),
         )
 
-    colours = put(pad_rows(_colour(matrices), size * shards)) if coloured else None
+    colours = put(backend.pad_rows(_colour(matrices), size * shards)) if coloured else None
     converted = Graph(tuple(map(adjacency, matrices)), colours, n)
-    return converted if suits_numpy(mesh) else device_put(converted)
+    return converted if backend.suits_numpy(mesh) else backend.device_put(converted)
 
 
 def as_graph(
@@ -190,10 +176,12 @@ def in_mean_edges(graph: Graph) -> Graph:
 
 def _checked(edges: object) -> scipy.sparse.csr_array:
     """A CSR matrix of valid weights, without repeated entries or self-loops."""
-    if not isinstance(edges, SciPySparse) or shape_of(edges)[:1] * 2 != shape_of(edges):
+    if not isinstance(edges, SciPySparse) or backend.shape_of(edges)[:1] * 2 != backend.shape_of(
+        edges
+    ):
         found = f"{type(edges).__name__} of shape {getattr(edges, 'shape', '?')}"
         raise ValueError(f"A graph is a square SciPy sparse matrix, not a {found}.")
-    A = scipy.sparse.csr_array(edges, dtype=real())
+    A = scipy.sparse.csr_array(edges, dtype=backend.real())
     if not 0 <= A.data.min(initial=0) <= A.data.max(initial=0) < np.inf:
         A = A.tocoo()
         bad = np.argmin((A.data >= 0) & (A.data < np.inf))
@@ -210,14 +198,14 @@ def _checked(edges: object) -> scipy.sparse.csr_array:
 
 def _is_symmetric(A: scipy.sparse.csr_array) -> bool:
     """Freivalds' test, which is much quicker than transposing."""
-    probe = np.random.default_rng(0).random(shape_of(A)[0])
+    probe = np.random.default_rng(0).random(backend.shape_of(A)[0])
     return np.allclose(A @ probe, A.T @ probe, rtol=1e-12, atol=0)
 
 
 def _colour(matrices: list[scipy.sparse.csr_array]) -> Int[np.ndarray, " n"]:
     """Give each node in turn the lowest colour that no neighbour has."""
     linked = scipy.sparse.csr_array(sum(A + A.T for A in matrices))
-    colours = np.full(shape_of(linked)[0], -1, np.int32)
+    colours = np.full(backend.shape_of(linked)[0], -1, np.int32)
     for node, neighbours in enumerate(np.split(linked.indices, linked.indptr[1:-1])):
         taken = set(colours[neighbours].tolist())
         colours[node] = next(colour for colour in count() if colour not in taken)

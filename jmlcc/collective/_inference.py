@@ -10,31 +10,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Table,
-    Tree,
-    append_columns,
-    as_array,
-    cond,
-    device_get,
-    entry,
-    fold_in,
-    host_step,
-    is_traced,
-    item,
-    jax_step,
-    part_step,
-    place,
-    place_column,
-    seed_of,
-    shape_of,
-    while_loop,
-    with_budget,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Features, Table, Tree, xp
 from ..inference import clamp
 from ..models import Expert, Model, no_parents, refuse_non_binary, scale_first
 from ._aggregates import Labels
@@ -82,7 +59,7 @@ class Inference(NamedTuple):
     history: Int[Array, "rounds n d"] | None
 
 
-@entry
+@backend.entry
 def step(
     model: CollectiveModel,
     X: Features,
@@ -93,18 +70,18 @@ def step(
     update: Update = "auto",
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Labels:
     """The labels one round after `labels`. `infer` describes the other arguments."""
     if model.stack is not None or update == "cautious":
         raise ValueError("A stacked or cautious round needs more than the labels. Use infer.")
     request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
-    if shape_of(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
-        raise ValueError(f"Expected labels of shape {shape}, not {shape_of(labels)}.")
-    return _step(request, place_column(mesh, as_array(labels)))
+    if backend.shape_of(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
+        raise ValueError(f"Expected labels of shape {shape}, not {backend.shape_of(labels)}.")
+    return _step(request, backend.place_column(mesh, backend.as_array(labels)))
 
 
-@entry
+@backend.entry
 def infer(
     model: CollectiveModel,
     X: Features,
@@ -117,7 +94,7 @@ def infer(
     history: bool = False,
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Inference:
     """Bootstrap the unknown labels, then update them until nothing changes.
 
@@ -165,11 +142,11 @@ def request_of(
         raise ValueError("Gibbs sampling needs key=jax.random.key(seed).")
     if update == "auto":
         update = "synchronous" if model.ml_ica is None else "greedy"
-    shape = shape_of(X)[0], model.n_labels
-    known = as_array(np.full(shape, np.nan) if known is None else known)
+    shape = backend.shape_of(X)[0], model.n_labels
+    known = backend.as_array(np.full(shape, np.nan) if known is None else known)
     if known.shape != shape:
         raise ValueError(f"Expected known labels of shape {shape}, not {known.shape}.")
-    if not is_traced(known):
+    if not backend.is_traced(known):
         refuse_non_binary(known, "known")
     graph = as_graph(graph, shape[0], model.directed, update in IN_TURN, mesh)
     if (len(graph.edge_types), graph.directed) != (model.n_edge_types, model.directed):
@@ -178,10 +155,13 @@ def request_of(
             f"{model.directed}, but the graph has {len(graph.edge_types)} with {graph.directed}."
         )
     features, X = scale_first(model.features, X)
-    X, known = place(mesh, X), place_column(mesh, known)
-    X, graph = with_budget((X, in_mean_edges(graph) if model.mean_edges else graph), memory_budget)
+    X = backend.place(mesh, X)
+    known = backend.place_column(mesh, known)
+    X, graph = backend.with_budget(
+        (X, in_mean_edges(graph) if model.mean_edges else graph), memory_budget
+    )
     model = dataclasses.replace(model, features=features)
-    seed = key if key is None else seed_of(key)
+    seed = key if key is None else backend.seed_of(key)
     return Request(model, X, graph, known, update, seed, memory_budget)
 
 
@@ -195,19 +175,22 @@ def with_suited_model(answer: Callable[[Request], Tree], request: Request) -> Tr
         chosen = dataclasses.replace(model, local=local, stack=stack, without_known=None)
         return answer(request._replace(model=chosen))
 
-    knows_few = device_get(_knows_few(request.known, request.graph.n_nodes, model.known_share))
-    usual, other = (model.local, model.stack), model.without_known
-    if not is_traced(knows_few):
+    knows_few = backend.device_get(
+        _knows_few(request.known, request.graph.n_nodes, model.known_share)
+    )
+    usual = (model.local, model.stack)
+    other = model.without_known
+    if not backend.is_traced(knows_few):
         return answer_from(*(other if knows_few else usual))
-    return cond(knows_few, lambda: answer_from(*other), answer_from(*usual))
+    return backend.cond(knows_few, lambda: answer_from(*other), answer_from(*usual))
 
 
-@host_step
+@backend.host_step
 def _knows_few(known: Labels, n: int, share: Array) -> Bool[Array, ""]:
     return (~xp.isnan(known[:n])).mean() < share / 10
 
 
-@part_step
+@backend.part_step
 def _step(request: Request, labels: Labels) -> Labels:
     context = context_of(request)
     new = advance(context, context.pick(clamp(labels, request.known)), None, request.seed)
@@ -218,14 +201,17 @@ def _infer(request: Request, max_rounds: int, history: bool) -> Inference:
     # An SVM has a margin at the known nodes too.
     context = context_of(request, all_nodes=request.model.is_svm)
     result, relational = settle(context, max_rounds, history)
-    model, n = context.model, context.graph.n_nodes
-    labels, scores, past = result.labels, result.scores, result.history
+    model = context.model
+    n = context.graph.n_nodes
+    labels = result.labels
+    scores = result.scores
+    past = result.history
     if (
         model.joint
         and context.update != "gibbs"
         and (max_rounds or (model.attributes or model.ml_ica) is None)
     ):
-        inputs = append_columns(context.X, relational)
+        inputs = backend.append_columns(context.X, relational)
         scores = joint_scores(context, inputs, context.seed, None)
         if model.stack is not None or context.update == "soft":
             labels = joint_labels(context, inputs)
@@ -239,10 +225,11 @@ def _infer(request: Request, max_rounds: int, history: bool) -> Inference:
     )
 
 
-_infer_step, _compiled_infer = part_step(_infer), jax_step(_infer)
+_infer_step = backend.part_step(_infer)
+_compiled_infer = backend.jax_step(_infer)
 
 
-@entry
+@backend.entry
 def last_round(
     model: CollectiveModel,
     X: Features,
@@ -261,7 +248,7 @@ def last_round(
     )
 
 
-@part_step
+@backend.part_step
 def _settled(
     request: Request, max_rounds: int
 ) -> tuple[Int[Array, "n d"], Labels, Float[Array, "n q"]]:
@@ -269,7 +256,7 @@ def _settled(
     context = context_of(request)
     result, relational = settle(context, max_rounds, False)
     scores, relational = map(context.spread_among_zeros, (result.scores, relational))
-    return item(
+    return backend.item(
         (context.spread(result.labels).astype(int), scores, relational),
         slice(request.graph.n_nodes),
     )
@@ -294,27 +281,33 @@ def settle(
         return Inference(
             xp.floats(probabilities > 0.5), probabilities, stack.depth, done, ~done, past
         ), relational
-    sampling, burn_in = context.update == "gibbs", max_rounds // 5
+    sampling = context.update == "gibbs"
+    burn_in = max_rounds // 5
 
     def record(progress: _Progress) -> _Progress:
-        labels, past = progress.state.labels, progress.history
+        labels = progress.state.labels
+        past = progress.history
         fingerprints = xp.write(progress.fingerprints, progress.rounds, fingerprint(labels))
         if past is not None:
             past = xp.write(past, progress.rounds, (labels > 0.5).astype(past.dtype))
         return progress._replace(fingerprints=fingerprints, history=past)
 
-    salt = fold_in(xp.arange(context.known.size).reshape(context.known.shape))
+    salt = backend.fold_in(xp.arange(context.known.size).reshape(context.known.shape))
 
     def fingerprint(labels: Labels) -> Array:
         """A 32-bit hash, so that finding a cycle of any length keeps no earlier labels."""
         return (salt * (labels * 1023).astype(np.int32).view(np.uint32)).sum(dtype=np.uint32)
 
     def next_round(progress: _Progress) -> _Progress:
-        old, number, trusted = progress.state, progress.rounds + 1, None
+        old = progress.state
+        number = progress.rounds + 1
+        trusted = None
         if context.update == "cautious":
             trusted = most_confident(context, old.scores, xp.floats(number) / max(max_rounds, 1))
         seed = (
-            fold_in(context.seed, number) if sampling and context.seed is not None else context.seed
+            backend.fold_in(context.seed, number)
+            if sampling and context.seed is not None
+            else context.seed
         )
         new = advance(context, old.labels, trusted, seed)
         converged = (abs(new.labels - old.labels) < SETTLED).all() & (not sampling)
@@ -331,12 +324,13 @@ def settle(
         xp.zeros(max_rounds + 1, np.uint32),
         xp.zeros((max_rounds + 1, *context.known.shape), np.int8) if history else None,
     )
-    state, total, rounds, converged, fingerprints, past = while_loop(
+    state, total, rounds, converged, fingerprints, past = backend.while_loop(
         lambda progress: ~progress.converged & (progress.rounds < max_rounds),
         next_round,
         record(start),
     )
-    labels, scores = state.labels, state.scores
+    labels = state.labels
+    scores = state.scores
     if sampling and max_rounds:
         labels = scores = clamp(total / (max_rounds - burn_in), context.known)
     if past is not None:

@@ -5,19 +5,9 @@ from typing import Literal, get_args
 import equinox as eqx
 import numpy as np
 
+from .. import fitting
 from .._backend import Array, Scalar, Seed, fold_in, host_step, in_jax, real, xp
-from ..fitting import (
-    Convex,
-    FitInfo,
-    Fitter,
-    Gradient,
-    Penalties,
-    RelationalInputs,
-    Rows,
-    as_linear,
-    fit_expert,
-    weight_groups,
-)
+from ..fitting import Convex, FitInfo, Fitter, Gradient, Penalties, RelationalInputs, Rows
 from ..models import Conditional, Expert, Linear, Structure, no_parents
 from ..solvers import MAX_STEPS, BinaryLoss
 from ._model import Relational
@@ -36,7 +26,7 @@ def fit_local(
 ) -> tuple[Expert, FitInfo]:
     """A local model. Unless it is `joint`, a cycle among its labels is as it should be."""
     steps = np.asarray(2 * MAX_STEPS if fitter.is_convex else MAX_STEPS)
-    return fit_expert(
+    return fitting.fit_expert(
         fitter, structure, rows, penalties, seed, tolerance, steps, allow_cycles=not joint
     )
 
@@ -52,7 +42,7 @@ def bootstrap_models(
             relational=relational._replace(visible=np.zeros(relational.visible.shape, bool))
         )
     alone = no_parents(rows.Y.shape[1], 0)
-    found = as_linear(
+    found = fitting.as_linear(
         fit_local(Convex(loss), alone, rows, penalties, fold_in(0), tolerance, False)[0].conditional
     )
     return (found, None) if bootstrap == "attributes" else (None, found)
@@ -72,7 +62,7 @@ def beside_neighbours(fitter: Gradient, rows: Rows, on_neighbours: Array) -> Gra
     with in_jax():
         code = eqx.filter_eval_shape(fitter.module.encode, np.zeros((2, rows.X.shape[1]), real()))
     module = _with_linear_term(fitter.module, rows.relational, on_neighbours, code.shape[1:])
-    return Gradient(module, weight_groups(module, rows), None, fitter.optimizer)
+    return Gradient(module, fitting.weight_groups(module, rows), None, fitter.optimizer)
 
 
 @host_step

@@ -110,7 +110,8 @@ class Relational(eqx.Module):
         m = linear.weights.shape[-1] - self.weights.shape[-1]
         reach = self.reach.reshape(self.weights.shape)
         weights = linear.weights[..., m:] / xp.where(reach > 0, reach, 1)
-        inner, intercept = self.inner, linear.intercept
+        inner = self.inner
+        intercept = linear.intercept
         if start_from := getattr(inner, "start_from", None):
             inner = start_from(dataclasses.replace(linear, weights=linear.weights[..., :m]))
             intercept = 0 * intercept

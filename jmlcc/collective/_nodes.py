@@ -8,37 +8,10 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    Array,
-    Features,
-    Matrix,
-    Scalar,
-    Seed,
-    Table,
-    Tree,
-    device_get,
-    host_step,
-    in_numpy,
-    is_traced,
-    item,
-    place,
-    place_column,
-    step,
-    take_rows,
-    uniform,
-    with_budget,
-    xp,
-)
-from ..fitting import (
-    FOLDS,
-    Rows,
-    checked_labels,
-    deal_folds,
-    number_groups,
-    random_direction,
-    rows_of,
-    shuffled,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Features, Matrix, Scalar, Seed, Table, Tree, place, xp
+from ..fitting import Rows
 from ._graph import Edges, Graph, as_graph
 
 MAX_SAMPLE = 40_000
@@ -64,7 +37,7 @@ class Labelled(NamedTuple):
         """These rows of arrays that have one for every node."""
         if self.nodes is None:
             return values
-        return item(values, self.nodes)
+        return backend.item(values, self.nodes)
 
 
 class Nodes(NamedTuple):
@@ -97,17 +70,24 @@ class Nodes(NamedTuple):
 
     def with_folds(self, seed: Seed, groups: ArrayLike | None, mesh: Mesh | None) -> "Nodes":
         """Nodes are no copies of one another, however alike, so only `groups` share a fold."""
-        group, n = _content_order(self.X, self.Y, self.weight, self.graph), self.graph.n_nodes
+        group = _content_order(self.X, self.Y, self.weight, self.graph)
+        n = self.graph.n_nodes
         if groups is not None:
-            weight, alone = item(device_get((self.weight, group)), slice(n))
-            group = place_column(mesh, host_step(number_groups)(groups, weight, lambda: alone))
-        held_out = deal_folds(group, self.weight, seed, FOLDS)
+            weight, alone = backend.item(backend.device_get((self.weight, group)), slice(n))
+            group = backend.place_column(
+                mesh, backend.host_step(fitting.number_groups)(groups, weight, lambda: alone)
+            )
+        held_out = fitting.deal_folds(group, self.weight, seed, fitting.FOLDS)
         return self._replace(place=_places(group, self.weight, seed), held_out=held_out)
 
     @property
     def is_small(self) -> bool:
         """Whether the sample is sure to have every labelled node."""
-        weight = self.weight if is_traced(self.weight) else np.flatnonzero(np.asarray(self.weight))
+        weight = (
+            self.weight
+            if backend.is_traced(self.weight)
+            else np.flatnonzero(np.asarray(self.weight))
+        )
         return len(weight) <= MAX_SAMPLE
 
     def labelled(self) -> Labelled:
@@ -122,15 +102,20 @@ class Nodes(NamedTuple):
         )
 
     def _rows(self, weight: Float[Array, " n"]) -> Labelled:
-        X, Y, order, held_out, nodes = self.X, self.Y, self.place, self.held_out, None
-        if in_numpy():
+        X = self.X
+        Y = self.Y
+        order = self.place
+        held_out = self.held_out
+        nodes = None
+        if backend.in_numpy():
             nodes = np.flatnonzero(weight)
             nodes = nodes if order is None else nodes[np.argsort(order[nodes])]
-            X, (Y, weight, order) = take_rows(X, nodes), item((Y, weight, order), nodes)
-            held_out = item(held_out, (slice(None), nodes))
+            X = backend.take_rows(X, nodes)
+            Y, weight, order = backend.item((Y, weight, order), nodes)
+            held_out = backend.item(held_out, (slice(None), nodes))
         elif held_out is not None and weight is not self.weight:
             held_out = held_out * (weight > 0)[None]
-        rows = rows_of(
+        rows = fitting.rows_of(
             X,
             Y,
             weight,
@@ -154,29 +139,33 @@ def nodes_of(
     memory_budget: int,
 ) -> Nodes:
     """Check a graph's arrays, and put them where they are computed on."""
-    Y, weight = checked_labels(X, Y, sample_weight, None)
+    Y, weight = fitting.checked_labels(X, Y, sample_weight, None)
     graph = as_graph(edges, len(Y), directed, mesh=mesh)
-    X, Y, weight = place(mesh, X), place_column(mesh, Y), place_column(mesh, weight)
+    X = place(mesh, X)
+    Y = backend.place_column(mesh, Y)
+    weight = backend.place_column(mesh, weight)
     weight, whole = _weigh_labelled(Y, weight)
-    X, graph = with_budget((X, graph), memory_budget)
-    return Nodes(X, Y, weight, graph, not is_traced(whole) and bool(whole), memory_budget)
+    X, graph = backend.with_budget((X, graph), memory_budget)
+    return Nodes(X, Y, weight, graph, not backend.is_traced(whole) and bool(whole), memory_budget)
 
 
-@step
+@backend.step
 def _weigh_labelled(Y: Float[Array, "n d"], weight: Float[Array, " n"]) -> tuple[Array, Array]:
     n_unknown = xp.floats(xp.isnan(Y)) @ xp.ones(Y.shape[1])
     has_label = n_unknown < Y.shape[1]
     return weight * has_label, ~xp.any(has_label & (n_unknown > 0))
 
 
-@step
+@backend.step
 def _content_order(X: Matrix, Y: Array, weight: Array, graph: Graph) -> Int[Array, " n"]:
     """The nodes ranked by a random sum of their content and of all within two hops.
 
     Folds are dealt in this order, so that a fit depends on neither numbering nor units.
     """
-    on_labels = uniform(1, xp.arange(Y.shape[1]))
-    content = X @ random_direction(X, weight, 0, False) + xp.where(Y >= 0, Y, 0.37) @ on_labels
+    on_labels = backend.uniform(1, xp.arange(Y.shape[1]))
+    content = (
+        X @ fitting.random_direction(X, weight, 0, False) + xp.where(Y >= 0, Y, 0.37) @ on_labels
+    )
     for A in graph.relations:
         linked = A**0
         for _ in range(2):
@@ -184,6 +173,6 @@ def _content_order(X: Matrix, Y: Array, weight: Array, graph: Graph) -> Int[Arra
     return xp.ranks(xp.where(weight > 0, content, xp.inf))
 
 
-@step
+@backend.step
 def _places(group: Int[Array, " n"], weight: Float[Array, " n"], seed: Seed) -> Int[Array, " n"]:
-    return shuffled(group, weight > 0, seed)
+    return fitting.shuffled(group, weight > 0, seed)

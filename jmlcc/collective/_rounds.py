@@ -7,34 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._backend import (
-    Array,
-    Matrix,
-    Seed,
-    Tree,
-    append_columns,
-    fold_in,
-    in_numpy,
-    is_traced,
-    item,
-    key_of,
-    logistic,
-    take_rows,
-    while_loop,
-    xp,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Matrix, Seed, Tree, xp
 from ..inference import clamp, greedy, greedy_margins, marginals, mode, sample
-from ..models import (
-    AbstractLinear,
-    Codes,
-    Expert,
-    Logits,
-    Model,
-    apply_features,
-    as_mixture,
-    encode,
-    linear_form,
-)
+from ..models import AbstractLinear, Codes, Expert, Logits, Model
 from ._aggregates import Known, Labels, relational_inputs
 from ._graph import Adjacency, Graph
 from ._model import CollectiveModel
@@ -80,13 +57,13 @@ class _Separate(NamedTuple):
 
     def codes(self, X: Matrix, relational: Float[Array, "f q"]) -> Codes:
         if self.linear is None or self.on_features is None:
-            return encode(self.experts, append_columns(X, relational))
+            return models.encode(self.experts, backend.append_columns(X, relational))
         return (self.on_features + relational @ self.linear.weights[:, X.shape[1] :].T)[None]
 
 
 def separate_of(local: Model, X: Matrix) -> _Separate:
-    experts = as_mixture(local).experts
-    linear = linear_form(item(experts.conditional, 0))
+    experts = models.as_mixture(local).experts
+    linear = models.linear_form(backend.item(experts.conditional, 0))
     base = (
         None if linear is None else X @ linear.weights[:, : X.shape[1]].T + linear.intercept[None]
     )
@@ -140,7 +117,9 @@ class Context(NamedTuple):
 
     def query(self, function: Callable[..., Tree], inputs: Matrix, **options: object) -> Tree:
         """A joint local model's answer to one of the public queries."""
-        known = self.known if is_traced(self.known) or not np.isnan(self.known).all() else None
+        known = (
+            self.known if backend.is_traced(self.known) or not np.isnan(self.known).all() else None
+        )
         return function(
             self.model.local, inputs, known=known, memory_budget=self.memory_budget, **options
         )
@@ -157,10 +136,10 @@ def context_of(request: Request, all_nodes: bool = False) -> Context:
     """The part of a request that the rounds work on."""
     model, X, graph, known, update, seed, memory_budget = request
     nodes = None
-    if in_numpy() and not all_nodes:
+    if backend.in_numpy() and not all_nodes:
         free = np.isnan(known).any(1)
         nodes = np.flatnonzero(free) if 0 < free.sum() < free.size else None
-    X = apply_features(model.features, X if nodes is None else take_rows(X, nodes))
+    X = models.apply_features(model.features, X if nodes is None else backend.take_rows(X, nodes))
     separate = None if model.joint else separate_of(model.local, X)
     rows = tuple(A.into(nodes) for A in graph.relations)
     own_known = known if nodes is None else known[nodes]
@@ -174,7 +153,7 @@ def bootstrap(context: Context) -> Round:
     nothing = xp.zeros_like(context.known)
     relational = _no_inputs(context)
     if context.model.attributes is not None:
-        logits = context.model.attributes.encode(append_columns(context.X, relational))
+        logits = context.model.attributes.encode(backend.append_columns(context.X, relational))
         return Round(*context.decide(logits), relational)
     if context.update in (*IN_TURN, "greedy"):
         context = context._replace(update="synchronous")
@@ -195,13 +174,13 @@ def advance(context: Context, labels: Labels, trusted: Known | None, seed: Seed 
 
     def take_turn(turn: tuple[Array, Round]) -> tuple[Array, Round]:
         colour, state = turn
-        own_seed = None if seed is None else fold_in(seed, colour)
+        own_seed = None if seed is None else backend.fold_in(seed, colour)
         new = _answer(context, context.read(state.labels), state.labels, own_seed)
         moves = (colours == colour)[:, None]
         return colour + 1, jax.tree.map(lambda new, old: xp.where(moves, new, old), new, state)
 
     start = xp.zeros((), int), Round(labels, labels, _no_inputs(context))
-    return while_loop(lambda turn: turn[0] <= colours.max(), take_turn, start)[1]
+    return backend.while_loop(lambda turn: turn[0] <= colours.max(), take_turn, start)[1]
 
 
 def most_confident(context: Context, scores: Labels, share: Float[Array, ""]) -> Known:
@@ -219,7 +198,7 @@ def joint_scores(
     """A joint local model's marginals, or its margins if it is an SVM."""
     if context.model.is_svm:
         return context.query(greedy_margins, inputs)
-    key = None if seed is None else key_of(seed)
+    key = None if seed is None else backend.key_of(seed)
     return context.query(marginals, inputs, key=key, n_samples=n_samples).probabilities
 
 
@@ -237,9 +216,11 @@ def _answer(context: Context, relational: Array, own: Labels, seed: Seed | None)
     """What the local model says of every node, whose labels were `own`."""
     if context.separate is None:
         return Round(
-            *_answer_jointly(context, append_columns(context.X, relational), seed), relational
+            *_answer_jointly(context, backend.append_columns(context.X, relational), seed),
+            relational,
         )
-    logits, codes = context.separate.logits, context.separate.codes(context.X, relational)
+    logits = context.separate.logits
+    codes = context.separate.codes(context.X, relational)
 
     def logits_given(own: Labels) -> Labels:
         return logits.every(codes, own[None, :, None])[0, :, 0]
@@ -253,7 +234,11 @@ def _answer(context: Context, relational: Array, own: Labels, seed: Seed | None)
 
     def take_turn(own: Labels, label: Array) -> tuple[Labels, Array]:
         found = logits.some(codes, own[None, :, None], label.reshape(1, 1, 1, 1))[0, :, 0, 0]
-        bar = logistic(seed, label, node) if context.update == "gibbs" and seed is not None else 0
+        bar = (
+            backend.logistic(seed, label, node)
+            if context.update == "gibbs" and seed is not None
+            else 0
+        )
         value = clamp(xp.floats(found > bar), context.known[:, label])
         return xp.write(own, (slice(None), label), value), found
 
@@ -278,12 +263,12 @@ def _flip_greedily(logits_given: Callable[[Labels], Labels], own: Labels, known:
         return xp.where(flips, 1 - own, own), count + 1, flips.any()
 
     start = own, xp.zeros((), int), xp.ones((), bool)
-    return while_loop(lambda state: state[2] & (state[1] < d), flip, start)[0]
+    return backend.while_loop(lambda state: state[2] & (state[1] < d), flip, start)[0]
 
 
 def _answer_jointly(context: Context, inputs: Matrix, seed: Seed | None) -> tuple[Labels, Labels]:
     if context.update == "gibbs" and seed is not None:
-        drawn = xp.floats(context.query(sample, inputs, key=key_of(seed)))
+        drawn = xp.floats(context.query(sample, inputs, key=backend.key_of(seed)))
         return drawn, drawn
     if context.update in ("soft", "cautious"):
         scores = joint_scores(context, inputs, seed, SAMPLES_IN_A_ROUND)

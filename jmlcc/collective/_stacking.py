@@ -12,22 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._backend import (
-    Array,
-    Matrix,
-    append_columns,
-    by_blocks_of_rows,
-    choose,
-    device_get,
-    host_step,
-    is_traced,
-    item,
-    map_arrays,
-    part_step,
-    step,
-    while_loop,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Matrix, xp
 from ..fitting import LOGISTIC, Penalties, Rows, Trial, cross_validate, mean_of_folds, out_of_fold
 from ..inference import clamp
 from ..models import Linear, no_parents, repeat
@@ -56,7 +42,7 @@ def guesses_around(
     for A, picked in zip(graph.relations, rows, strict=True):
         weight = 1 / (A.unit * A.T.degrees() ** 0.5)
         sums = picked @ (probabilities * weight), picked @ weight
-        parts.append(by_blocks_of_rows(_log_odds, sums, rate, size=4096))
+        parts.append(backend.by_blocks_of_rows(_log_odds, sums, rate, size=4096))
     return parts[0] if len(parts) == 1 else xp.hstack(parts)
 
 
@@ -75,14 +61,15 @@ class Fixed(NamedTuple):
 
     def logits(self, stage: Linear, X: Matrix, guesses: Guesses) -> Labels:
         """`stage.encode` of all the inputs side by side, without the copy."""
-        logits, first = stage.intercept[None], 0
+        logits = stage.intercept[None]
+        first = 0
         for part in X, guesses, *self:
             logits = logits + part @ stage.weights[:, first : first + part.shape[1]].T
             first += part.shape[1]
         return logits
 
 
-@part_step
+@backend.part_step
 def fixed_inputs(aggregate: Aggregate, graph: Graph, known: Labels, whole: bool) -> Fixed:
     """The aggregate of the known labels, and the weight of all neighbours and of the known."""
     share = xp.floats(~xp.isnan(known[:, :1] if whole else known)).mean(1, keepdims=True)
@@ -96,14 +83,14 @@ def run_stack(
 ) -> tuple[Float[Array, "f q"], Labels, Int[Array, "rounds f d"] | None]:
     """The inputs after the last round, its probabilities, and each round's labels."""
     known = context.all_known
-    whole = not is_traced(known) and bool((xp.isnan(known) == xp.isnan(known[:, :1])).all())
+    whole = not backend.is_traced(known) and bool((xp.isnan(known) == xp.isnan(known[:, :1])).all())
     fixed = Fixed(
         *map(context.pick, fixed_inputs(context.model.aggregate, context.graph, known, whole))
     )
 
     def next_round(state: tuple) -> tuple:
         number, guesses, _, past = state
-        stage = item(stack.stages, number)
+        stage = backend.item(stack.stages, number)
         probabilities = clamp(xp.sigmoid(fixed.logits(stage, context.X, guesses)), context.known)
         past = (
             None
@@ -115,7 +102,8 @@ def run_stack(
         )
         return number + 1, guesses, probabilities, past
 
-    (f, d), slots = context.known.shape, len(stack.stages.intercept)
+    f, d = context.known.shape
+    slots = len(stack.stages.intercept)
     past = xp.zeros((slots, f, d), "int8") if history else None
     start = (
         xp.zeros((), int),
@@ -123,7 +111,7 @@ def run_stack(
         xp.nan_to_num(context.known),
         past,
     )
-    _, guesses, probabilities, past = while_loop(
+    _, guesses, probabilities, past = backend.while_loop(
         lambda state: state[0] < stack.depth, next_round, start
     )
     return fixed.after(guesses), probabilities, past
@@ -153,9 +141,11 @@ def fit_stack(
     It gives the stack, the relational inputs of any labelled nodes after it, and its penalties.
     `rows_with` puts such inputs beside some nodes' rows, and `search` tunes penalties on those.
     """
-    graph, d = nodes.graph, nodes.Y.shape[1]
+    graph = nodes.graph
+    d = nodes.Y.shape[1]
     seen = _all_unknown(nodes.Y) if known is None else known
-    fixed, rate = fixed_inputs(aggregate, graph, seen, nodes.whole), label_rates(nodes.Y)
+    fixed = fixed_inputs(aggregate, graph, seen, nodes.whole)
+    rate = label_rates(nodes.Y)
     by_fold, own = _no_guesses(nodes.folds, d * len(graph.relations))
 
     def inputs_of(labelled: Labelled, own: Guesses) -> Array:
@@ -168,7 +158,8 @@ def fit_stack(
         )
 
     def add_round(state: _Growth) -> _Growth:
-        models, by_fold = state.trial.conditionals, state.by_fold
+        models = state.trial.conditionals
+        by_fold = state.by_fold
         if known is None:
             own = _round_without_known(nodes.X, graph, fixed, nodes.folds, models, state.own, rate)
         else:
@@ -176,42 +167,44 @@ def fit_stack(
             by_fold, own = _cross_validate_round(*given, models, by_fold, rate)
         trial = validate(own, models)
         stack = _deepened(state.stack, mean_of_folds(models, sample.folds))
-        depth, loss, before = device_get((stack.depth, trial.loss, state.trial.loss))
+        depth, loss, before = backend.device_get((stack.depth, trial.loss, state.trial.loss))
         deeper = _Growth(stack, trial, by_fold, own, depth < max_rounds)
-        return choose(
+        return backend.choose(
             loss < before * (1 - WORTH_A_ROUND), deeper, state._replace(growing=depth < 0)
         )
 
     penalties = search(rows_with(sample, inputs_of(sample, own)))
     trial = validate(own, None)
     # Idle slots give every depth one shape.
-    stages = host_step(repeat)(mean_of_folds(trial.conditionals, sample.folds), max_rounds + 1)
+    stages = backend.host_step(repeat)(
+        mean_of_folds(trial.conditionals, sample.folds), max_rounds + 1
+    )
     start = _Growth(
         Stack(stages, np.zeros((), int), rate), trial, by_fold, own, np.asarray(max_rounds > 0)
     )
-    stack, _, _, own, _ = while_loop(lambda state: state.growing, add_round, start)
+    stack, _, _, own, _ = backend.while_loop(lambda state: state.growing, add_round, start)
     return stack, lambda labelled: inputs_of(labelled, own), penalties
 
 
-@step
+@backend.step
 def _no_guesses(held_out: Float[Array, "F n"], width: int) -> tuple[Float[Array, "F n e"], Guesses]:
     return xp.zeros((*held_out.shape, width)), xp.zeros((held_out.shape[1], width))
 
 
-@step
+@backend.step
 def _joined(fixed: Fixed, guesses: Guesses) -> Array:
     return fixed.after(guesses)
 
 
-@step
+@backend.step
 def _deepened(stack: Stack, stage: Linear) -> Stack:
-    stages = map_arrays(
+    stages = backend.map_arrays(
         lambda all, one: xp.write(all.copy(), stack.depth, one), stack.stages, stage
     )
     return Stack(stages, stack.depth + 1, stack.rate)
 
 
-@step
+@backend.step
 def _round_without_known(
     X: Matrix,
     graph: Graph,
@@ -222,11 +215,11 @@ def _round_without_known(
     rate: Float[Array, " d"],
 ) -> Guesses:
     """With no label in sight all folds see the same graph, so one pass serves them all."""
-    logits = out_of_fold(stages, append_columns(X, guesses, *fixed), held_out)
+    logits = out_of_fold(stages, backend.append_columns(X, guesses, *fixed), held_out)
     return guesses_around(graph, graph.relations, xp.sigmoid(logits), rate)
 
 
-@part_step
+@backend.part_step
 def _cross_validate_round(
     aggregate: Aggregate,
     X: Matrix,
@@ -266,6 +259,6 @@ def _cross_validate_round(
     return guesses, guesses[fold, xp.arange(len(fold))]
 
 
-@step
+@backend.step
 def _all_unknown(Y: Labels) -> Labels:
     return Y * xp.nan

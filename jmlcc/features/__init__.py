@@ -8,25 +8,3 @@ from ._powerset import seen_sets
 from ._ranks import fit_ranks, ranked_columns, with_ranks
 from ._relevance import relevance_scaling, relevance_without, scale_by_penalties, scale_by_relevance
 from ._sklearn import fit_classifiers, is_classifier
-
-__all__ = [
-    "LANDMARKS",
-    "boost",
-    "fit_classifiers",
-    "fit_ranks",
-    "grow_forest",
-    "is_classifier",
-    "list_label_sets",
-    "normalise_rows",
-    "nystrom",
-    "ranked_columns",
-    "relevance_scaling",
-    "relevance_without",
-    "scale_by_penalties",
-    "scale_by_relevance",
-    "seen_sets",
-    "select_kernel",
-    "varying_columns",
-    "with_kernel_like",
-    "with_ranks",
-]

@@ -19,9 +19,12 @@ from ..models import Boosted
 from ..solvers import Logistic
 from ._forest import joined_trees, varying_columns
 
-SPLITS, MOST_SPLITS, SPLITS_PER_COLUMN = 256, 1024, 4
+SPLITS = 256
+MOST_SPLITS = 1024
+SPLITS_PER_COLUMN = 4
 """A round draws more splits from a wide table, where most columns may be useless."""
-PENALTY, LEAST_CURVATURE = 1.0, 0.1
+PENALTY = 1.0
+LEAST_CURVATURE = 0.1
 PATIENCE = 2.0
 """A label stops once steps that add up to this much have brought it no gain out of fold."""
 LONGEST = 40.0
@@ -45,7 +48,8 @@ def boost(
     Each label keeps as many rounds as give it the least loss out of fold.
     """
     X = np.asfortranarray(densify(rows.X))
-    (n, d), weight = rows.Y.shape, np.asarray(rows.weight)
+    n, d = rows.Y.shape
+    weight = np.asarray(rows.weight)
     columns = varying_columns(X, weight)
     # A column that is mostly zero seldom gives the best split.
     odds = np.sqrt((weight > 0) @ (X != 0).astype(real()))[columns].astype(float)
@@ -67,7 +71,8 @@ def boost(
         return _Splits(feature, threshold, passed.astype(real()))
 
     by_group = np.lexsort((np.asarray(rows.group), weight == 0))[: (weight > 0).sum()]
-    Y, counts = np.asarray(rows.Y).T, (np.asarray(rows.observed) * weight[:, None]).T
+    Y = np.asarray(rows.Y).T
+    counts = (np.asarray(rows.observed) * weight[:, None]).T
     each = 4 * n * len(shares) * (2**depth + 12)
     size = max(1, min(-(-d // n_threads()), rows.memory_budget // n_threads() // each))
     blocks = np.array_split(np.arange(d), -(-d // size))
@@ -93,16 +98,21 @@ def _grow(
     start = Logistic().intercept(rate.clip(1e-6, 1 - 1e-6)).astype(real())
     logits = np.repeat(start[:, :, None], Y.shape[1], axis=2)
     trees: list[list[tuple]] = [[] for _ in Y]
-    best, least, kept = np.zeros(Y.shape, real()), np.full(len(Y), np.inf), np.zeros(len(Y), int)
+    best = np.zeros(Y.shape, real())
+    least = np.full(len(Y), np.inf)
+    kept = np.zeros(len(Y), int)
     for number in range(round(LONGEST / learning_rate)):
         outside = (logits[:, 1:] * (1 - shares[None, 1:])).sum(1)
         loss = np.vecdot(counts, xp.softplus((1 - 2 * Y) * outside))
         better = loss < least * (1 - 1e-3 * learning_rate)
-        best[better], least[better], kept[better] = outside[better], loss[better], number
+        best[better] = outside[better]
+        least[better] = loss[better]
+        kept[better] = number
         going = np.flatnonzero((number - kept) * learning_rate < PATIENCE)
         if len(going) == 0:
             break
-        splits, probability = draw(number), xp.sigmoid(logits[going])
+        splits = draw(number)
+        probability = xp.sigmoid(logits[going])
         parts = Y[going, None] - probability, probability * (1 - probability)
         slopes, curvatures = ((weights[going] * part).reshape(-1, Y.shape[1]) for part in parts)
         chosen, values, leaf = _trees(slopes, curvatures, splits.passed, depth)
@@ -127,9 +137,12 @@ def _trees(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`P` full trees: their splits level by level, their Newton steps, and each row's leaf."""
     count, n = slopes.shape
-    both, by_split = np.stack([slopes, curvatures]), np.ascontiguousarray(passed.T > 0)
-    totals, right = both.sum(2)[:, :, None, None], (both @ passed)[:, :, None]
-    node, chosen = np.zeros((count, n), np.int8), []
+    both = np.stack([slopes, curvatures])
+    by_split = np.ascontiguousarray(passed.T > 0)
+    totals = both.sum(2)[:, :, None, None]
+    right = (both @ passed)[:, :, None]
+    node = np.zeros((count, n), np.int8)
+    chosen = []
 
     def gain(sums: np.ndarray) -> np.ndarray:
         return np.where(sums[1] < LEAST_CURVATURE, -np.inf, sums[0] ** 2 / (abs(sums[1]) + PENALTY))

@@ -7,17 +7,8 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
-from .._backend import (
-    Seed,
-    Table,
-    as_scipy,
-    fold_in,
-    host_step,
-    in_threads,
-    real,
-    shape_of,
-    uniform,
-)
+from .. import _backend as backend
+from .._backend import Seed, Table
 from ..fitting import Rows
 from ..models import Forest, Trees
 
@@ -41,7 +32,7 @@ def list_label_sets(rows: Rows) -> tuple[Bool[np.ndarray, "S d"], Int[np.ndarray
     return Y[first[order]], np.argsort(order)[classes]
 
 
-@host_step
+@backend.host_step
 def grow_forest(
     rows: Rows,
     seed: Seed,
@@ -63,19 +54,22 @@ def grow_forest(
     from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
     label_sets, classes = list_label_sets(rows)
-    weight, group = np.asarray(rows.weight, float), np.asarray(rows.group)
+    weight = np.asarray(rows.weight, float)
+    group = np.asarray(rows.group)
     rate = (weight @ label_sets[classes] + weight.mean() / 2) / (weight.sum() + weight.mean())
-    X = as_scipy(rows.X)
+    X = backend.as_scipy(rows.X)
     columns = varying_columns(X, weight)
     by_row, by_column = _for_trees(X[:, columns])
-    m, d = shape_of(by_row)[1], len(rate)
+    m = backend.shape_of(by_row)[1]
+    d = len(rate)
     n_features = max(round(m**0.5), round(m * (share_of_features or 0)))
     # A rare label has little variance, and would else sway no split. Whole numbers add exactly.
     label_weight = np.round(4 * (rate * (1 - rate)) ** -0.25)
 
     def grow(number: int) -> tuple:
-        own = fold_in(seed, number)
-        random, in_bag = np.random.default_rng(own), (uniform(own, group) < IN_BAG) & (weight > 0)
+        own = backend.fold_in(seed, number)
+        random = np.random.default_rng(own)
+        in_bag = (backend.uniform(own, group) < IN_BAG) & (weight > 0)
         in_bag = in_bag if in_bag.any() else weight > 0
         outputs = label_sets * label_weight
         if d > MOST_OUTPUTS:
@@ -84,15 +78,19 @@ def grow_forest(
         tree = kind(max_features=n_features, random_state=int(own))
         tree.fit(by_column, outputs[classes], weight * in_bag, check_input=False)
         leaf = tree.apply(by_row, check_input=False)
-        keys = np.where(in_bag, weight, 0) / -np.log(uniform(fold_in(own, 1), group))
-        votes, order = np.zeros(tree.tree_.node_count, np.int32), np.argsort(keys)
+        keys = np.where(in_bag, weight, 0) / -np.log(
+            backend.uniform(backend.fold_in(own, 1), group)
+        )
+        votes = np.zeros(tree.tree_.node_count, np.int32)
+        order = np.argsort(keys)
         votes[leaf[order]] = classes[order]  # The last to be written has the largest key.
         feature, *rest = tree_nodes(tree, votes)
         return (np.r_[columns, -1][feature], *rest), votes[leaf], ~in_bag
 
-    nodes, leaves, out_of_bag = zip(*in_threads(grow, range(n_trees)), strict=True)
-    forest = Forest(joined_trees(nodes), label_sets, rate.astype(real()))
-    leaves, out_of_bag = np.stack(leaves, 1), np.stack(out_of_bag, 1).astype(real())
+    nodes, leaves, out_of_bag = zip(*backend.in_threads(grow, range(n_trees)), strict=True)
+    forest = Forest(joined_trees(nodes), label_sets, rate.astype(backend.real()))
+    leaves = np.stack(leaves, 1)
+    out_of_bag = np.stack(out_of_bag, 1).astype(backend.real())
     logits, of_sets = forest.count_votes(leaves, out_of_bag, 0)
     if validation is not None and n_sets:
         of_sets = forest.count_votes(leaves[validation], out_of_bag[validation], n_sets)[1]
@@ -103,7 +101,7 @@ def varying_columns(
     X: np.ndarray | scipy.sparse.csr_array, weight: Float[np.ndarray, " n"]
 ) -> Int[np.ndarray, " some"]:
     """The columns that a tree can split. The others must not change its random draws."""
-    if shape_of(X)[1] == 0:
+    if backend.shape_of(X)[1] == 0:
         return np.zeros(0, int)
     X = X if weight.all() else X[weight > 0]
     spread = X.max(0) - X.min(0)
@@ -112,7 +110,7 @@ def varying_columns(
 
 def _for_trees(X: np.ndarray | scipy.sparse.csr_array) -> tuple[Table, Table]:
     """The features in the layouts that scikit-learn's trees walk and grow on."""
-    X = X if shape_of(X)[1] else np.zeros((shape_of(X)[0], 1))
+    X = X if backend.shape_of(X)[1] else np.zeros((backend.shape_of(X)[0], 1))
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(X, np.float32), np.asfortranarray(X, np.float32)
     parts = X.data.astype(np.float32), X.indices.astype(np.int32), X.indptr.astype(np.int32)

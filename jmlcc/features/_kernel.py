@@ -9,40 +9,16 @@ import numpy as np
 from jaxtyping import Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    Array,
-    Features,
-    Scalar,
-    Seed,
-    SparseMatrix,
-    as_array,
-    choose,
-    densify,
-    entry,
-    is_traced,
-    seed_of,
-    shape_of,
-    step,
-    take_rows,
-    while_loop,
-    xp,
-)
-from ..fitting import (
-    LOGISTIC,
-    Penalties,
-    Rows,
-    random_direction,
-    rows_of,
-    shuffled,
-    total_variance,
-    tune_linear,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Features, Scalar, Seed, SparseMatrix, xp
+from ..fitting import Penalties, Rows
 from ..models import Nystrom, Structure, distances
 
 LANDMARKS = 1000
 
 
-@entry
+@backend.entry
 def nystrom(
     X: Features,
     *,
@@ -58,19 +34,24 @@ def nystrom(
     same on indicators and keeps them sparse. Landmarks are random rows. With `linear`, the inputs
     stand beside the kernel features, scaled to that total variance; the kernel's own is about 1.
     """
-    rows = rows_of(X, np.zeros((shape_of(X)[0], 0)), sample_weight, for_solver=False)
-    geometry = _landmarks(rows, n_landmarks, seed_of(key))
+    rows = fitting.rows_of(
+        X, np.zeros((backend.shape_of(X)[0], 0)), sample_weight, for_solver=False
+    )
+    geometry = _landmarks(rows, n_landmarks, backend.seed_of(key))
     return _nystrom(
-        rows, *geometry, as_array(sharpness), linear if linear is None else as_array(linear)
+        rows,
+        *geometry,
+        backend.as_array(sharpness),
+        linear if linear is None else backend.as_array(linear),
     )
 
 
-@step
+@backend.step
 def _landmarks(rows: Rows, count: int, seed: Seed) -> tuple[Array, Array, Array]:
     """The landmarks, their distances to each other, and every row's distances to them."""
     counts = rows.weight > 0
-    place = shuffled(rows.group, counts, seed)
-    picked = xp.lexsort((rows.X @ random_direction(rows.X, rows.weight, 0), place, ~counts))
+    place = fitting.shuffled(rows.group, counts, seed)
+    picked = xp.lexsort((rows.X @ fitting.random_direction(rows.X, rows.weight, 0), place, ~counts))
     # Each group gives one landmark before any gives a second.
     later = xp.arange(len(picked)) - xp.searchsorted(
         xp.where(counts, place, len(place))[picked], place[picked]
@@ -78,12 +59,12 @@ def _landmarks(rows: Rows, count: int, seed: Seed) -> tuple[Array, Array, Array]
     picked = picked[xp.lexsort((later, ~counts[picked]))][:count]
     # Where rows run short the first landmark repeats, which adds nothing.
     picked = xp.where(counts[picked], picked, picked[0])
-    landmarks = densify(take_rows(rows.X, picked))
+    landmarks = backend.densify(backend.take_rows(rows.X, picked))
     distance = distances(rows.X, landmarks, not isinstance(rows.X, SparseMatrix))
     return landmarks, distance[picked], distance
 
 
-@step
+@backend.step
 def _nystrom(
     rows: Rows,
     landmarks: Array,
@@ -94,7 +75,7 @@ def _nystrom(
 ) -> Nystrom:
     mean = rows.weight @ distance.mean(1) / rows.weight.sum()
     gamma = 2 * sharpness / xp.where(mean > 0, mean, 1)
-    scale = None if linear is None else (linear / total_variance(rows)) ** 0.5
+    scale = None if linear is None else (linear / fitting.total_variance(rows)) ** 0.5
     is_dense = not isinstance(rows.X, SparseMatrix)
     return Nystrom(landmarks, gamma, _whitening(among, gamma), scale, is_dense)
 
@@ -104,7 +85,7 @@ def _whitening(among: Float[Array, "L L"], gamma: Array) -> Float[Array, "L L"]:
     return xp.inverse_cholesky(xp.exp(-gamma * among) + 3e-3 * xp.eye(len(among))).T
 
 
-@step
+@backend.step
 def with_kernel_like(kernel: Nystrom, rows: Rows, count: int, seed: Seed) -> tuple[Nystrom, Rows]:
     """The same kernel with `count` of these rows as landmarks, and the rows under it."""
     landmarks, among, distance = _landmarks(rows, count, seed)
@@ -134,7 +115,7 @@ class _Kernel(NamedTuple):
     feature_map: Nystrom
 
 
-@step
+@backend.step
 def select_kernel(
     structure: Structure,
     rows: Rows,
@@ -152,10 +133,10 @@ def select_kernel(
 
     def trial(doublings: Array, linear: Array, fixed: Penalties) -> _Kernel:
         # A compiled loop has one shape, so there the linear inputs stay, with weight zero.
-        weight = linear if is_traced(geometry, seed) or linear > 0 else None
+        weight = linear if backend.is_traced(geometry, seed) or linear > 0 else None
         feature_map = _nystrom(rows, *geometry, 2**doublings, weight)
         mapped = _mapped(rows, feature_map, geometry[2])
-        found = tune_linear(LOGISTIC, structure, mapped, held_out, fixed)
+        found = fitting.tune_linear(fitting.LOGISTIC, structure, mapped, held_out, fixed)
         return _Kernel(doublings, linear, found.loss, found.penalties, feature_map)
 
     def try_move(state: tuple[_Kernel, Int[Array, ""]]) -> tuple[_Kernel, Int[Array, ""]]:
@@ -163,10 +144,10 @@ def select_kernel(
         change, linear, if_better, if_not = (xp.asarray(column)[move] for column in _MOVES)
         fixed = given | {"labels": best.penalties["labels"]}
         found = trial(best.doublings + xp.floats(change), xp.floats(linear), fixed)
-        return choose(found.loss < best.loss, (found, if_better), (best, if_not))
+        return backend.choose(found.loss < best.loss, (found, if_better), (best, if_not))
 
     state = trial(xp.zeros(()), xp.zeros(()), given), xp.zeros((), int)
-    best, _ = while_loop(lambda state: state[1] < len(_MOVES[0]), try_move, state)
+    best, _ = backend.while_loop(lambda state: state[1] < len(_MOVES[0]), try_move, state)
     kernel = dataclasses.replace(best.feature_map, squares=xp.vecdot(geometry[0], geometry[0]))
     return kernel, _mapped(rows, kernel, geometry[2]), best.penalties
 

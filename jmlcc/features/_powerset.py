@@ -6,17 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._backend import (
-    Array,
-    Matrix,
-    block_size,
-    host_step,
-    is_traced,
-    last_columns,
-    map_blocks,
-    step,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Matrix, xp
 from ..fitting import Rows
 from ..models import Powerset, SeenSets
 
@@ -35,14 +26,14 @@ def seen_sets(rows: Rows, n_landmarks: int | None) -> SeenSets:
     return SeenSets(label_sets, fit_powerset(rows.X, n_landmarks, *settings))
 
 
-@host_step
+@backend.host_step
 def _whole_sets(
     Y: Array, observed: Array, weight: Array
 ) -> tuple[Bool[Array, "S d"], Int[Array, " n"]]:
     """Under `jit` there is room for as many sets as rows, and the first fills what is left."""
     whole = observed.all(1) & (weight > 0)
     Y = xp.where(whole[:, None], Y, Y[whole.argmax()][None]) == 1
-    if is_traced(Y):
+    if backend.is_traced(Y):
         label_sets, classes = jnp.unique(Y, axis=0, return_inverse=True, size=len(Y))
     elif whole.any():
         label_sets, classes = np.unique(Y, axis=0, return_inverse=True)
@@ -51,7 +42,7 @@ def _whole_sets(
     return label_sets, xp.where(whole, classes.ravel(), -1)
 
 
-@step
+@backend.step
 def fit_powerset(
     features: Matrix,
     n_landmarks: int,
@@ -61,8 +52,9 @@ def fit_powerset(
     memory_budget: int,
 ) -> Powerset:
     """The fit whose penalty gets most rows right when each is left out. Class −1 is ignored."""
-    X = last_columns(features, n_landmarks)
-    weight, classes = weight * (classes >= 0), xp.maximum(classes, 0)
+    X = backend.last_columns(features, n_landmarks)
+    weight = weight * (classes >= 0)
+    classes = xp.maximum(classes, 0)
     total = weight.sum()
     centre = weight @ X / total
     X = X - centre[None]
@@ -74,7 +66,9 @@ def fit_powerset(
     penalties = xp.floats(PENALTIES) * total / xp.floats((weight > 0).sum())
 
     def hits(block: tuple[Array, Array, Array]) -> Bool[Array, "b penalties"]:
-        turned, truth, sample_weight = block[0] @ axes, block[1], block[2]
+        turned = block[0] @ axes
+        truth = block[1]
+        sample_weight = block[2]
         is_own = truth[:, None] == xp.arange(n_classes)[None]
 
         def under(_: None, penalty: Float[Array, ""]) -> tuple[None, Bool[Array, " b"]]:
@@ -87,8 +81,8 @@ def fit_powerset(
         return xp.scan(under, None, penalties)[1].T
 
     left_out = [each[:: 1 + (len(X) - 1) // LEFT_OUT] for each in (X, classes, weight)]
-    size = block_size(4 * n_classes + 2 * len(axes), memory_budget, on_cpu=512)
-    right = map_blocks(hits, tuple(left_out), size=size)
+    size = backend.block_size(4 * n_classes + 2 * len(axes), memory_budget, on_cpu=512)
+    right = backend.map_blocks(hits, tuple(left_out), size=size)
     penalty = penalties[(left_out[2] @ xp.floats(right)).argmax()]
     weights = axes @ (moments / (variances + penalty)[:, None])
     return Powerset(weights, rates - centre @ weights)

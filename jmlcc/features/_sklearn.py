@@ -63,7 +63,9 @@ def fit_classifiers(
     from sklearn.utils.validation import has_fit_parameter
 
     prepare = _input_for(classifier, rows)
-    X, Y, weight = prepare(rows.X), np.asarray(rows.Y, int), np.asarray(rows.weight, float)
+    X = prepare(rows.X)
+    Y = np.asarray(rows.Y, int)
+    weight = np.asarray(rows.weight, float)
     observed = np.asarray(rows.observed)
     takes_weights = has_fit_parameter(classifier, "sample_weight")
     if not takes_weights and (weight != weight.round()).any():

@@ -9,16 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from .. import models
 from .._backend import Array, Scalar, Seed, map_items, real, xp
-from ..models import (
-    AnyConditional,
-    Linear,
-    LinearWithBonus,
-    PerParent,
-    from_linear,
-    linear_form,
-    repeat,
-)
+from ..models import AnyConditional, Linear, LinearWithBonus, PerParent
 from ..solvers import MAX_STEPS, BinaryLoss, Logistic, SquaredHinge
 from ._fitters import Fitted, Task
 from ._penalties import Roles, linear_roles
@@ -49,7 +42,8 @@ class Convex(NamedTuple):
         return linear_roles(rows)
 
     def weight_groups(self, rows: Rows) -> WeightGroups:
-        d, zeros = rows.Y.shape[1], partial(np.broadcast_to, np.zeros((), real()))
+        d = rows.Y.shape[1]
+        zeros = partial(np.broadcast_to, np.zeros((), real()))
         if self.per_parent:
             return weight_groups(PerParent(zeros((d, 2, rows.X.shape[1])), zeros((d, 2))), rows)
         linear = Linear(zeros((d, rows.X.shape[1])), zeros((d, d)), zeros(d))
@@ -69,7 +63,8 @@ class Convex(NamedTuple):
             raise ValueError(
                 "One regression per parent value needs a tree: at most one parent each."
             )
-        weights, row = task.shares * rows.weight[None], xp.clip(rows.weight.max(), 1e-30, 1)
+        weights = task.shares * rows.weight[None]
+        row = xp.clip(rows.weight.max(), 1e-30, 1)
 
         def intercept(weights: Array, counted: Float[Array, "n d"]) -> Float[Array, "K d"]:
             rate = (weights @ (rows.Y * counted) + row / 2) / (weights @ counted + row)
@@ -89,15 +84,19 @@ class Convex(NamedTuple):
         if self.bonus:
             return LinearWithBonus(*parts, self.loss, bonus=xp.zeros((slots, d)))
         linear = Linear(*parts, self.loss)
-        return linear if self.own is None else from_linear(repeat(self.own, slots), linear)
+        return (
+            linear
+            if self.own is None
+            else models.from_linear(models.repeat(self.own, slots), linear)
+        )
 
     def fit(
         self, rows: Rows, task: Task, tolerance: Scalar, max_steps: int | Array = MAX_STEPS
     ) -> Fitted:
-        start = linear_form(task.start)
+        start = models.linear_form(task.start)
         assert start is not None
         fitted = regress(rows, task, start, tolerance, max_steps)
-        return fitted._replace(conditionals=from_linear(task.start, fitted.conditionals))
+        return fitted._replace(conditionals=models.from_linear(task.start, fitted.conditionals))
 
 
 LOGISTIC = Convex(Logistic())
@@ -112,6 +111,6 @@ def convex_named(name: str) -> Convex:
 
 def as_linear(conditionals: object) -> Linear:
     """The result of a plain convex fit, under its true type."""
-    linear = linear_form(conditionals)
+    linear = models.linear_form(conditionals)
     assert isinstance(linear, Linear)
     return linear

@@ -7,36 +7,11 @@ from jax.sharding import Mesh
 from jaxtyping import Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Scalar,
-    Seed,
-    Table,
-    as_array,
-    entry,
-    fold_in,
-    host_step,
-    is_traced,
-    item,
-    seed_of,
-    step,
-    uniform,
-    xp,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Features, Scalar, Seed, Table, xp
 from .._constraints import Constraints
-from ..models import (
-    AnyConditional,
-    Expert,
-    Mixture,
-    Structure,
-    chain_of,
-    no_parents,
-    repeat,
-    rules_of,
-    with_constraints,
-)
+from ..models import AnyConditional, Expert, Mixture, Structure
 from ..solvers import MAX_STEPS, TOLERANCE
 from ._convex import ConditionalName, convex_named
 from ._fitters import FitInfo, Fitter, Task, fit_expert, fit_stacked
@@ -46,7 +21,7 @@ from ._rows import ClassWeight, Rows, rows_of
 from ._search import tune_linear
 
 
-@entry
+@backend.entry
 def fit(
     structure: Structure,
     X: Features,
@@ -63,7 +38,7 @@ def fit(
     tolerance: Scalar = TOLERANCE,
     max_steps: int | Array = MAX_STEPS,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[Expert, FitInfo]:
     """Fit each label on the features and its parents, all in one batch.
 
@@ -88,7 +63,9 @@ def fit(
         mesh: Devices to split the rows over.
         memory_budget: Bytes of working memory for a block of regressions.
     """
-    structure = with_constraints(structure, rules_of(constraints, len(structure.order)))
+    structure = models.with_constraints(
+        structure, models.rules_of(constraints, len(structure.order))
+    )
     rows = rows_of(
         X,
         Y,
@@ -100,15 +77,16 @@ def fit(
         class_weight=class_weight,
         rules=structure.rules,
     )
-    fitter, penalties = convex_named(conditional), given_penalties(penalty, labels=label_penalty)
-    stopping = tolerance, max_steps if is_traced(max_steps) else np.asarray(max_steps)
-    expert, info = fit_expert(fitter, structure, rows, penalties, fold_in(0), *stopping)
+    fitter = convex_named(conditional)
+    penalties = given_penalties(penalty, labels=label_penalty)
+    stopping = tolerance, max_steps if backend.is_traced(max_steps) else np.asarray(max_steps)
+    expert, info = fit_expert(fitter, structure, rows, penalties, backend.fold_in(0), *stopping)
     if key is None or structure.max_parents == 0 or rows.is_complete:
         return expert, info
-    return stochastic_em(fitter, expert, rows, penalties, seed_of(key)), info
+    return stochastic_em(fitter, expert, rows, penalties, backend.seed_of(key)), info
 
 
-@entry
+@backend.entry
 def fit_ensemble(
     X: Features,
     Y: Table,
@@ -122,7 +100,7 @@ def fit_ensemble(
     conditional: ConditionalName = "linear",
     tolerance: Scalar = TOLERANCE,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[Mixture, FitInfo]:
     """Fit chains in random orders, as a mixture with a uniform gate. See `fit` for the rest.
 
@@ -132,7 +110,8 @@ def fit_ensemble(
     for_folds = subsample is not None
     rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget, for_folds=for_folds)
     penalties = given_penalties(penalty, labels=label_penalty)
-    fitter, seed = convex_named(conditional), seed_of(key)
+    fitter = convex_named(conditional)
+    seed = backend.seed_of(key)
     return fit_random_chains(fitter, rows, penalties, seed, n_chains, subsample, tolerance)
 
 
@@ -146,20 +125,20 @@ def fit_random_chains(
     tolerance: Scalar,
 ) -> tuple[Mixture, FitInfo]:
     """`fit_ensemble` on prepared rows."""
-    structures = with_constraints(random_chains(seed, count, rows.Y.shape[1]), rows.rules)
-    modules = fitter.modules([fold_in(seed, 2, slot) for slot in range(count)])
-    given = structures, modules, penalties, seed, subsample, as_array(tolerance)
+    structures = models.with_constraints(random_chains(seed, count, rows.Y.shape[1]), rows.rules)
+    modules = fitter.modules([backend.fold_in(seed, 2, slot) for slot in range(count)])
+    given = structures, modules, penalties, seed, subsample, backend.as_array(tolerance)
     return _fit_random_chains(fitter, rows, *given)
 
 
-@host_step
+@backend.host_step
 def random_chains(seed: Seed, count: int, d: int) -> Structure:
     """A stack of chains in random orders."""
-    draws = uniform(fold_in(seed, 0), xp.arange(count)[:, None], xp.arange(d)[None])
-    return chain_of(xp.argsort(draws))
+    draws = backend.uniform(backend.fold_in(seed, 0), xp.arange(count)[:, None], xp.arange(d)[None])
+    return models.chain_of(xp.argsort(draws))
 
 
-@step
+@backend.step
 def _fit_random_chains(
     fitter: Fitter,
     rows: Rows,
@@ -174,14 +153,16 @@ def _fit_random_chains(
     shares = xp.ones((count, len(rows.Y)))
     if subsample is not None:
         # Groups are drawn whole, with weights whose mean is 1.
-        draws = uniform(fold_in(seed, 1), xp.arange(count)[:, None], rows.group[None])
+        draws = backend.uniform(
+            backend.fold_in(seed, 1), xp.arange(count)[:, None], rows.group[None]
+        )
         shares = xp.floats(draws < subsample) / subsample
     task = Task(structures, shares, penalties, modules)
     if count > 4 and fitter.is_convex:
         # Chains over one `X` have most of their work in common.
-        alone = item(with_constraints(no_parents(d, 0), rows.rules), None)
+        alone = backend.item(models.with_constraints(models.no_parents(d, 0), rows.rules), None)
         common = fit_stacked(fitter, rows, Task(alone, shares.mean(0)[None], penalties), 1e-2)[0]
-        task = task._replace(start=repeat(item(common.conditional, 0), count))
+        task = task._replace(start=models.repeat(backend.item(common.conditional, 0), count))
     experts, info = fit_stacked(fitter, rows, task, tolerance)
     return Mixture(experts, active=xp.ones(count, bool)), info
 
@@ -194,7 +175,7 @@ class Selection(NamedTuple):
     held_out_loss: Float[Array, ""]
 
 
-@entry
+@backend.entry
 def select_penalty(
     structure: Structure,
     X: Features,
@@ -206,7 +187,7 @@ def select_penalty(
     label_penalty: Scalar | None = None,
     conditional: ConditionalName = "linear",
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Selection:
     """Pick `penalty`, then `label_penalty`, by held-out loss. One that is given stays as it is.
 
@@ -217,6 +198,6 @@ def select_penalty(
     rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget, rules=rules)
     named = {"features": penalty, "labels": label_penalty}
     given = given_penalties({name: x for name, x in named.items() if x is not None})
-    held_out = rows.search_folds(seed_of(key))
+    held_out = rows.search_folds(backend.seed_of(key))
     found = tune_linear(convex_named(conditional), structure, rows, held_out, given)
     return Selection(found.penalties["features"], found.penalties["labels"], found.loss)

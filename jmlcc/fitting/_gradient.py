@@ -8,31 +8,10 @@ from typing import NamedTuple, TypeVar
 import equinox as eqx
 from jaxtyping import Float, Int
 
-from .._backend import (
-    Array,
-    Scalar,
-    Seed,
-    block_size,
-    host_step,
-    in_jax,
-    is_traced,
-    item,
-    jax_step,
-    key_of,
-    map_items,
-    real,
-    xp,
-)
-from ..models import (
-    AnyConditional,
-    Expert,
-    LinearWithBonus,
-    PerParent,
-    StatefulConditional,
-    Structure,
-    linear_form,
-    stack,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Scalar, Seed, xp
+from ..models import AnyConditional, Expert, LinearWithBonus, PerParent, StatefulConditional
 from ..solvers import MAX_STEPS
 from ._convex import LOGISTIC, Convex
 from ._fitters import Fitted, Fitter, Task
@@ -83,7 +62,7 @@ class Gradient(NamedTuple):
 
     def modules(self, seeds: Sequence[Seed]) -> AnyConditional:
         made = [self.module if self.make is None else make_module(*self.make, x) for x in seeds]
-        return host_step(stack)(made)
+        return backend.host_step(models.stack)(made)
 
     def start(self, rows: Rows, task: Task) -> AnyConditional:
         assert task.start is not None
@@ -111,15 +90,19 @@ class Gradient(NamedTuple):
         each = Expert(task.structures, task.start), task.shares, held_out, to_beat, penalties
         limit = xp.asarray(LBFGS_STEPS * max_steps)
         shared = rows._replace(design=None), self.groups, self.optimizer, limit
-        at_once = block_size(len(rows.Y) * floats_for_module(rows), rows.memory_budget, on_cpu=1)
-        return map_items(_fit_module, each, *shared, at_once=at_once, where=task.active)
+        at_once = backend.block_size(
+            len(rows.Y) * floats_for_module(rows), rows.memory_budget, on_cpu=1
+        )
+        return backend.map_items(_fit_module, each, *shared, at_once=at_once, where=task.active)
 
 
-def _require_chains(structures: Structure) -> None:
-    d, bound = structures.order.shape[-1], structures.max_parents
+def _require_chains(structures: models.Structure) -> None:
+    d = structures.order.shape[-1]
+    bound = structures.max_parents
     is_short = bound is not None and bound < d - 1
     if is_short or not (
-        is_traced(structures) or (structures.lists >= 0).sum((1, 2)).min() == d * (d - 1) // 2
+        backend.is_traced(structures)
+        or (structures.lists >= 0).sum((1, 2)).min() == d * (d - 1) // 2
     ):
         raise ValueError(
             "A conditional with a state reads every earlier label, so it needs a chain, "
@@ -128,8 +111,8 @@ def _require_chains(structures: Structure) -> None:
 
 
 def make_module(make: Maker, m: int, d: int, seed: Seed) -> AnyConditional:
-    with in_jax():
-        module = make(m, d, key=key_of(seed))
+    with backend.in_jax():
+        module = make(m, d, key=backend.key_of(seed))
     if not (isinstance(module, eqx.Module) and isinstance(module, AnyConditional)):
         raise ValueError(
             f"conditional(m, d, key=key) must give a jmlcc.Conditional, not {module!r}."
@@ -153,13 +136,13 @@ def fitter_of(
     module: AnyConditional, rows: Rows, optimizer: Optimizer | None = None, *, stacked: bool = False
 ) -> Fitter:
     """The fitter that suits a conditional."""
-    if (linear := linear_form(module)) is not None:
+    if (linear := models.linear_form(module)) is not None:
         kind = isinstance(linear, PerParent), isinstance(linear, LinearWithBonus)
         return Convex(linear.loss, *kind, None if linear is module else module)
     return Gradient(module, weight_groups(module, rows, stacked=stacked), None, optimizer)
 
 
-@jax_step
+@backend.jax_step
 def _fit_module(
     slot: tuple[Expert, Array, Array, Array, Penalties],
     rows: Rows,
@@ -169,16 +152,18 @@ def _fit_module(
 ) -> Fitted:
     expert, share, held_out, to_beat, penalties = slot
 
-    train, counts = rows.weighted(share * rows.weight), xp.floats(rows.counts)
-    ones, totals = train.weight @ (counts * rows.Y), train.weight @ counts
+    train = rows.weighted(share * rows.weight)
+    counts = xp.floats(rows.counts)
+    ones = train.weight @ (counts * rows.Y)
+    totals = train.weight @ counts
     # Targets that are all alike have no finite optimum, so they get half a row of the opposite.
     is_constant = (ones == 0) | (train.weight @ (counts * (1 - rows.Y)) == 0)
     smoothing = is_constant * xp.minimum(rows.weight.max(), 1) / (2 * totals + 1)
 
     def log_probs(module: AnyConditional, rows: Rows, smoothing: Array | None = smoothing) -> Array:
-        return log_likelihoods(item(Expert(expert.structure, module), None), rows, None, smoothing)[
-            0
-        ]
+        return log_likelihoods(
+            backend.item(Expert(expert.structure, module), None), rows, None, smoothing
+        )[0]
 
     def held_out_loss(log_probs: Float[Array, " n"]) -> Float[Array, ""]:
         return -weighted_sum(held_out * rows.weight, log_probs)
@@ -216,11 +201,12 @@ def minimise(
         value, found = objective(module, rows)
         return value / total, excess(found)
 
-    fits = len(rows.Y) * floats_for_module(rows) * real().itemsize <= rows.memory_budget
+    fits = len(rows.Y) * floats_for_module(rows) * backend.real().itemsize <= rows.memory_budget
     if optimizer is not None or not fits:
         stopping = TOLERANCE_FOR_MODULES, max_steps // 12 + 1
         return mini_batches(lambda *given: objective(*given)[0], start, rows, optimizer, *stopping)
-    total, strengths = rows.weight.sum() + 1e-30, groups.strengths(penalties, rows.columns)
+    total = rows.weight.sum() + 1e-30
+    strengths = groups.strengths(penalties, rows.columns)
     # The logistic loss curves by about a twentieth for each row, times its input's mean square.
     squares = rows.weight @ rows.X**2 / total + 1e-6
     scales = [

@@ -29,14 +29,18 @@ def log_likelihoods(
 
     With `smoothing`, each row also counts so much for the opposite value of each label.
     """
-    X, counts, (n, d) = rows.inputs, rows.counts, rows.Y.shape
+    X = rows.inputs
+    counts = rows.counts
+    n, d = rows.Y.shape
     floats = 6 * d if linear_form(experts.conditional) else floats_for_module(rows)
 
     def of_experts(experts: Expert) -> Float[Array, "k n"]:
         logits = Logits(experts)
 
         def of_rows(block: tuple[Array, Array, Array]) -> Float[Array, "n k"]:
-            codes, Y, counts = block[0].swapaxes(0, 1), block[1][None], block[2][None]
+            codes = block[0].swapaxes(0, 1)
+            Y = block[1][None]
+            counts = block[2][None]
             against = (
                 xp.where(counts > 0, 1 - 2 * Y, 1) * logits.every(codes, Y[:, :, None])[:, :, 0]
             )

@@ -12,13 +12,15 @@ from ._fitters import Fitter, Task
 from ._penalties import Penalties, first_guess
 from ._rows import Rows
 
-BURN_IN, AVERAGED = 4, 8
+BURN_IN = 4
+AVERAGED = 8
 EM_TOLERANCE = 1e-5
 
 
 def draw_unknown(experts: Expert, rows: Rows, seed: Seed) -> Float[Array, "n d"]:
     """The labels, with a draw from `P(unknown labels | x, known labels)` for the guesses."""
-    d, is_partial = rows.Y.shape[1], ~rows.observed.all(1) & (rows.weight > 0)
+    d = rows.Y.shape[1]
+    is_partial = ~rows.observed.all(1) & (rows.weight > 0)
     tries = max(4, min(32, 2**18 // d**2))
 
     def on_block(joint: Joint, known: Array, place: Array) -> Array:

@@ -63,7 +63,8 @@ def gradient_step(
     import optax
 
     state = first_state(optimizer, module) if state is None else state
-    arrays, total = eqx.filter(module, eqx.is_inexact_array), batch.weight.sum() + 1e-30
+    arrays = eqx.filter(module, eqx.is_inexact_array)
+    total = batch.weight.sum() + 1e-30
 
     def value_of(arrays: Part) -> Float[Array, ""]:
         return objective(eqx.combine(arrays, module), batch) / total
@@ -94,7 +95,8 @@ def gradient_steps(
 ) -> tuple[Part, PyTree, Float[Array, " steps"]]:
     """`gradient_step` on random batches, or on all the rows if they are no more than a batch."""
     state = first_state(optimizer, module) if state is None else state
-    n, (arrays, static) = len(rows.Y), eqx.partition(module, eqx.is_array)
+    n = len(rows.Y)
+    arrays, static = eqx.partition(module, eqx.is_array)
 
     def take_step(carry: tuple, number: Array) -> tuple[tuple, Array]:
         batch = rows
@@ -141,12 +143,15 @@ def mini_batches(
         schedule = fold_in(rounds), steps_per_round(rows), BATCH_SIZE, length
         module, state, _ = gradient_steps(objective, module, state, rows, optimizer, *schedule)
         value = objective(module, rows)
-        gain, stalls = (least - value) / length, stalls + ~(value < least * (1 - tolerance))
+        gain = (least - value) / length
+        stalls = stalls + ~(value < least * (1 - tolerance))
         best, least = choose(value < least, (module, value), (best, least))
         most_gain = jnp.fmax(most_gain, gain)
         return _Training(module, state, best, least, gain, most_gain, stalls, rounds + 1)
 
-    state, zero, never = first_state(optimizer, start), xp.zeros(()), xp.zeros((), int)
+    state = first_state(optimizer, start)
+    zero = xp.zeros(())
+    never = xp.zeros((), int)
     end = _Training(start, state, start, objective(start, rows), zero, zero, never, never)
     end = while_loop(lambda each: (each.stalls < STALLS) & (each.rounds < max_rounds), train, end)
     # Steps that are far too short also gain little, but as much at the end as at the start.

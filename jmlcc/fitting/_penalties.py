@@ -93,7 +93,8 @@ def first_guess(rows: Rows) -> Penalties:
         if rows.l1_ratio is None:
             return row * total / 4
         # L1 keeps a weight at zero while its slope is within λ, and noise alone gives it this much.
-        typical, rates = variance @ variance / total, moments(rows.Y, rows.weight)[1].mean()
+        typical = variance @ variance / total
+        rates = moments(rows.Y, rows.weight)[1].mean()
         noise = 0.5 * xp.sqrt(row * rows.weight.sum() * typical * rates) + 1e-3 * row
         return 1 / (rows.l1_ratio / noise + (1 - rows.l1_ratio) / (row * total / 4))
 

@@ -59,8 +59,11 @@ def quasi_newton(
     import optax
 
     arrays, static = eqx.partition(start, eqx.is_inexact_array)
-    (leaves, structure), lbfgs = jax.tree.flatten(arrays), optax.scale_by_lbfgs()
-    zero, one, no_steps = xp.zeros(()), xp.ones(()), xp.zeros((), int)
+    leaves, structure = jax.tree.flatten(arrays)
+    lbfgs = optax.scale_by_lbfgs()
+    zero = xp.zeros(())
+    one = xp.ones(())
+    no_steps = xp.zeros((), int)
 
     def module_at(point: PyTree[Array]) -> Part:
         moved = (x + move * scale for x, move, scale in zip(leaves, point, scales, strict=True))
@@ -79,7 +82,8 @@ def quasi_newton(
         # Wolfe's conditions: the objective falls enough, and so does its slope.
         falls = found[0] < history[-1, 0] + 1e-4 * length * slope
         is_taken = falls & ((dot(gradient, direction) >= 0.9 * slope) | (tries >= MAX_TRIES // 2))
-        low, high = jnp.where(falls, length, low), jnp.where(falls, high, length)
+        low = jnp.where(falls, length, low)
+        high = jnp.where(falls, high, length)
         length = jnp.where(jnp.isinf(high), 4 * length, low + (high - low) / 3)
         again = descent._replace(search=_Search(direction, slope, length, low, high, tries + 1))
 
@@ -90,7 +94,8 @@ def quasi_newton(
         return choose(is_taken, _Descent(tried, memory, history, steps + 1, following), again)
 
     def is_moving(descent: _Descent) -> Bool[Array, ""]:
-        first, last = descent.history[0, 0], descent.history[-1, 0]
+        first = descent.history[0, 0]
+        last = descent.history[-1, 0]
         return ~(first - last <= tolerance * last) & (descent.search.tries < MAX_TRIES)
 
     def is_overfitting(descent: _Descent) -> Bool[Array, ""]:
@@ -100,7 +105,8 @@ def quasi_newton(
         return is_moving(descent) & ~is_overfitting(descent) & (descent.steps < max_steps)
 
     origin = [jnp.zeros_like(leaf) for leaf in leaves]
-    empty, unknown = lbfgs.init(origin), xp.filled((WINDOW, 2), jnp.inf)
+    empty = lbfgs.init(origin)
+    unknown = xp.filled((WINDOW, 2), jnp.inf)
     end = _Descent(origin, empty, unknown, no_steps, search_along(origin, zero))
     end = while_loop(goes_on, attempt, end)
     converged = ~is_moving(end) & (end.steps > 0)

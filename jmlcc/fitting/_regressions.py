@@ -12,23 +12,17 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+from .. import models
 from .._backend import Array, Scalar, block_size, map_arrays, map_blocks, n_threads, xp
-from ..models import (
-    AbstractLinear,
-    AnyConditional,
-    Linear,
-    LinearWithBonus,
-    ListedLinear,
-    PerParent,
-    Rules,
-)
+from ..models import AbstractLinear, Linear, LinearWithBonus, ListedLinear, PerParent
 from ..solvers import BinaryLoss, Design, Inputs, Loss, Problems, Softmax, solve
 from ._fitters import Fitted, Task
 from ._penalties import by_column
 from ._rows import Rows
 
 BONUS_PENALTY = 0.3
-NO_CLASS, PADDING = -1, -2
+NO_CLASS = -1
+PADDING = -2
 """In a softmax, the class that stands for none of a group, and a place that is not in use."""
 
 
@@ -115,7 +109,8 @@ def _over_blocks(
     shared = _Shared(
         rows, rows.design, rows.counts.T, task, squares, per_parent, has_bonus, has_parents
     )
-    packed, parents = _packed(start).reshape(slots, d, values, -1), structures.parents
+    packed = _packed(start).reshape(slots, d, values, -1)
+    parents = structures.parents
 
     def flat(items: _Regressions, loss: Loss) -> tuple:
         """A softmax's classes go into one block, and there side by side."""
@@ -154,7 +149,9 @@ def _over_blocks(
     return map_arrays(lambda x: x.reshape(*shape, *x.shape[3:]), found[0])
 
 
-def _problems(rules: Rules | None, d: int, loss: BinaryLoss) -> list[tuple[Loss, np.ndarray]]:
+def _problems(
+    rules: models.Rules | None, d: int, loss: BinaryLoss
+) -> list[tuple[Loss, np.ndarray]]:
     """Each loss, with the labels of each problem that has it: one label, or a softmax's classes."""
     if rules is None or not rules.classes.size:
         return [(loss, np.arange(d)[:, None])]
@@ -183,7 +180,7 @@ def _packed(linear: AbstractLinear) -> Float[Array, "K d ... p"]:
     return xp.concatenate(parts, axis=-1)
 
 
-def _unpacked(packed: Float[Array, "K d ... p"], like: AbstractLinear) -> AnyConditional:
+def _unpacked(packed: Float[Array, "K d ... p"], like: AbstractLinear) -> models.AnyConditional:
     m = like.weights.shape[-1]
     weights = packed[..., :m]
     on_labels = packed[..., m : m + packed.shape[1]]
@@ -222,7 +219,8 @@ def _targets_and_weights(
     items: _Regressions, shared: _Shared, loss: Loss, shares: Float[Array, "K n"]
 ) -> tuple[Float[Array, "B n"], Float[Array, "B n"]]:
     rows = shared.rows
-    targets, weights = rows.Y.T[items.label], (shares * rows.weight[None])[items.slot]
+    targets = rows.Y.T[items.label]
+    weights = (shares * rows.weight[None])[items.slot]
     weights *= shared.counts[items.label]
     if shared.per_parent:
         on = rows.Y.T[items.parents.argmax(1)] * items.parents.any(1, keepdims=True)
@@ -258,8 +256,12 @@ class _Part(NamedTuple):
 
 def _pose(items: _Regressions, shared: _Shared, loss: Loss) -> tuple[Inputs, Problems, Array]:
     """The block's inputs, its problems, and their start."""
-    rows, design, start = shared.rows, shared.design, items.start
-    count, (n, d), m = len(items.slot), rows.Y.shape, rows.X.shape[1]
+    rows = shared.rows
+    design = shared.design
+    start = items.start
+    count = len(items.slot)
+    n, d = rows.Y.shape
+    m = rows.X.shape[1]
     penalties = {name: values[items.slot] for name, values in shared.task.penalties.items()}
     targets, weights = _targets_and_weights(items, shared, loss, shared.task.shares)
     occurs = xp.vecdot(weights, targets) > 0
@@ -268,19 +270,24 @@ def _pose(items: _Regressions, shared: _Shared, loss: Loss) -> tuple[Inputs, Pro
         varies = items.kind >= 0
     elif isinstance(loss, Softmax):
         # A class that no row has keeps its smoothed rate, which the others would otherwise flee.
-        varies, weights = varies & (items.kind >= 0), weights * (occurs | (items.kind < 0))[:, None]
+        varies = varies & (items.kind >= 0)
+        weights = weights * (occurs | (items.kind < 0))[:, None]
 
     on_columns = by_column(rows.columns, [penalties[kind] for kind in rows.columns])
     parts = [_Part(xp.ones((count, m), bool), on_columns, start[:, :m])]
-    blocks, squares, width = [design.matrix], [design.squares], m
+    blocks = [design.matrix]
+    squares = [design.squares]
+    width = m
     if (relational := rows.relational) is not None and shared.relational_squares is not None:
-        blocks, squares = [*blocks, relational.values], [*squares, shared.relational_squares]
+        blocks = [*blocks, relational.values]
+        squares = [*squares, shared.relational_squares]
         visible, fixed, scale = (each[items.label] for each in relational[1:])
         width += visible.shape[1]
         parts.append(
             _Part(visible, fixed + scale * penalties["neighbours"][:, None], start[:, m:width])
         )
-    (picked, visible), on_labels = _label_columns(items, shared), penalties["labels"][:, None]
+    picked, visible = _label_columns(items, shared)
+    on_labels = penalties["labels"][:, None]
     columns = [rows.Y.T[picked]]
     parts.append(_Part(visible, on_labels, start[:, width : width + d][:, picked]))
     if shared.has_bonus:
@@ -293,7 +300,8 @@ def _pose(items: _Regressions, shared: _Shared, loss: Loss) -> tuple[Inputs, Pro
     free = xp.hstack([part.free for part in parts])
     strengths = xp.hstack([xp.broadcast_to(part.penalty, part.free.shape) for part in parts])
     start = design.enter(xp.hstack([xp.where(part.free, part.start, 0) for part in parts]))
-    place, prior = xp.arange(free.shape[1])[None], None
+    place = xp.arange(free.shape[1])[None]
+    prior = None
     if rows.own_scores:
         prior = design.enter(xp.floats((items.label[:, None] == place) & varies[:, None]))
     if (given := items.precision) is not None:

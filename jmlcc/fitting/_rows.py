@@ -8,41 +8,10 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Matrix,
-    Scalar,
-    Seed,
-    SparseMatrix,
-    Table,
-    append_columns,
-    as_array,
-    bucket,
-    entry,
-    is_traced,
-    item,
-    over_hosts,
-    pad_rows,
-    part_step,
-    place,
-    place_column,
-    shape_of,
-    step,
-    take_batch,
-    with_budget,
-    xp,
-)
-from ..models import (
-    FeatureMap,
-    Rules,
-    apply_features,
-    may_have_unknown,
-    refuse_impossible,
-    refuse_non_binary,
-    scale_first,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Features, Matrix, Scalar, Seed, SparseMatrix, Table, xp
+from ..models import FeatureMap, Rules
 from ..solvers import Design, design_of
 from ._folds import FOLDS, deal_folds, find_groups, folds_for_search
 
@@ -110,20 +79,24 @@ class Rows(NamedTuple):
     @property
     def inputs(self) -> Matrix:
         """What a conditional reads."""
-        return self.X if self.relational is None else append_columns(self.X, self.relational.values)
+        return (
+            self.X
+            if self.relational is None
+            else backend.append_columns(self.X, self.relational.values)
+        )
 
     def weighted(self, weight: Float[Array, " n"]) -> "Rows":
         """The same rows under other weights: a fold, a bootstrap sample, an expert's share."""
         return self._replace(weight=weight)
 
-    @part_step
+    @backend.part_step
     def mapped(self, feature_map: FeatureMap) -> "Rows":
         """The same rows under a feature map that leaves each column where it is."""
         return self.with_features(
             X := feature_map(self.X), self.columns if X.shape == self.X.shape else None
         )
 
-    @step
+    @backend.step
     def with_features(self, X: Matrix, columns: Columns | None = None) -> "Rows":
         """The same rows with other features, by default all of one kind."""
         columns = columns or {"features": xp.arange(X.shape[1])}
@@ -132,7 +105,7 @@ class Rows(NamedTuple):
         )
         return self._replace(X=X, columns=columns, design=design)
 
-    @step
+    @backend.step
     def with_class_weight(self, given: Array | Literal["balanced"] | None) -> "Rows":
         """`given` has weights for a 0 and a 1: `[2]`, or `[2, d]`. `"balanced"` evens them."""
         if isinstance(given, str):
@@ -143,7 +116,7 @@ class Rows(NamedTuple):
             given = xp.broadcast_to(given.reshape(2, -1), (2, self.Y.shape[1]))
         return self._replace(class_weight=given)
 
-    @step
+    @backend.step
     def sampled_labels(self) -> "Rows":
         """The same rows with a `sample_of_labels`. Those that the rules force count as unknown."""
         labels = sample_of_labels(self.weight @ self.Y)
@@ -158,7 +131,7 @@ class Rows(NamedTuple):
 
     def batch(self, picked: Int[Array, " b"]) -> "Rows":
         """Random rows, weighted so that they stand for all."""
-        X, fits = take_batch(self.inputs, picked)
+        X, fits = backend.take_batch(self.inputs, picked)
         weight = self.weight[picked] * fits * (len(self.Y) / fits.sum())
         return self._replace(
             X=X, Y=self.Y[picked], observed=self.observed[picked], weight=weight, relational=None
@@ -171,7 +144,7 @@ class Rows(NamedTuple):
     def search_folds(self, seed: Seed, most: int = FOLDS) -> Float[Array, "F n"]:
         """As many of the five folds as a search needs."""
         if self.validation is not None:
-            return item(self.validation, None)
+            return backend.item(self.validation, None)
         return deal_folds(self.group, self.weight, seed, FOLDS, min(most, self.n_folds))
 
 
@@ -191,7 +164,7 @@ def sample_of_labels(counts: Float[Array, " d"]) -> Int[Array, " some"]:
     return xp.argsort(counts, stable=True)[places]
 
 
-@entry
+@backend.entry
 def rows_of(
     X: Features,
     Y: Table,
@@ -202,7 +175,7 @@ def rows_of(
     columns: Mapping[str, ArrayLike] | None = None,
     features: tuple[FeatureMap, ...] = (),
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
     for_folds: bool = True,
     for_solver: bool = True,
     padded: bool = False,
@@ -215,28 +188,33 @@ def rows_of(
     Finding copies is needed only `for_folds`, and the design only `for_solver`. If `padded`, rows
     of weight zero bring similar sizes, such as those of folds, to one compiled shape.
     """
-    features, X = scale_first(features, X)
-    is_complete = not may_have_unknown(Y) and not (mesh is not None and mesh.is_multi_process)
+    features, X = models.scale_first(features, X)
+    is_complete = not models.may_have_unknown(Y) and not (
+        mesh is not None and mesh.is_multi_process
+    )
     Y, weight = checked_labels(X, Y, sample_weight, rules)
     n, d = Y.shape
     group = find_groups(X, Y, weight, groups) if for_folds else np.arange(n)
-    count = n if is_traced(weight) else over_hosts(np.count_nonzero(weight), mesh).sum()
-    by_row = [Y, weight, group, *([] if validation is None else [as_array(validation)])]
-    if padded and not (isinstance(X, SparseMatrix) or is_traced(X, by_row)):
-        X, by_row = pad_rows(X, bucket(n)), [pad_rows(each, bucket(n)) for each in by_row]
-    Y, weight, group, *scored = (place_column(mesh, each) for each in by_row)
+    count = (
+        n if backend.is_traced(weight) else backend.over_hosts(np.count_nonzero(weight), mesh).sum()
+    )
+    by_row = [Y, weight, group, *([] if validation is None else [backend.as_array(validation)])]
+    if padded and not (isinstance(X, SparseMatrix) or backend.is_traced(X, by_row)):
+        X = backend.pad_rows(X, backend.bucket(n))
+        by_row = [backend.pad_rows(each, backend.bucket(n)) for each in by_row]
+    Y, weight, group, *scored = (backend.place_column(mesh, each) for each in by_row)
     rows = Rows(
-        with_budget(place(mesh, X), memory_budget),
+        backend.with_budget(backend.place(mesh, X), memory_budget),
         Y,
         Y,
         weight,
         group,
-        _checked_columns(columns, shape_of(X)[1]),
+        _checked_columns(columns, backend.shape_of(X)[1]),
         None,
         memory_budget,
         folds_for_search(int(count), d),
         is_complete,
-        l1_ratio=as_array(l1_ratio) if is_traced(l1_ratio) or l1_ratio else None,
+        l1_ratio=backend.as_array(l1_ratio) if backend.is_traced(l1_ratio) or l1_ratio else None,
         rules=rules,
         validation=next(iter(scored), None),
     )
@@ -245,7 +223,7 @@ def rows_of(
 
 def checked_class_weight(given: ClassWeight) -> Array | Literal["balanced"] | None:
     if not isinstance(given, str):
-        return None if given is None else as_array(given)
+        return None if given is None else backend.as_array(given)
     if given != "balanced":
         raise ValueError(f'class_weight is "balanced" or numbers, not {given!r}.')
     return "balanced"
@@ -255,17 +233,18 @@ def checked_labels(
     X: Features, Y: Table, sample_weight: ArrayLike | None, rules: Rules | None
 ) -> tuple[Float[Array, "n d"], Float[Array, " n"]]:
     """The labels and the weights as floats, unless their shapes or known values are wrong."""
-    n, Y = shape_of(X)[0], as_array(Y)
-    weight = as_array(np.ones(n) if sample_weight is None else sample_weight)
+    n = backend.shape_of(X)[0]
+    Y = backend.as_array(Y)
+    weight = backend.as_array(np.ones(n) if sample_weight is None else sample_weight)
     if Y.ndim != 2 or len(Y) != n or weight.shape != (n,):
         raise ValueError(
             f"X has {n} rows, so Y must have shape ({n}, labels) and sample_weight ({n},), "
             f"not {Y.shape} and {weight.shape}."
         )
-    if not is_traced(Y):
-        refuse_non_binary(Y, "Y")
-    if rules is not None and not is_traced(Y, weight):
-        refuse_impossible(rules, np.where(np.asarray(weight)[:, None] > 0, Y, np.nan), "Y")
+    if not backend.is_traced(Y):
+        models.refuse_non_binary(Y, "Y")
+    if rules is not None and not backend.is_traced(Y, weight):
+        models.refuse_impossible(rules, np.where(np.asarray(weight)[:, None] > 0, Y, np.nan), "Y")
     return Y, weight
 
 
@@ -277,14 +256,17 @@ def _checked_columns(columns: Mapping[str, ArrayLike] | None, m: int) -> Columns
     return kinds if len(kinds) > 1 else {}
 
 
-@part_step
+@backend.part_step
 def _prepare(
     rows: Rows,
     features: tuple[FeatureMap, ...],
     class_weight: Array | Literal["balanced"] | None,
     for_solver: bool,
 ) -> Rows:
-    X, Y, weight, rules = apply_features(features, rows.X), rows.Y, rows.weight, rows.rules
+    X = models.apply_features(features, rows.X)
+    Y = rows.Y
+    weight = rows.weight
+    rules = rows.rules
     # The solver reads label by label.
     Y = xp.ascontiguousarray((Y if rules is None or rows.is_complete else rules.completed(Y)).T).T
     observed = ~xp.isnan(Y)

@@ -63,7 +63,8 @@ def try_penalties(
 ) -> Trial:
     """A trial for each candidate. All their folds go through the fitter together."""
     assert task.held_out is not None
-    count, folds = len(next(iter(candidates.values()))), len(task.shares)
+    count = len(next(iter(candidates.values())))
+    folds = len(task.shares)
     total = (task.held_out @ rows.weight).sum() + 1e-30
     if count > 1:
         task = map_arrays(lambda leaf: xp.concatenate([leaf] * count), task._replace(penalties={}))
@@ -128,7 +129,8 @@ def _search(
     # Penalties that bear on the same logits move one another's best value, so they get two turns.
     twice = [x for x in names if fitter.roles(rows)[x] == "features"]
     turns = (*names, *(x for x in twice if twice[1:] and x != names[-1]))
-    factor, at_once = math.e if fitter.is_convex else 4, 1 if is_cpu() else max(1, room)
+    factor = math.e if fitter.is_convex else 4
+    at_once = 1 if is_cpu() else max(1, room)
     return coordinate_descent(try_all, start, turns, factor, at_once, least_gain)
 
 
@@ -164,7 +166,8 @@ def coordinate_descent(
     """
     if not turns:
         return item(try_all(item(start.penalties, None), start), 0)
-    names, grid = sorted(set(turns)), xp.arange(2 * REACH + 3)
+    names = sorted(set(turns))
+    grid = xp.arange(2 * REACH + 3)
     whose = xp.asarray([names.index(name) for name in turns])
 
     def new_grid(loss: Array) -> Array:
@@ -194,7 +197,8 @@ def coordinate_descent(
         is_better = (priced[winner] < best.loss) | (tried[winner] == place)
         is_better |= is_lost & (tried[winner] > place)
         best, place = choose(is_better, (item(found, winner), tried[winner]), (best, place))
-        below, above = losses[place - 1], losses[place + 1]
+        below = losses[place - 1]
+        above = losses[place + 1]
         curvature = below - 2 * best.loss + above
         vertex = xp.nan_to_num(xp.where(curvature > 0, (below - above) / (2 * curvature), 0))
         # Beside a penalty at which a network overfits, a fit to more rows may overfit too.
@@ -204,7 +208,8 @@ def coordinate_descent(
         following = same._replace(turn=turn + 1, place=middle, losses=new_grid(best.loss))
         return choose(xp.isnan(below + above), same, following)
 
-    zero, untried = xp.zeros((), int), xp.filled((), xp.nan)
+    zero = xp.zeros((), int)
+    untried = xp.filled((), xp.nan)
     middle = zero + REACH + 1
     walk = _Walk(start, zero, middle, new_grid(untried), xp.zeros(len(names)), untried)
     walk = while_loop(lambda walk: walk.turn < len(turns), visit, walk)
@@ -226,5 +231,6 @@ def tune_linear(
     """Search, from a first guess, for those of a linear model's penalties that are not `given`."""
     roles = linear_roles(rows)
     fixed = fixed_penalties(given, roles)
-    start, names = first_guess(rows) | fixed, roles.keys() - fixed
+    start = first_guess(rows) | fixed
+    names = roles.keys() - fixed
     return search_penalties(fitter, structure, rows, held_out, start, names, tolerance)

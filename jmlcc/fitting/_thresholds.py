@@ -24,11 +24,13 @@ def tune_thresholds(
 ) -> Thresholds:
     """From probabilities out of fold. Labels that are NaN are left out."""
     weights = np.where(np.isnan(Y), 0, weight[:, None])
-    Y, probabilities = np.nan_to_num(Y), np.asarray(probabilities)
+    Y = np.nan_to_num(Y)
+    probabilities = np.asarray(probabilities)
 
     def best(probabilities: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> float:
         order = np.argsort(-probabilities)
-        probabilities, weights = np.r_[probabilities[order], 0], weights[order]
+        probabilities = np.r_[probabilities[order], 0]
+        weights = weights[order]
         hits = np.cumsum(weights * outcomes[order])
         f1 = 2 * hits / (np.cumsum(weights) + hits[-1] + 1e-30)
         # No threshold parts equal probabilities.

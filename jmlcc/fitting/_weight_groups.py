@@ -99,7 +99,8 @@ def weight_groups(
     # Each array becomes an object of its own, by which `penalty_groups` can name it.
     module = map_arrays(placeholder, _as_penalised(module))
     paths = jax.tree.leaves_with_path(eqx.filter(module, eqx.is_inexact_array))
-    own, m = _named_by_modules(module), rows.X.shape[1]
+    own = _named_by_modules(module)
+    m = rows.X.shape[1]
     is_encoded = [True] * len(paths)
     if not (prefix or "labels" in own.values() or linear_form(module)):
         is_encoded = _read_by_encode(
@@ -118,7 +119,8 @@ def weight_groups(
         if names and axis is not None and len(rows.columns) > 1:
             names = [kind if name == "features" else f"{name}[{kind}]" for kind in rows.columns]
         if prefix:
-            names, role = [f"{prefix}.{x}".removesuffix(".features") for x in names], prefix
+            names = [f"{prefix}.{x}".removesuffix(".features") for x in names]
+            role = prefix
         leaves.append(_Leaf(tuple(names), role, axis, array.ndim))
     return WeightGroups(tuple(leaves))
 
@@ -132,7 +134,8 @@ def _named_by_modules(module: object) -> dict[int, str | None]:
     found = {}
     for inner in filter(is_inner, jax.tree.leaves(module, is_leaf=is_inner)):
         found |= _named_by_modules(inner)
-    groups, held = getattr(module, "penalty_groups", dict)(), set(map(id, float_arrays(module)))
+    groups = getattr(module, "penalty_groups", dict)()
+    held = set(map(id, float_arrays(module)))
     for name, arrays in groups.items() if isinstance(groups, Mapping) else [(0, groups)]:
         named = set(map(id, float_arrays(arrays)))
         if not (isinstance(name, str | None) and named and named <= held):

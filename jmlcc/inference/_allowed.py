@@ -22,7 +22,8 @@ def best_allowed(
     if rules is None:
         return clamp(xp.floats(gains > 0), known)
     if known is not None:
-        known, certain = rules.completed(known), 2 * abs(gains).sum(1, keepdims=True) + 1
+        known = rules.completed(known)
+        certain = 2 * abs(gains).sum(1, keepdims=True) + 1
         gains = xp.where(xp.isnan(known), gains, certain * (2 * known - 1))
     if (allowed := rules.allowed) is None:
         plain = xp.floats(gains > 0)

@@ -3,18 +3,8 @@
 from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Features,
-    Seed,
-    Table,
-    entry,
-    fold_in,
-    runs_in_numpy,
-    seed_of,
-    uniform,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Features, Seed, Table, xp
 from ..models import Model, require_probabilities
 from ._batches import Batch, infer
 from ._beam import expert_beams
@@ -23,7 +13,7 @@ from ._modes import NARROW_BEAM, Mode
 from ._trees import max_sum
 
 
-@entry
+@backend.entry
 def anneal(
     model: Model,
     X: Features,
@@ -32,7 +22,7 @@ def anneal(
     steps: int = 150,
     known: Table | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Mode:
     """Annealed MAP (Yuan, Lu and Druzdzel 2004). It certifies nothing.
 
@@ -40,27 +30,31 @@ def anneal(
     `min(1, (P'/P)^(1/T))`, while `T` cools from 1 to 0.02. The best label set seen is the answer.
     """
     require_probabilities(model)
-    return infer(_annealed, model, X, known, mesh, memory_budget, seed=seed_of(key), steps=steps)
+    return infer(
+        _annealed, model, X, known, mesh, memory_budget, seed=backend.seed_of(key), steps=steps
+    )
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
     slots, _, d = batch.joint.shape
     # All rows share these draws, so that a row's answer does not depend on the others.
     place = xp.arange(steps)[:, None], xp.arange(slots)[None]
-    flips = (uniform(fold_in(seed, 0), *place) * d).astype(int)
+    flips = (backend.uniform(backend.fold_in(seed, 0), *place) * d).astype(int)
     temperatures = xp.floats(xp.geomspace(1, 0.02, steps))[:, None]
-    thresholds = temperatures * xp.log(uniform(fold_in(seed, 1), *place))
+    thresholds = temperatures * xp.log(backend.uniform(backend.fold_in(seed, 1), *place))
 
     def on_block(joint: Joint, known: Known) -> Mode:
         given = None if known is None else known[:, None]
 
         def propose(state: tuple, draw: tuple) -> tuple[tuple, None]:
-            (current, score, best, best_score), (label, threshold) = state, draw
+            current, score, best, best_score = state
+            label, threshold = draw
             flipped = abs(current - xp.floats(label[:, None] == xp.arange(d)[None])[None])
             proposal = clamp(flipped, given)
             proposed = joint.log_prob(proposal)
-            accept, record = proposed - score > threshold[None], proposed > best_score
+            accept = proposed - score > threshold[None]
+            record = proposed > best_score
             current = xp.where(accept[..., None], proposal, current)
             best = xp.where(record[..., None], proposal, best)
             score = xp.where(accept, proposed, score)

@@ -11,41 +11,10 @@ import jax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool, Float, Int
 
-from .._backend import (
-    Array,
-    Features,
-    Matrix,
-    Table,
-    as_array,
-    block_size,
-    in_numpy,
-    is_traced,
-    item,
-    map_blocks,
-    part_step,
-    place,
-    place_column,
-    row_sharding,
-    shape_of,
-    with_budget,
-    xp,
-)
-from ..models import (
-    Logits,
-    Mixture,
-    Model,
-    Powerset,
-    Reranker,
-    StackedEnsemble,
-    Structure,
-    apply_features,
-    as_mixture,
-    encode,
-    refuse_impossible,
-    refuse_non_binary,
-    scale_first,
-    without_idle,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Features, Matrix, Table, xp
+from ..models import Logits, Mixture, Model, Powerset, Reranker, StackedEnsemble, Structure
 from ._joint import Candidates, Joint, Known
 
 Answer = TypeVar("Answer")
@@ -73,7 +42,8 @@ def _split(joint: Joint) -> tuple[_Shared, _ByRow]:
 
 
 def _joined(shared: _Shared, by_row: _ByRow) -> Joint:
-    sets, codes = shared.label_sets, by_row.codes.swapaxes(0, 1)
+    sets = shared.label_sets
+    codes = by_row.codes.swapaxes(0, 1)
     candidates = None if sets is None else Candidates(sets, *by_row.candidates)
     return Joint(shared.structure, shared.logits, codes, by_row.log_weights.T, candidates)
 
@@ -99,25 +69,29 @@ class Batch(NamedTuple):
 
         `floats_per_row` is its working memory, most of which may be in `Joint.by_expert`.
         """
-        (slots, n, d), candidates = self.joint.shape, self.joint.candidates
+        slots, n, d = self.joint.shape
+        candidates = self.joint.candidates
         shared, by_row = _split(self.joint)
 
         def on_block(block: tuple) -> Answer:
             return function(_joined(shared, block[0]), *block[1:])
 
         floats_per_row += 0 if candidates is None else 4 * candidates.places.shape[1] * d
-        at_once = floats_per_row // (slots if by_expert and in_numpy() else 1)
-        size = block_size(floats_per_row, self.memory_budget, on_cpu=CACHED_FLOATS // (at_once + 1))
-        if is_traced(where) and isinstance(n, int):
+        at_once = floats_per_row // (slots if by_expert and backend.in_numpy() else 1)
+        size = backend.block_size(
+            floats_per_row, self.memory_budget, on_cpu=CACHED_FLOATS // (at_once + 1)
+        )
+        if backend.is_traced(where) and isinstance(n, int):
             # Often only a few rows are picked, and they pay for a whole block.
             size = min(size, 8 + n // 16)
-        return map_blocks(on_block, (by_row, self.known, *per_row), size=size, where=where)
+        return backend.map_blocks(on_block, (by_row, self.known, *per_row), size=size, where=where)
 
 
 def batch_of(mixture: Mixture, X: Matrix, known: Known, memory_budget: int) -> Batch:
     """The rows of `X`, which has been through the feature maps."""
-    experts, log_weights = mixture.experts, mixture.log_weights(X).T
-    joint = Joint(experts.structure, Logits(experts), encode(experts, X), log_weights)
+    experts = mixture.experts
+    log_weights = mixture.log_weights(X).T
+    joint = Joint(experts.structure, Logits(experts), models.encode(experts, X), log_weights)
     return Batch(joint, known, xp.arange(X.shape[0]), memory_budget)
 
 
@@ -138,30 +112,30 @@ def infer(
     sets that agree with them.
     """
     structure = (model.experts if isinstance(model, Mixture) else model).structure
-    features, X = scale_first(model.features, X)
-    shape = (shape_of(X)[0], structure.order.shape[-1])
-    known = None if labels is None else as_array(labels)
+    features, X = models.scale_first(model.features, X)
+    shape = (backend.shape_of(X)[0], structure.order.shape[-1])
+    known = None if labels is None else backend.as_array(labels)
     if known is not None and known.shape != shape:
         raise ValueError(f"Expected labels of shape {shape}, not {known.shape}.")
-    if not (known is None or is_traced(known)):
-        refuse_non_binary(known, "Y" if sums_over else "known")
+    if not (known is None or backend.is_traced(known)):
+        models.refuse_non_binary(known, "Y" if sums_over else "known")
         if not (sums_over or structure.rules is None):
-            refuse_impossible(structure.rules, known, "known")
+            models.refuse_impossible(structure.rules, known, "known")
     model = dataclasses.replace(model, features=features, seen=None)
-    if isinstance(model, Mixture) and in_numpy() and options.get("seed") is None:
+    if isinstance(model, Mixture) and backend.in_numpy() and options.get("seed") is None:
         # Random draws go by an expert's slot, so only the other queries can skip the idle.
-        model = without_idle(model)
+        model = models.without_idle(model)
     if mesh is not None and mesh.is_multi_process:
         # Rows are independent given the model, so each host answers for its own.
         mesh, model, options = mesh.local_mesh, *jax.device_get((model, options))
-    rows = with_budget(place(mesh, X), memory_budget)
-    known = None if known is None else place_column(mesh, known)
+    rows = backend.with_budget(backend.place(mesh, X), memory_budget)
+    known = None if known is None else backend.place_column(mesh, known)
     return _infer(
         query, model, rows, known, shape[0] if mesh else None, mesh, memory_budget, options
     )
 
 
-@part_step
+@backend.part_step
 def _infer(
     query: Callable[..., Answer],
     model: Model,
@@ -172,13 +146,15 @@ def _infer(
     memory_budget: int,
     options: dict[str, object],
 ) -> Answer:
-    mixture, features, set_scores = as_mixture(model), model.features, None
+    mixture = models.as_mixture(model)
+    features = model.features
+    set_scores = None
     if mixture.reranker is None:
-        X = apply_features(features, X)
+        X = models.apply_features(features, X)
     else:
         ensemble = features[-1]
         assert isinstance(ensemble, StackedEnsemble)
-        X = apply_features(features[:-1], X)
+        X = models.apply_features(features[:-1], X)
         X, set_scores = ensemble.with_sets(X, len(mixture.reranker.label_sets))
     if (rules := mixture.experts.structure.rules) is not None and known is not None:
         known = rules.completed(known)
@@ -200,7 +176,8 @@ def _infer(
     rows = by_row, known, batch.numbers, kernel, set_scores
     if mesh is None:
         return on_one_device(everywhere, rows)
-    (arrays, static), sharding = eqx.partition(everywhere, eqx.is_array), row_sharding(mesh)
+    arrays, static = eqx.partition(everywhere, eqx.is_array)
+    sharding = backend.row_sharding(mesh)
     on_each_device = jax.shard_map(
         lambda arrays, rows: on_one_device(eqx.combine(arrays, static), rows),
         mesh=sharding.mesh,
@@ -208,12 +185,13 @@ def _infer(
         out_specs=sharding.spec,
         check_vma=False,
     )
-    return item(on_each_device(arrays, rows), slice(n))
+    return backend.item(on_each_device(arrays, rows), slice(n))
 
 
 def _reranked(batch: Batch, reranker: Reranker, set_scores: Float[Array, "n S"]) -> Batch:
     """The batch with each row's candidates, whose share of the probability the experts give up."""
-    joint, sets = batch.joint, xp.floats(reranker.label_sets)
+    joint = batch.joint
+    sets = xp.floats(reranker.label_sets)
 
     def on_block(joint: Joint, _: Known, scores: Array) -> tuple[Array, Array, Array]:
         scores = scores + reranker.on_experts * joint.log_prob(sets[None])
@@ -225,5 +203,6 @@ def _reranked(batch: Batch, reranker: Reranker, set_scores: Float[Array, "n S"])
 
     floats = 5 * joint.shape[0] * sets.size
     log_rest, places, log_probs = batch.map(on_block, floats, set_scores, by_expert=True)
-    log_weights, candidates = joint.log_weights + log_rest.T, Candidates(sets, places, log_probs)
+    log_weights = joint.log_weights + log_rest.T
+    candidates = Candidates(sets, places, log_probs)
     return batch._replace(joint=joint._replace(log_weights=log_weights, candidates=candidates))

@@ -33,10 +33,12 @@ def expert_beams(
         prefixes, scores, pruned = state
         off, on = xp.log_sigmoids(joint.logit(prefixes, label)[..., 0])
         if (given := joint.given(prefixes, label, known)) is not None:
-            off, on = off + log_agreement(given[..., 0], 0), on + log_agreement(given[..., 0], 1)
+            off = off + log_agreement(given[..., 0], 0)
+            on = on + log_agreement(given[..., 0], 1)
         scores = xp.concatenate([scores + off, scores + on], axis=2)
         kept = xp.argtopk(scores, width + 1)
-        scores, is_on = scores.ravel()[2 * width * beam + kept], kept[..., :width] >= width
+        scores = scores.ravel()[2 * width * beam + kept]
+        is_on = kept[..., :width] >= width
         origin = width * (beam - is_on) + kept[..., :width]
         prefixes = jax.tree.map(
             lambda leaf: xp.take(leaf.reshape(-1, *leaf.shape[3:]), origin, axis=0), prefixes
@@ -68,7 +70,8 @@ def beam_search(
         sets, parts = joint.candidates.agreeing(known)
         # The next best candidate bounds what it adds to any set that is left out.
         best = xp.argtopk(parts, min(2 * width + 1, parts.shape[1]))
-        sets, parts = sets[xp.arange(n)[:, None], best], xp.take_along_axis(parts, best, axis=1)
+        sets = sets[xp.arange(n)[:, None], best]
+        parts = xp.take_along_axis(parts, best, axis=1)
         bound = xp.logaddexp(bound, parts[:, -1]) if parts.shape[1] > 2 * width else bound
         listed = xp.concatenate([listed, sets], axis=1)
         is_filler = xp.concatenate([is_filler, parts == -xp.inf], axis=1)

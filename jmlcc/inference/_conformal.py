@@ -16,7 +16,8 @@ from jaxtyping import Bool, Float, Int
 
 from ._modes import Mode
 
-FIRST_LENGTH, GROWTH = 8, 8
+FIRST_LENGTH = 8
+GROWTH = 8
 BLOCK_ENTRIES = 2**24
 ROUNDING = 1e-5
 """A log-probability differs by up to this share between two ways of computing it."""
@@ -56,7 +57,8 @@ def lists_above(
     row whose list may go on, until that has `limit` label sets.
     """
     found = Lists([np.zeros((0, d), int)] * n, [np.zeros(0)] * n, np.ones(n, bool))
-    k, most = FIRST_LENGTH, min(limit + 1, 2**d)
+    k = FIRST_LENGTH
+    most = min(limit + 1, 2**d)
     while len(rows := np.flatnonzero(found.cut_short)):
         k = min(k, most)
         size = max(1, BLOCK_ENTRIES // (k * d))

@@ -7,18 +7,8 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Seed,
-    Table,
-    as_array,
-    entry,
-    runs_in_numpy,
-    seed_of,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Features, Seed, Table, xp
 from ..models import Model, require_probabilities
 from ._allowed import best_allowed
 from ._batches import Batch, infer
@@ -39,7 +29,7 @@ class Decision(NamedTuple):
     exact: Bool[Array, " n"]
 
 
-@entry
+@backend.entry
 def decide(
     model: Model,
     X: Features,
@@ -50,7 +40,7 @@ def decide(
     key: PRNGKeyArray | None = None,
     n_samples: int | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Decision:
     """The best label set under subset, Hamming or F1 loss, given `known`.
 
@@ -62,10 +52,11 @@ def decide(
     if loss == "subset":
         best = mode(model, X, known=known, mesh=mesh, memory_budget=memory_budget)
         return Decision(best.labels, best.certified)
-    given, seed = (model, X, known, mesh, memory_budget), None if key is None else seed_of(key)
+    given = (model, X, known, mesh, memory_budget)
+    seed = None if key is None else backend.seed_of(key)
     if loss == "f1":
         return infer(_best_for_f1, *given, seed=seed, n_samples=n_samples)
-    weights = tuple(as_array(cost) for cost in costs or (1, 1))
+    weights = tuple(backend.as_array(cost) for cost in costs or (1, 1))
     return infer(_best_for_hamming, *given, costs=weights, seed=seed, n_samples=n_samples)
 
 
@@ -76,7 +67,7 @@ def check_loss(loss: str, costs: object, others: tuple[str, ...] = ()) -> None:
         raise ValueError('Costs weigh the Hamming loss, so they need loss="hamming".')
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _best_for_hamming(
     batch: Batch, costs: tuple[Array, Array], seed: Seed | None, n_samples: int | None
 ) -> Decision:
@@ -88,9 +79,11 @@ def _best_for_hamming(
     return Decision(labels.astype(int), found.exact & is_plain)
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Decision:
-    d, is_few, rules = batch.joint.shape[2], can_enumerate(batch.joint), batch.joint.rules
+    d = batch.joint.shape[2]
+    is_few = can_enumerate(batch.joint)
+    rules = batch.joint.rules
     weighted = weighted_label_sets(batch.joint, seed, n_samples)
     answers = rules.allowed if rules is not None and d <= F1_SIZES else None
 
@@ -125,7 +118,8 @@ def _best_allowed_for_f1(
     of_size = answers.sum(1)[:, None] == np.arange(1, d + 1)[None]
     by_size = xp.floats(of_size[:, :, None] & answers[:, None]).reshape(-1, d * d)
     if_empty = (weights * (counts == 0)).sum(1, keepdims=True) * (answers.sum(1) == 0)[None]
-    expected, answers = gains.reshape(-1, d * d) @ by_size.T + if_empty, xp.floats(answers)
+    expected = gains.reshape(-1, d * d) @ by_size.T + if_empty
+    answers = xp.floats(answers)
     if known is not None:
         expected = expected - 2 * clashes(known, answers)
     return answers[expected.argmax(1)].astype(int)
@@ -139,8 +133,10 @@ def _maximise_f1(
     In an answer of size `k`, label `i` adds `E[2·y_i / (|y| + k)]` to the expected F1, so the best
     answer of that size is the `k` labels that add most.
     """
-    n, d = (len(weights), label_sets.shape[2])
-    counts, sizes = label_sets @ xp.ones(d), xp.floats(xp.arange(1, min(d, F1_SIZES) + 1))[None]
+    n = len(weights)
+    d = label_sets.shape[2]
+    counts = label_sets @ xp.ones(d)
+    sizes = xp.floats(xp.arange(1, min(d, F1_SIZES) + 1))[None]
     if d > F1_SIZES:
         # Every size up to 48 is tried, or 48 spread evenly where label sets are larger.
         sizes = xp.round(sizes * xp.maximum(counts.max(1, keepdims=True) / F1_SIZES, 1))

@@ -27,7 +27,8 @@ def can_enumerate(joint: Joint) -> bool:
 
 def floats_to_enumerate(joint: Joint) -> int:
     """The working memory of `Enumeration.log_probs` for each row."""
-    (slots, _, d), listed = joint.shape, _listed(joint)
+    slots, _, d = joint.shape
+    listed = _listed(joint)
     if listed is not None:
         candidates = 0 if joint.candidates is None else joint.candidates.places.shape[1]
         return 5 * slots * listed.size + 2 * candidates * len(listed)
@@ -36,7 +37,8 @@ def floats_to_enumerate(joint: Joint) -> int:
 
 def _bits(numbers: Int[Array, "... S"], places: Int[Array, "... d"]) -> Float[Array, "... S d"]:
     """The label sets whose label `i` is bit `places[i]` of their number."""
-    numbers, places = numbers.astype(np.uint16), places.astype(np.uint16)
+    numbers = numbers.astype(np.uint16)
+    places = places.astype(np.uint16)
     return xp.floats((numbers[..., None] >> places[..., None, :]) & 1)
 
 
@@ -55,7 +57,8 @@ class _Nodes(NamedTuple):
 
 
 def _nodes(order: Int[Array, " K #n d"], label_sets: Float[Array, "S d"] | None) -> _Nodes:
-    d, rank = order.shape[-1], xp.argsort(order)
+    d = order.shape[-1]
+    rank = xp.argsort(order)
     step = xp.asarray(np.r_[0, np.repeat(np.arange(d), 2 ** np.arange(d))])
     prefixes = _bits((xp.arange(2**d) & ((1 << step) - 1))[None, None], rank)
     leaves = None if label_sets is None else (xp.floats(1 << rank) @ label_sets.T).astype(int)
@@ -66,8 +69,10 @@ class Enumeration:
     """All the label sets of a model, with what their probabilities need that no row changes."""
 
     def __init__(self, joint: Joint):
-        (slots, _, d), order = joint.shape, joint.structure.order[:, None]
-        self.nodes, self.is_listed = None, (listed := _listed(joint)) is not None
+        slots, _, d = joint.shape
+        order = joint.structure.order[:, None]
+        self.nodes = None
+        self.is_listed = (listed := _listed(joint)) is not None
         if listed is not None:
             self.label_sets = xp.floats(listed)
         elif slots == 1 and joint.candidates is None and not joint.logits.has_state:
@@ -113,7 +118,8 @@ def _leaf_log_probs(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
 def _node_logits(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
     if not joint.logits.has_state:
         return joint.logit(Prefixes(nodes.prefixes, None), nodes.labels)[..., 0]
-    state, found = joint.logits.start(joint.codes, 1), []
+    state = joint.logits.start(joint.codes, 1)
+    found = []
     for step in range(d := joint.shape[2]):
         label = nodes.labels[:, :, 2**step, None]
         prefixes = nodes.prefixes[:, :, 2**step : 2 << step]

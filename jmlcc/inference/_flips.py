@@ -12,7 +12,8 @@ from ._batches import Batch, infer
 from ._joint import Joint
 from ._particles import resample
 
-DRAWS, TRIES = 8, 16
+DRAWS = 8
+TRIES = 16
 
 
 @entry
@@ -37,7 +38,8 @@ def flip_odds(
 
 @runs_in_numpy
 def _flip_odds(batch: Batch, seed: Seed | None) -> Float[Array, "n d"]:
-    (slots, _, d), is_tree = batch.joint.shape, batch.joint.tree is not None
+    slots, _, d = batch.joint.shape
+    is_tree = batch.joint.tree is not None
     of_sets = _on_trees if is_tree else _by_scoring
 
     def on_block(joint: Joint, known: Array) -> Array:
@@ -52,7 +54,8 @@ def _flip_odds(batch: Batch, seed: Seed | None) -> Float[Array, "n d"]:
 
 
 def _by_scoring(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
-    d, rules = y.shape[1], joint.rules
+    d = y.shape[1]
+    rules = joint.rules
     flipped = abs(y[:, None] - xp.eye(d)[None])
     if rules is None or not rules.mates.size:
         return joint.log_prob(flipped) - joint.log_prob(y[:, None])
@@ -66,7 +69,8 @@ def _by_scoring(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
 
 def _on_trees(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
     """A flip changes only the label's own factor and its children's."""
-    (slots, n, d), parent = joint.shape, joint.tree
+    slots, n, d = joint.shape
+    parent = joint.tree
     assert parent is not None
     both = joint.logits.every(joint.codes, xp.stack([xp.zeros(d), xp.ones(d)])[None, None])
     is_on = ((y[:, parent] == 1) & (parent >= 0)[None]).swapaxes(0, 1)

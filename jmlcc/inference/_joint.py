@@ -8,18 +8,9 @@ from typing import NamedTuple
 import jax
 from jaxtyping import Float, Int
 
+from .. import models
 from .._backend import Array, by_blocks_of_rows, xp
-from ..models import (
-    AtChosen,
-    ChainState,
-    Chosen,
-    Codes,
-    Logits,
-    Rules,
-    Structure,
-    at_labels,
-    with_labels,
-)
+from ..models import AtChosen, ChainState, Chosen, Codes, Logits, Rules, Structure
 
 Known = Float[Array, "n d"] | None
 """Labels to hold fixed, with NaN elsewhere."""
@@ -78,7 +69,8 @@ class Joint(NamedTuple):
     @property
     def tree(self) -> Int[Array, "K d"] | None:
         """Each label's one parent or −1, if the experts are trees and are the whole model."""
-        structure, rules = self.structure, self.rules
+        structure = self.structure
+        rules = self.rules
         if not structure.is_tree or self.candidates is not None or self.logits.has_state:
             return None
         if rules is None:
@@ -112,13 +104,13 @@ class Joint(NamedTuple):
     def assign(self, prefixes: Prefixes, labels: Chosen, values: AtChosen) -> Prefixes:
         values = xp.floats(values)
         state = self.logits.advance(self.codes, prefixes.state, labels, values)
-        return Prefixes(with_labels(prefixes.y, labels, values), state)
+        return Prefixes(models.with_labels(prefixes.y, labels, values), state)
 
     def given(self, prefixes: Prefixes, labels: Chosen, known: Known) -> AtChosen | None:
         """The values that labels must take for a prefix to agree with `known`, or else NaN."""
         if known is None:
             return None
-        values = at_labels(known[None, :, None], labels)
+        values = models.at_labels(known[None, :, None], labels)
         if self.rules is None or not self.rules.exactly_one:
             return values
         is_due = self.rules.is_last_chance(prefixes.y, labels, known) & xp.isnan(values)

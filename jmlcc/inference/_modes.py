@@ -9,19 +9,8 @@ from typing import NamedTuple
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Table,
-    as_array,
-    cond,
-    entry,
-    in_numpy,
-    runs_in_numpy,
-    where_first_axis,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Features, Table, xp
 from ..models import Model, Powerset, require_probabilities
 from ._allowed import best_allowed
 from ._batches import Batch, infer
@@ -52,7 +41,7 @@ class Mode(NamedTuple):
     certified: Bool[Array, " n"]
 
 
-@entry
+@backend.entry
 def mode(
     model: Model,
     X: Features,
@@ -60,7 +49,7 @@ def mode(
     known: Table | None = None,
     max_width: int | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Mode:
     """The most probable label set of each row, among those that agree with `known`.
 
@@ -76,7 +65,7 @@ def mode(
     return infer(_modes, model, X, known, mesh, memory_budget, max_width=max_width)
 
 
-@entry
+@backend.entry
 def best_among(
     model: Model,
     X: Features,
@@ -84,17 +73,19 @@ def best_among(
     *,
     known: Table | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Mode:
     """The most probable of the given label sets `[S, d]`, such as those seen in training.
 
     Known labels are first written into each. No answer is certified as the mode of all label sets.
     """
     require_probabilities(model)
-    return infer(_best_among, model, X, known, mesh, memory_budget, label_sets=as_array(label_sets))
+    return infer(
+        _best_among, model, X, known, mesh, memory_budget, label_sets=backend.as_array(label_sets)
+    )
 
 
-@entry
+@backend.entry
 def top_label_sets(
     model: Model,
     X: Features,
@@ -103,7 +94,7 @@ def top_label_sets(
     known: Table | None = None,
     max_width: int | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Mode:
     """The `k` most probable label sets of each row, best first, found as `mode` finds one.
 
@@ -113,14 +104,14 @@ def top_label_sets(
     return infer(_top_allowed, model, X, known, mesh, memory_budget, k=k, max_width=max_width)
 
 
-@entry
+@backend.entry
 def greedy(
     model: Model,
     X: Features,
     *,
     known: Table | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Int[Array, "n d"]:
     """Decide the labels one by one in each expert's order, then let the experts vote on each.
 
@@ -129,20 +120,20 @@ def greedy(
     return infer(_greedy, model, X, known, mesh, memory_budget, margins=False)
 
 
-@entry
+@backend.entry
 def greedy_margins(
     model: Model,
     X: Features,
     *,
     known: Table | None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Float[Array, "n d"]:
     """The scores from which `greedy` decided, averaged over the experts."""
     return infer(_greedy, model, X, known, mesh, memory_budget, margins=True)
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _modes(batch: Batch, max_width: int | None) -> Mode:
     slots, _, d = batch.joint.shape
 
@@ -156,7 +147,7 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _best_among(
     batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset | None = None
 ) -> Mode:
@@ -170,7 +161,8 @@ def _best_among(
             estimate = (candidates == listed).all(2) * powerset.probabilities(kernel_features)
             scores = log_probs + xp.log(estimate + POWERSET_FLOOR)
         best = scores.argmax(1)
-        labels, log_prob = clamp(listed[0][best], known), pick(log_probs, best)
+        labels = clamp(listed[0][best], known)
+        log_prob = pick(log_probs, best)
         if joint.rules is not None:
             # With the known labels written in, every listed set may break a rule.
             labels = best_allowed(joint.rules, labels - 0.5, known)
@@ -207,7 +199,7 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
             labels, log_probs, certified = beam_search(joint, known, k, width)
             return Mode(labels.astype(int), log_probs, certified)
 
-        rescoring = 5 * (1 if in_numpy() else slots)
+        rescoring = 5 * (1 if backend.in_numpy() else slots)
         return batch.map(
             on_block,
             slots * width * ((3 + rescoring) * (d + batch.joint.state_size) + 16),
@@ -215,7 +207,7 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
         )
 
     is_few = can_enumerate(batch.joint)
-    is_cheap = not in_numpy() and (
+    is_cheap = not backend.in_numpy() and (
         not isinstance(n, int) or slots * n * 2**d <= CHEAPER_THAN_COMPILING
     )
     if is_few and (d <= ALWAYS_ENUMERATED or k > NARROW_BEAM or is_cheap):
@@ -223,18 +215,18 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
     wide = min(256, 2**22 // (slots * d * d)) if max_width is None else max_width
     narrow = max(k, min(NARROW_BEAM + 2 * (k - 1), max_width or 2**d))
     # Most rows are settled by a narrower beam than the next. JAX would compile each one.
-    quick = [2] if in_numpy() and slots <= 2 and k == 1 < narrow else []
-    between = [4 * narrow] if in_numpy() and 8 * narrow <= wide else []
+    quick = [2] if backend.in_numpy() and slots <= 2 and k == 1 < narrow else []
+    between = [4 * narrow] if backend.in_numpy() and 8 * narrow <= wide else []
     widths = [*quick, narrow, *between, *([wide] if not is_few and wide > narrow else [])]
 
     def better_of(first: Mode, second: Mode) -> Mode:
         is_better = second.certified | (second.log_prob[:, 0] >= first.log_prob[:, 0])
         replaced = ~first.certified & is_better
-        return where_first_axis(replaced, second, first)
+        return backend.where_first_axis(replaced, second, first)
 
     def improved(found: Mode, search: Callable[[Array], Mode]) -> Mode:
         unproved = ~found.certified
-        return cond(unproved.any(), lambda: better_of(found, search(unproved)), found)
+        return backend.cond(unproved.any(), lambda: better_of(found, search(unproved)), found)
 
     found = searched(widths[0], None)
     for width in widths[1:]:
@@ -242,7 +234,7 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
     return improved(found, enumerated) if is_few else found
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
     """Under rules, the best set stands in for the impossible ones that fill a short list."""
     top = _top(batch, k, max_width)
@@ -252,7 +244,7 @@ def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
     return top._replace(labels=xp.where(is_filler, top.labels[:, :1], top.labels))
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _greedy(batch: Batch, margins: bool) -> Array:
     slots, _, d = batch.joint.shape
 

@@ -31,7 +31,9 @@ class Particles(NamedTuple):
 
 def _generations(joint: Joint) -> Sequence[Chosen] | None:
     """Each expert's labels in runs that do not read each other, where such runs are known."""
-    structure, rules, (slots, _, d) = joint.structure, joint.rules, joint.shape
+    structure = joint.structure
+    rules = joint.rules
+    slots, _, d = joint.shape
     before = np.zeros((slots, d, 0), int)
     if structure.max_parents != 0:
         has_classes = rules is not None and rules.classes.size > 0
@@ -58,15 +60,18 @@ def particles(joint: Joint, known: Known, count: int, seeds: Seed) -> Particles:
 
     `seeds` has one for each row, or one that all rows share.
     """
-    (slots, n, d), generations = joint.shape, _generations(joint)
-    experts, numbers = xp.arange(slots)[:, None, None], xp.arange(count)[None, None]
+    slots, n, d = joint.shape
+    generations = _generations(joint)
+    experts = xp.arange(slots)[:, None, None]
+    numbers = xp.arange(count)[None, None]
     streams = fold_in(seeds.reshape(1, -1, 1), experts, numbers)[..., None]
     is_known = None if known is None else ~xp.isnan(known)[None, :, None]
 
     def draw(state: tuple, labels: Chosen) -> tuple[tuple, None]:
         prefixes, expectations, log_weights, n_to_weigh = state
         logits = joint.logit(prefixes, labels)
-        values, probabilities = xp.floats(logits > logistic(streams, labels)), xp.sigmoid(logits)
+        values = xp.floats(logits > logistic(streams, labels))
+        probabilities = xp.sigmoid(logits)
         if is_known is not None and (given := joint.given(prefixes, labels, known)) is not None:
             values = clamp(values, given)
             factors = xp.where(xp.isnan(given), 0, -xp.softplus((1 - 2 * values) * logits))
@@ -109,11 +114,13 @@ def resample(
 
     Each is picked by weight from `tries` particles of each expert.
     """
-    (slots, n, d), seeds = joint.shape, fold_in(seed, row)
+    slots, n, d = joint.shape
+    seeds = fold_in(seed, row)
     drawn = particles(joint, known, tries * count, seeds)
     log_weights = drawn.log_weights.reshape(n, slots * tries, count)
     label_sets = drawn.label_sets.reshape(n, slots * tries, count, d)
-    rows, draws = xp.arange(n)[:, None], xp.arange(count)[None]
+    rows = xp.arange(n)[:, None]
+    draws = xp.arange(count)[None]
     if joint.candidates is not None:
         parts = joint.candidates.agreeing(known)[1]
         # A draw has only one of every `count` particles, and so must a candidate's weight.

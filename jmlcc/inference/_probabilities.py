@@ -9,22 +9,8 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from numpy.typing import DTypeLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Seed,
-    Table,
-    cond,
-    device_get,
-    entry,
-    fold_in,
-    is_traced,
-    runs_in_numpy,
-    seed_of,
-    uniform,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Features, Seed, Table, xp
 from ..models import Model, may_have_unknown, require_probabilities
 from ._batches import Batch, infer
 from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
@@ -52,7 +38,7 @@ class Marginals(NamedTuple):
         return np.asarray(self.probabilities, dtype, copy=copy)
 
 
-@entry
+@backend.entry
 def log_prob(
     model: Model,
     X: Features,
@@ -60,7 +46,7 @@ def log_prob(
     *,
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Float[Array, " n"]:
     """`ln P(y | x)` of each row's label set, summed over any labels that are NaN.
 
@@ -68,11 +54,15 @@ def log_prob(
     is a `key`, and its gradient holds the sampled labels fixed.
     """
     require_probabilities(model)
-    seed = (fold_in(0) if key is None else seed_of(key)) if may_have_unknown(Y) else None
+    seed = (
+        (backend.fold_in(0) if key is None else backend.seed_of(key))
+        if may_have_unknown(Y)
+        else None
+    )
     return infer(_log_probs, model, X, Y, mesh, memory_budget, sums_over=True, seed=seed)
 
 
-@entry
+@backend.entry
 def sample(
     model: Model,
     X: Features,
@@ -81,7 +71,7 @@ def sample(
     key: PRNGKeyArray,
     known: Table | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Int[Array, "... n d"]:
     """Draw label sets from `P(y | x, known)`: `[n, d]`, or `[n_samples, n, d]`.
 
@@ -90,11 +80,13 @@ def sample(
     """
     require_probabilities(model)
     given = model, X, known, mesh, memory_budget
-    drawn = device_get(infer(_samples, *given, seed=seed_of(key), count=n_samples or 1))
+    drawn = backend.device_get(
+        infer(_samples, *given, seed=backend.seed_of(key), count=n_samples or 1)
+    )
     return drawn[:, 0] if n_samples is None else drawn.swapaxes(0, 1)
 
 
-@entry
+@backend.entry
 def marginals(
     model: Model,
     X: Features,
@@ -103,7 +95,7 @@ def marginals(
     key: PRNGKeyArray | None = None,
     n_samples: int | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Marginals:
     """The probability of each label given `known`, which has NaN where a label is not.
 
@@ -111,7 +103,7 @@ def marginals(
     about `n_samples` draws: by default 1024, falling to 64 as the labels grow past 90.
     """
     require_probabilities(model)
-    seed = None if key is None else seed_of(key)
+    seed = None if key is None else backend.seed_of(key)
     return infer(marginals_of, model, X, known, mesh, memory_budget, seed=seed, n_samples=n_samples)
 
 
@@ -148,7 +140,7 @@ def _per_expert(joint: Joint, n_samples: int | None) -> int:
     return -(-total // min(slots, 8))
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
     slots, _, d = batch.joint.shape
 
@@ -162,13 +154,15 @@ def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
 
     def summed() -> Array:
         # A loop whose length depends on the data has no gradient, so a traced one takes every row.
-        found = marginals_of(batch, seed, None, None if is_traced(is_partial) else is_partial)
+        found = marginals_of(
+            batch, seed, None, None if backend.is_traced(is_partial) else is_partial
+        )
         return xp.where(is_partial, found.log_evidence, log_probs)
 
-    return cond(is_partial.any(), summed, log_probs)
+    return backend.cond(is_partial.any(), summed, log_probs)
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
     slots, _, d = batch.joint.shape
     conditioned = batch.known is not None
@@ -177,8 +171,9 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
 
     def enumerated(every: Enumeration, joint: Joint, known: Array, row: Array) -> Array:
         below = xp.cumsum(xp.softmax(every.log_probs(joint, known)), axis=1)
-        levels = uniform(seed, row[:, None], xp.arange(count)[None]) * below[:, -1:]
-        places, last = xp.zeros(levels.shape, int), below.shape[1] - 1
+        levels = backend.uniform(seed, row[:, None], xp.arange(count)[None]) * below[:, -1:]
+        places = xp.zeros(levels.shape, int)
+        last = below.shape[1] - 1
         for bit in reversed(range(last.bit_length())):
             tried = xp.minimum(places + (2**bit - 1), last)
             places = places + 2**bit * (xp.take_along_axis(below, tried, axis=1) < levels)
@@ -186,7 +181,7 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
 
     def drawn(joint: Joint, known: Known, row: Array) -> Array:
         def some(_: None, part: Array) -> tuple[None, Array]:
-            return None, resample(joint, known, row, at_once, tries, fold_in(seed, part))
+            return None, resample(joint, known, row, at_once, tries, backend.fold_in(seed, part))
 
         parts = xp.scan(some, None, xp.arange(-(-count // at_once)))[1]
         return parts.swapaxes(0, 1).reshape(row.shape[0], -1, d)[:, :count].astype(int)
@@ -195,17 +190,20 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
         draw = partial(enumerated, Enumeration(batch.joint))
         floats = floats_to_enumerate(batch.joint)
     else:
-        draw, floats = drawn, 6 * slots * at_once * tries * (d + batch.joint.state_size)
+        draw = drawn
+        floats = 6 * slots * at_once * tries * (d + batch.joint.state_size)
     return batch.map(draw, floats + 4 * count * d, batch.numbers)
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 def marginals_of(
     batch: Batch, seed: Seed | None, n_samples: int | None, where: Array | None = None
 ) -> Marginals:
     """`marginals` for a batch."""
-    whole, (slots, _, d) = batch.joint, batch.joint.shape
-    is_tree, rules = whole.tree is not None, whole.rules
+    whole = batch.joint
+    slots, _, d = batch.joint.shape
+    is_tree = whole.tree is not None
+    rules = whole.rules
     only_rules = rules is not None and whole.structure.max_parents == 0
     only_rules &= batch.known is None and whole.candidates is None and not whole.logits.has_state
     weighted = None if is_tree or only_rules else weighted_label_sets(whole, seed, n_samples)
@@ -215,7 +213,8 @@ def marginals_of(
         if weighted is not None:
             _, log_weights, values = weighted(joint, known)
         elif only_rules:
-            values, log_weights = marginals_under_rules(joint).swapaxes(0, 1), joint.log_weights.T
+            values = marginals_under_rules(joint).swapaxes(0, 1)
+            log_weights = joint.log_weights.T
         else:
             values, log_weights = (each.swapaxes(0, 1) for each in sum_product(joint, known))
             log_weights = log_weights + joint.log_weights.T
@@ -227,7 +226,8 @@ def marginals_of(
             # Candidates come last, and have no sampling error.
             drawn = slice(None if joint.candidates is None else -joint.candidates.places.shape[1])
             spread = weights[:, None, drawn] ** 2 @ (values[:, drawn] - mean[:, None]) ** 2
-            error, mean = xp.sqrt(spread[:, 0]), clamp(mean, known)
+            error = xp.sqrt(spread[:, 0])
+            mean = clamp(mean, known)
             mean = mean if rules is None else rules.consistent(mean)
         exact = is_exact & ~xp.isnan(log_evidence)
         return Marginals(clamp(mean.clip(0, 1), known), error, exact, log_evidence)

@@ -27,7 +27,8 @@ def _upward(
     Roots hang from an extra label, the last, whose value is 0, so that it collects the total.
     """
     slots, n, d = joint.shape
-    expert, parent = xp.arange(slots), _parents(joint)
+    expert = xp.arange(slots)
+    parent = _parents(joint)
     all_off_or_on = xp.stack([xp.zeros(d), xp.ones(d)])[None, None]
     logits = xp.ascontiguousarray(
         joint.logits.every(joint.codes, all_off_or_on).transpose(0, 3, 2, 1)
@@ -49,10 +50,12 @@ def _upward(
 def _downward(joint: Joint, on: Float[Array, "K d 2 n"]) -> Float[Array, "K n d"]:
     """`P(y_i = 1)` from `P(y_i = 1 | its parent's value)`, roots first."""
     slots, n, d = joint.shape
-    expert, parent = xp.arange(slots), _parents(joint)
+    expert = xp.arange(slots)
+    parent = _parents(joint)
 
     def visit(probability: Array, label: Array) -> tuple[Array, None]:
-        above, given = probability[expert, parent[expert, label]], on[expert, label]
+        above = probability[expert, parent[expert, label]]
+        given = on[expert, label]
         own = (1 - above) * given[:, 0] + above * given[:, 1]
         return xp.write(probability, (expert, label), own), None
 
@@ -88,7 +91,8 @@ def sum_product(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Floa
         evidence = xp.logsumexp(xp.stack([off, on]), 0).sum(2)
         return xp.sigmoid(on - off), evidence
     tables, log_evidence = _upward(joint, known, xp.logsumexp)
-    off, on = tables[:, :, :, 0], tables[:, :, :, 1]
+    off = tables[:, :, :, 0]
+    on = tables[:, :, :, 1]
     # Both are −∞ under a parent's value that cannot occur.
     return _downward(joint, xp.sigmoid(xp.where(on == off, 0, on - off))), log_evidence
 
@@ -99,7 +103,8 @@ def marginals_under_rules(joint: Joint) -> Float[Array, "K n d"]:
     Each label then has an independent draw. It is on if its own and those of all that it implies
     say yes, and those of the earlier members of their groups say no.
     """
-    rules, d = joint.rules, joint.shape[2]
+    rules = joint.rules
+    d = joint.shape[2]
     assert rules is not None
     logits = joint.logits.scores(joint.codes, xp.zeros((1, 1, 1, d)))[:, :, 0]
     return xp.exp(rules.log_marginals(rules.chain_logits(logits.reshape(-1, d)))).reshape(

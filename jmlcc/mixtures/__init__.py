@@ -4,14 +4,3 @@ from ._direct import fit_gradient
 from ._em import em_step, fit_em
 from ._growth import grow, grow_from, untuned_objective
 from ._growth_steps import GrowthInfo, Plan
-
-__all__ = [
-    "GrowthInfo",
-    "Plan",
-    "em_step",
-    "fit_em",
-    "fit_gradient",
-    "grow",
-    "grow_from",
-    "untuned_objective",
-]

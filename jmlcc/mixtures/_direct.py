@@ -13,30 +13,10 @@ from jax.sharding import Mesh
 from jaxtyping import Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    Array,
-    Features,
-    Scalar,
-    Seed,
-    SparseMatrix,
-    Table,
-    device_get,
-    entry,
-    fold_in,
-    jax_step,
-    seed_of,
-)
-from ..fitting import (
-    BATCH_SIZE,
-    Optimizer,
-    Rows,
-    first_state,
-    gradient_step,
-    gradient_steps,
-    rows_of,
-    steps_per_round,
-    weighted_sum,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Features, Scalar, Seed, SparseMatrix, Table
+from ..fitting import Optimizer, Rows
 from ..models import Mixture, Model, as_mixture, require_refittable
 from ._objective import Objective, e_step, objective_of, with_learnable_gate
 from ._stopping import Best, best_round
@@ -56,7 +36,7 @@ def fit_gradient(
     optimizer: Optimizer | None = None,
     key: PRNGKeyArray | None = None,
     steps: int = 500,
-    batch_size: int | None = BATCH_SIZE,
+    batch_size: int | None = fitting.BATCH_SIZE,
     n_rows: float | None = None,
     sample_weight: ArrayLike | None = None,
     penalty: Scalar = 1.0,
@@ -82,28 +62,32 @@ def fit_gradient(
         raise ValueError("The iterable gave no batches. Has it been used up already?")
 
     # An iterator is no pytree, so the later batches have no say in the choice of backend.
-    @entry
+    @backend.entry
     def fit(
         model: Model, first: tuple, penalties: tuple, key: PRNGKeyArray | None, mesh: Mesh | None
     ) -> tuple[Model, GradientInfo]:
         mixture = as_mixture(dataclasses.replace(model, features=(), seen=None))
-        prepare = partial(rows_of, features=model.features, rules=mixture.experts.structure.rules)
+        prepare = partial(
+            fitting.rows_of, features=model.features, rules=mixture.experts.structure.rules
+        )
         prepare = partial(prepare, mesh=mesh, for_folds=False, for_solver=False)
         rows = prepare(*first)
         mixture = with_learnable_gate(mixture, rows.X.shape[1])
         objective = objective_of(mixture, rows, *penalties)
         if Y is None:
-            state, values, total = None, [], np.float32(n_rows)
+            state = None
+            values = []
+            total = np.float32(n_rows)
             for batch in itertools.chain([rows], itertools.starmap(prepare, batches)):
                 mixture, state, value = _step(objective, mixture, state, batch, total, optimizer)
                 # Waiting for the step keeps batches from piling up in memory ahead of the device.
                 values.append(np.asarray(value))
             values = np.stack(values)
         else:
-            seed = fold_in(0) if key is None else seed_of(key)
+            seed = backend.fold_in(0) if key is None else backend.seed_of(key)
             size = _batch_size(rows, batch_size, key)
             mixture, values = _run(objective, mixture, rows, optimizer, seed, steps, size)
-        fitted = mixture if isinstance(model, Mixture) else device_get(mixture).expert(0)
+        fitted = mixture if isinstance(model, Mixture) else backend.device_get(mixture).expert(0)
         fitted = dataclasses.replace(fitted, features=model.features, seen=model.seen)
         return fitted, GradientInfo(values)
 
@@ -126,7 +110,7 @@ def _as_batches(X: object, Y: object, sample_weight: object) -> Iterable[tuple]:
     return X
 
 
-@jax_step
+@backend.jax_step
 def _step(
     objective: Objective,
     mixture: Mixture,
@@ -136,11 +120,11 @@ def _step(
     optimizer: Optimizer | None,
 ) -> tuple[Mixture, object, Float[Array, ""]]:
     batch = batch.weighted(batch.weight * n_rows / (batch.weight.sum() + 1e-30))
-    mixture, state, loss = gradient_step(objective.loss, mixture, state, batch, optimizer)
+    mixture, state, loss = fitting.gradient_step(objective.loss, mixture, state, batch, optimizer)
     return mixture, state, -loss
 
 
-@jax_step
+@backend.jax_step
 def _run(
     objective: Objective,
     mixture: Mixture,
@@ -151,11 +135,11 @@ def _run(
     batch_size: int | None,
 ) -> tuple[Mixture, Float[Array, " steps"]]:
     given = objective.loss, mixture, None, rows, optimizer, seed, steps, batch_size
-    mixture, _, losses = gradient_steps(*given)
+    mixture, _, losses = fitting.gradient_steps(*given)
     return mixture, -losses
 
 
-@jax_step
+@backend.jax_step
 def refine_by_gradient(
     objective: Objective,
     mixture: Mixture,
@@ -168,13 +152,13 @@ def refine_by_gradient(
     """Gradient steps on `rows`, kept where the log-likelihood under `validation` was best."""
 
     def score(mixture: Mixture) -> Float[Array, ""]:
-        return weighted_sum(validation, e_step(mixture, rows)[1])
+        return fitting.weighted_sum(validation, e_step(mixture, rows)[1])
 
     def advance(mixture: Mixture, carry: tuple) -> tuple[Mixture, tuple, Array]:
         state, seed = carry
-        given = objective.loss, mixture, state, rows, optimizer, seed, steps_per_round(rows)
-        mixture, state, _ = gradient_steps(*given)
-        return mixture, (state, fold_in(seed)), score(mixture)
+        given = objective.loss, mixture, state, rows, optimizer, seed, fitting.steps_per_round(rows)
+        mixture, state, _ = fitting.gradient_steps(*given)
+        return mixture, (state, backend.fold_in(seed)), score(mixture)
 
-    carry = first_state(optimizer, mixture), seed
+    carry = fitting.first_state(optimizer, mixture), seed
     return best_round(advance, mixture, carry, score(mixture), rounds, patience=3)

@@ -9,40 +9,11 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Scalar,
-    Table,
-    as_array,
-    entry,
-    jax_step,
-    step,
-    where_first_axis,
-    while_loop,
-    xp,
-)
-from ..fitting import (
-    LBFGS_STEPS,
-    Penalties,
-    Rows,
-    Task,
-    WeightGroups,
-    by_column,
-    minimise,
-    rows_of,
-    weighted_sum,
-)
-from ..models import (
-    Expert,
-    Gate,
-    Mixture,
-    SoftmaxGate,
-    from_linear,
-    linear_gate,
-    require_refittable,
-)
+from .. import _backend as backend
+from .. import fitting, models
+from .._backend import Array, Features, Scalar, Table, xp
+from ..fitting import Penalties, Rows, Task, WeightGroups
+from ..models import Expert, Gate, Mixture, SoftmaxGate
 from ..solvers import Inputs, Problems, Softmax, solve
 from ._objective import Objective, e_step, objective_of, with_learnable_gate
 from ._stopping import Best, best_round
@@ -76,7 +47,7 @@ def em_step(
     label_penalty: Scalar | None = None,
     gate_penalty: Scalar | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[Mixture, EMInfo]:
     """One step of `fit_em`, for a loop of your own."""
     return fit_em(
@@ -93,7 +64,7 @@ def em_step(
     )
 
 
-@entry
+@backend.entry
 def fit_em(
     mixture: Mixture,
     X: Features,
@@ -106,15 +77,15 @@ def fit_em(
     max_steps: int = 20,
     tolerance: Scalar = 1e-6,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[Mixture, EMInfo]:
     """Raise `Σ_n w_n ln P(y_n | x_n) − penalties` from a start, keeping its structures.
 
     No step lowers it. An ensemble's uniform gate becomes a softmax gate. The other penalties
     default to `penalty`. An unknown label drops its own factor, and as a parent stands at its rate.
     """
-    require_refittable(mixture)
-    rows = rows_of(
+    models.require_refittable(mixture)
+    rows = fitting.rows_of(
         X,
         Y,
         sample_weight,
@@ -128,7 +99,7 @@ def fit_em(
         Mixture(mixture.experts, mixture.gate, mixture.active), rows.X.shape[1]
     )
     objective = objective_of(start, rows, penalty, label_penalty, gate_penalty)
-    fitted, info = _fit_em(objective, start, rows, max_steps, as_array(tolerance))
+    fitted, info = _fit_em(objective, start, rows, max_steps, backend.as_array(tolerance))
     return dataclasses.replace(mixture, experts=fitted.experts, gate=fitted.gate), info
 
 
@@ -138,18 +109,19 @@ class _Iteration(NamedTuple):
     info: EMInfo
 
 
-@step
+@backend.step
 def _fit_em(
     objective: Objective, start: Mixture, rows: Rows, max_steps: int, tolerance: Array
 ) -> tuple[Mixture, EMInfo]:
     def assess(mixture: Mixture) -> tuple[Array, Float[Array, ""]]:
         responsibilities, log_probs = e_step(mixture, rows)
-        return responsibilities, weighted_sum(rows.weight, log_probs) - objective.cost(
+        return responsibilities, fitting.weighted_sum(rows.weight, log_probs) - objective.cost(
             mixture, rows
         )
 
     def iterate(state: _Iteration) -> _Iteration:
-        mixture, info = m_step(objective, state.mixture, rows, state.responsibilities), state.info
+        mixture = m_step(objective, state.mixture, rows, state.responsibilities)
+        info = state.info
         responsibilities, value = assess(mixture)
         values = xp.where(xp.arange(max_steps + 1) > info.steps, value, info.objective)
         converged = abs(value - info.objective[-1]) < tolerance * abs(value)
@@ -158,7 +130,7 @@ def _fit_em(
     responsibilities, value = assess(start)
     info = EMInfo(xp.filled(max_steps + 1, value), xp.zeros((), bool), xp.zeros((), int))
     end = _Iteration(start, responsibilities, info)
-    end = while_loop(
+    end = backend.while_loop(
         lambda state: ~state.info.converged & (state.info.steps < max_steps), iterate, end
     )
     return end.mixture, end.info
@@ -180,12 +152,12 @@ def refine_by_em(
     def advance(mixture: Mixture, responsibilities: Array) -> tuple[Mixture, Array, Array]:
         mixture = m_step(objective, mixture, rows, responsibilities)
         responsibilities, log_probs = e_step(mixture, rows)
-        return mixture, responsibilities, weighted_sum(validation, log_probs)
+        return mixture, responsibilities, fitting.weighted_sum(validation, log_probs)
 
     responsibilities, log_probs = e_step(mixture, rows)
     first = xp.softmax(xp.log(responsibilities) + bias, axis=0)
     return best_round(
-        advance, mixture, first, weighted_sum(validation, log_probs), steps, patience=5
+        advance, mixture, first, fitting.weighted_sum(validation, log_probs), steps, patience=5
     )
 
 
@@ -193,10 +165,11 @@ def m_step(
     objective: Objective, mixture: Mixture, rows: Rows, responsibilities: Float[Array, "K n"]
 ) -> Mixture:
     """Improve each expert on its share of the rows, and the gate as a predictor of those shares."""
-    structures, conditionals = mixture.experts.structure, mixture.experts.conditional
+    structures = mixture.experts.structure
+    conditionals = mixture.experts.conditional
     task = Task(structures, responsibilities, objective.penalties, conditionals, mixture.active)
     fitted = objective.fitter.fit(rows, task, 1e-5, M_STEPS).conditionals
-    experts = Expert(structures, where_first_axis(mixture.active, fitted, conditionals))
+    experts = Expert(structures, backend.where_first_axis(mixture.active, fitted, conditionals))
     return Mixture(
         experts, fit_gate(objective, mixture, rows, responsibilities, M_STEPS), mixture.active
     )
@@ -210,14 +183,19 @@ def fit_gate(
     steps: int,
 ) -> Gate:
     """The gate's regression on the responsibilities, over the active slots."""
-    gate, active, groups, design = mixture.gate, mixture.active, objective.of_gate, rows.design
-    if (linear := linear_gate(gate)) is None:
+    gate = mixture.gate
+    active = mixture.active
+    groups = objective.of_gate
+    design = rows.design
+    if (linear := models.linear_gate(gate)) is None:
         targets = rows._replace(Y=responsibilities.T, observed=responsibilities.T > 0, design=None)
         return _fit_any_gate(gate, active, targets, groups, objective.penalties, steps)
     assert design is not None
     start = xp.concatenate([linear.weights, linear.intercept[:, None]], axis=1)
     values = [objective.penalties[name] for name in groups.roles]
-    on_columns = by_column(rows.columns, values * len(rows.columns) if len(values) == 1 else values)
+    on_columns = fitting.by_column(
+        rows.columns, values * len(rows.columns) if len(values) == 1 else values
+    )
     problems = Problems(
         responsibilities,
         active[:, None] * rows.weight[None],
@@ -228,10 +206,10 @@ def fit_gate(
     inputs = Inputs((design.matrix, ones), (design.squares, ones), design.axes)
     solution = solve(Softmax(len(active)), inputs, problems, design.enter(start), 1e-7, steps)
     fitted = design.leave(solution.coefficients)
-    return from_linear(gate, SoftmaxGate(fitted[:, :-1], fitted[:, -1]))
+    return models.from_linear(gate, SoftmaxGate(fitted[:, :-1], fitted[:, -1]))
 
 
-@jax_step
+@backend.jax_step
 def _fit_any_gate(
     gate: Gate, active: Array, targets: Rows, groups: WeightGroups, penalties: Penalties, steps: int
 ) -> Gate:
@@ -239,4 +217,6 @@ def _fit_any_gate(
         log_weights = xp.log_softmax(xp.where(active[None], gate.log_weights(targets.X), -xp.inf))
         return (targets.Y * xp.where(targets.observed, log_weights, 0)).sum(1)
 
-    return minimise(log_probs, gate, targets, groups, penalties, None, LBFGS_STEPS * steps)[0]
+    return fitting.minimise(
+        log_probs, gate, targets, groups, penalties, None, fitting.LBFGS_STEPS * steps
+    )[0]

@@ -10,51 +10,11 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Scalar,
-    Seed,
-    Table,
-    as_array,
-    cond,
-    device_get,
-    entry,
-    fold_in,
-    host_step,
-    in_jax,
-    item,
-    real,
-    seed_of,
-    while_loop,
-    xp,
-)
-from ..fitting import (
-    FINAL_TOLERANCE,
-    ConditionalName,
-    Fitter,
-    Maker,
-    Optimizer,
-    Penalties,
-    Rows,
-    convex_named,
-    fitter_for,
-    fixed_penalties,
-    given_penalties,
-    linear_roles,
-    refuse_unused,
-    rows_of,
-    weight_groups,
-)
-from ..models import (
-    AnyConditional,
-    Gate,
-    Mixture,
-    Structure,
-    no_parents,
-    require_probabilities,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Features, Scalar, Seed, Table, xp
+from ..fitting import ConditionalName, Fitter, Maker, Optimizer, Penalties, Rows
+from ..models import AnyConditional, Gate, Mixture, Structure, no_parents, require_probabilities
 from ..search import Learner, learn_chain, learn_structure
 from ._growth_steps import (
     Growth,
@@ -75,7 +35,8 @@ from ._objective import Objective, even_gate
 
 START_TOLERANCE = 1e-4
 """For an expert that is about to be refitted with the others."""
-GROWTH_ROUNDS, FINAL_ROUNDS = 20, 8
+GROWTH_ROUNDS = 20
+FINAL_ROUNDS = 8
 
 
 class Grown(NamedTuple):
@@ -87,7 +48,7 @@ class Grown(NamedTuple):
     penalties: Penalties
 
 
-@entry
+@backend.entry
 def grow(
     X: Features,
     Y: Table,
@@ -104,7 +65,7 @@ def grow(
     gate: Gate | None = None,
     optimizer: Optimizer | None = None,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[Mixture, GrowthInfo]:
     """Add experts while the likelihood of a held-out quarter of the rows rises, then refit on all.
 
@@ -114,17 +75,18 @@ def grow(
     `penalty` is what suits a single expert. Each of `K > 2` experts has only a share of the rows,
     and gets `2/K` of it. A `gate` of your own must have `max_experts` outputs.
     """
-    rows, seed = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget), seed_of(key)
+    rows = fitting.rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget)
+    seed = backend.seed_of(key)
     fitter = (
-        convex_named(conditional)
+        fitting.convex_named(conditional)
         if isinstance(conditional, str)
-        else fitter_for(conditional, rows, seed, optimizer)
+        else fitting.fitter_for(conditional, rows, seed, optimizer)
     )
     gate, objective = untuned_objective(fitter, gate, rows, max_experts)
-    refuse_unused(roles := fitter.roles(rows) | objective.roles, penalty, label_penalty)
-    given = given_penalties(penalty, labels=label_penalty, gate=gate_penalty)
-    objective = objective._replace(penalties=fixed_penalties(given, roles))
-    penalties = objective.penalties, fixed_penalties(given, linear_roles(rows))
+    fitting.refuse_unused(roles := fitter.roles(rows) | objective.roles, penalty, label_penalty)
+    given = fitting.given_penalties(penalty, labels=label_penalty, gate=gate_penalty)
+    objective = objective._replace(penalties=fitting.fixed_penalties(given, roles))
+    penalties = objective.penalties, fitting.fixed_penalties(given, fitting.linear_roles(rows))
     plan = Plan(learner, objective, *penalties, gate, min_experts, max_experts, optimizer)
     grown = grow_from(plan, rows, seed)
     return grown.mixtures[0], grown.info
@@ -135,12 +97,14 @@ def untuned_objective(
 ) -> tuple[Gate, Objective]:
     """The gate to start from, and an objective that has yet to get its penalties."""
     gate = even_gate(slots, rows.X.shape[1]) if gate is None else gate
-    with in_jax():
-        width = jax.eval_shape(gate.log_weights, np.zeros((2, rows.X.shape[1]), real())).shape[1]
+    with backend.in_jax():
+        width = jax.eval_shape(
+            gate.log_weights, np.zeros((2, rows.X.shape[1]), backend.real())
+        ).shape[1]
     if width != slots:
         raise ValueError(f"The gate weighs {width} experts, but there are {slots} slots for them.")
     return gate, Objective(
-        fitter, fitter.weight_groups(rows), weight_groups(gate, rows, prefix="gate"), {}
+        fitter, fitter.weight_groups(rows), fitting.weight_groups(gate, rows, prefix="gate"), {}
     )
 
 
@@ -164,8 +128,12 @@ def grow_from(plan: Plan, rows: Rows, seed: Seed, n_restarts: int = 1) -> Grown:
         weights: Array | None,
         wanted: Array,
     ) -> Growth:
-        modules = fitter.modules([fold_in(seed, restart, slot) for restart in range(n_restarts)])
-        tolerance = as_array(FINAL_TOLERANCE if weights is None else START_TOLERANCE)
+        modules = fitter.modules(
+            [backend.fold_in(seed, restart, slot) for restart in range(n_restarts)]
+        )
+        tolerance = backend.as_array(
+            fitting.FINAL_TOLERANCE if weights is None else START_TOLERANCE
+        )
         inputs = (
             slot_inputs(state, rows, slot)
             if structures is None or weights is None
@@ -192,30 +160,35 @@ def grow_from(plan: Plan, rows: Rows, seed: Seed, n_restarts: int = 1) -> Grown:
         return slot + 1, fit_slot(state, slot, None, None, is_alone(turn))
 
     def is_alone(turn: tuple[Array, Growth]) -> Bool[Array, " R"]:
-        info = device_get(turn[1].info)
+        info = backend.device_get(turn[1].info)
         return ~info.gated & (turn[0] < info.n_experts)
 
     first = learn_structure(learner, fitter, rows, plan.linear, seed)
     state, structures, weights = begin(plan, rows, first, fitter.modules([seed]), seed, n_restarts)
     require_probabilities(state.mixture)
     state = scored(plan, rows, fit_slot(state, np.asarray(0), structures, weights, state.growing))
-    state = while_loop(
-        lambda turn: device_get(turn[1].growing).any(), add_expert, (np.asarray(1), state)
+    state = backend.while_loop(
+        lambda turn: backend.device_get(turn[1].growing).any(), add_expert, (np.asarray(1), state)
     )[1]
     if plan.tuned:
         plan = plan._replace(objective=tune_gate(plan, rows, state))
-    state = while_loop(lambda turn: is_alone(turn).any(), refit_alone, (np.asarray(0), state))[1]
+    state = backend.while_loop(
+        lambda turn: is_alone(turn).any(), refit_alone, (np.asarray(0), state)
+    )[1]
     if plan.max_experts > 1:
-        grown, nothing = state, np.zeros((n_restarts, plan.max_experts, len(rows.Y)), real())
+        grown = state
+        nothing = np.zeros((n_restarts, plan.max_experts, len(rows.Y)), backend.real())
 
         def refit_together() -> Growth:
             given = nothing[:, 0], nothing, np.asarray(FINAL_ROUNDS), grown.info.gated
             return grown._replace(mixture=refine(plan, rows, grown, *given).mixture)
 
-        state = cond(device_get(state.info.gated).any(), refit_together, state)
-    mixtures, info, converged = device_get((state.mixture, state.info, state.converged))
-    each = [item(mixtures, restart) for restart in range(n_restarts)]
-    return Grown(each, item(info, 0), host_step(_all)(converged), plan.objective.penalties)
+        state = backend.cond(backend.device_get(state.info.gated).any(), refit_together, state)
+    mixtures, info, converged = backend.device_get((state.mixture, state.info, state.converged))
+    each = [backend.item(mixtures, restart) for restart in range(n_restarts)]
+    return Grown(
+        each, backend.item(info, 0), backend.host_step(_all)(converged), plan.objective.penalties
+    )
 
 
 def _all(flags: Bool[Array, " R"]) -> Bool[Array, ""]:

@@ -12,44 +12,11 @@ from typing import NamedTuple
 import equinox as eqx
 from jaxtyping import Bool, Float, Int, UInt32
 
-from .._backend import (
-    Array,
-    Seed,
-    Tree,
-    choose,
-    device_get,
-    fold_in,
-    host_step,
-    item,
-    map_arrays,
-    map_items,
-    step,
-    where_first_axis,
-    xp,
-)
-from ..fitting import (
-    Fitter,
-    Optimizer,
-    Penalties,
-    Rows,
-    Task,
-    Trial,
-    coordinate_descent,
-    random_direction,
-    weighted_sum,
-)
-from ..models import (
-    AnyConditional,
-    Expert,
-    Gate,
-    Mixture,
-    SoftmaxGate,
-    Structure,
-    from_linear,
-    linear_gate,
-    repeat,
-    stack,
-)
+from .. import _backend as backend
+from .. import fitting, models
+from .._backend import Array, Seed, Tree, xp
+from ..fitting import Fitter, Optimizer, Penalties, Rows, Task, Trial
+from ..models import AnyConditional, Expert, Gate, Mixture, SoftmaxGate, Structure
 from ..search import Learner, learn_structure
 from ..solvers import MAX_STEPS
 from ._direct import refine_by_gradient
@@ -104,7 +71,7 @@ class Growth(NamedTuple):
     seed: UInt32[Array, " R"]
 
 
-@step
+@backend.step
 def begin(
     plan: Plan,
     rows: Rows,
@@ -114,15 +81,22 @@ def begin(
     count: int,
 ) -> tuple[Growth, Structure, Float[Array, "R n"]]:
     """Untrained mixtures, their first experts' structures, and their training rows' weights."""
-    slots, fitter = plan.max_experts, plan.objective.fitter
-    quarters = [rows.folds(fold_in(seed, deal), 4) for deal in range(-(-count // 4))]
+    slots = plan.max_experts
+    fitter = plan.objective.fitter
+    quarters = [rows.folds(backend.fold_in(seed, deal), 4) for deal in range(-(-count // 4))]
     validation = xp.concatenate(quarters)[:count] * rows.weight[None]
-    task = Task(item(structure, None), xp.ones((1, len(rows.Y))), plan.alone)
-    untrained = Expert(structure, item(fitter.start(rows, task) if module is None else module, 0))
-    mixture = Mixture(repeat(untrained, slots), plan.gate, xp.arange(slots) == 0)
+    task = Task(backend.item(structure, None), xp.ones((1, len(rows.Y))), plan.alone)
+    untrained = Expert(
+        structure, backend.item(fitter.start(rows, task) if module is None else module, 0)
+    )
+    mixture = Mixture(models.repeat(untrained, slots), plan.gate, xp.arange(slots) == 0)
     info = GrowthInfo(xp.ones((), int), xp.filled(slots, xp.nan), xp.zeros((), bool))
-    mixtures, infos, structures, yes = repeat((mixture, info, structure, xp.ones((), bool)), count)
-    state = Growth(mixtures, validation, infos, yes, yes, fold_in(seed, xp.arange(count), 1))
+    mixtures, infos, structures, yes = models.repeat(
+        (mixture, info, structure, xp.ones((), bool)), count
+    )
+    state = Growth(
+        mixtures, validation, infos, yes, yes, backend.fold_in(seed, xp.arange(count), 1)
+    )
     return state, structures, rows.weight[None] - validation
 
 
@@ -130,29 +104,31 @@ def _for_each(
     function: Callable[..., Tree], wanted: Array, otherwise: Tree, *per_restart: object
 ) -> Tree:
     """`function(*values)` for each restart that is wanted. All go through the solver together."""
-    found = map_items(lambda values: function(*values), per_restart, where=wanted)
-    return where_first_axis(wanted, found, otherwise)
+    found = backend.map_items(lambda values: function(*values), per_restart, where=wanted)
+    return backend.where_first_axis(wanted, found, otherwise)
 
 
 def _mean_log_prob(mixture: Mixture, rows: Rows, validation: Array) -> Float[Array, ""]:
-    return weighted_sum(validation, e_step(mixture, rows)[1]) / (validation.sum() + 1e-30)
+    return fitting.weighted_sum(validation, e_step(mixture, rows)[1]) / (validation.sum() + 1e-30)
 
 
-@step
+@backend.step
 def scored(plan: Plan, rows: Rows, state: Growth) -> Growth:
-    scores = map_items(lambda each: _mean_log_prob(each.mixture, rows, each.validation), state)
+    scores = backend.map_items(
+        lambda each: _mean_log_prob(each.mixture, rows, each.validation), state
+    )
     info = state.info._replace(held_out=xp.write(state.info.held_out, (slice(None), 0), scores))
     return state._replace(info=info, growing=state.growing & (plan.max_experts > 1))
 
 
-@step
+@backend.step
 def slot_inputs(state: Growth, rows: Rows, slot: Array) -> tuple[Structure, Float[Array, "R n"]]:
-    return item(state.mixture.experts.structure, (slice(None), slot)), repeat(
+    return backend.item(state.mixture.experts.structure, (slice(None), slot)), models.repeat(
         rows.weight, len(state.seed)
     )
 
 
-@step
+@backend.step
 def fit_in_slot(
     fitter: Fitter,
     penalties: Penalties,
@@ -168,16 +144,19 @@ def fit_in_slot(
     """Fit an expert alone for each restart, and put it in this slot."""
     task = Task(structures, weights / (rows.weight[None] + 1e-30), penalties, modules, wanted)
     fitted = fitter.fit(rows, task._replace(start=fitter.start(rows, task)), tolerance)
-    new, place = Expert(structures, fitted.conditionals), (slice(None), slot)
-    experts = map_arrays(
+    new = Expert(structures, fitted.conditionals)
+    place = (slice(None), slot)
+    experts = backend.map_arrays(
         lambda all, one: xp.write(all.copy(), place, one), state.mixture.experts, new
     )
     converged = state.converged & fitted.converged.reshape(len(wanted), -1).all(1)
     mixture = eqx.tree_at(lambda mixture: mixture.experts, state.mixture, experts)
-    return where_first_axis(wanted, state._replace(mixture=mixture, converged=converged), state)
+    return backend.where_first_axis(
+        wanted, state._replace(mixture=mixture, converged=converged), state
+    )
 
 
-@step
+@backend.step
 def boosting_weights(state: Growth, rows: Rows) -> Float[Array, "R n"]:
     """`ω ∝ w·(1 − P(y | x))`, with the same total as `w`, so that the penalty keeps its meaning."""
 
@@ -201,14 +180,14 @@ def learn_each(
     """A structure for each restart. A learner that need not trace takes them one by one."""
     if hasattr(learner, "on_rows"):
         return _learn_together(learner, fitter, rows, penalties, state, weights, slot)
-    seeds = fold_in(device_get(state.seed), slot)
-    pairs = zip(device_get(weights), seeds, strict=True)
-    return host_step(stack)(
+    seeds = backend.fold_in(backend.device_get(state.seed), slot)
+    pairs = zip(backend.device_get(weights), seeds, strict=True)
+    return backend.host_step(models.stack)(
         [learn_structure(learner, fitter, rows.weighted(w), penalties, seed) for w, seed in pairs]
     )
 
 
-@step
+@backend.step
 def _learn_together(
     learner: Learner | Structure,
     fitter: Fitter,
@@ -221,11 +200,11 @@ def _learn_together(
     def learn(weight: Array, seed: Seed) -> Structure:
         return learn_structure(learner, fitter, rows.weighted(weight), penalties, seed)
 
-    first = item(state.mixture.experts.structure, (slice(None), 0))
-    return _for_each(learn, state.growing, first, weights, fold_in(state.seed, slot))
+    first = backend.item(state.mixture.experts.structure, (slice(None), 0))
+    return _for_each(learn, state.growing, first, weights, backend.fold_in(state.seed, slot))
 
 
-@step
+@backend.step
 def with_room(state: Growth, rows: Rows, slot: Array) -> tuple[Growth, Float[Array, "R K n"]]:
     """Make a slot active, with about an equal share of the gate, and a lead in a random region.
 
@@ -236,34 +215,42 @@ def with_room(state: Growth, rows: Rows, slot: Array) -> tuple[Growth, Float[Arr
     """
 
     def of_restart(each: Growth) -> tuple[Mixture, Array]:
-        mixture, gate, weight = each.mixture, each.mixture.gate, rows.weight - each.validation
-        share, is_new = weight / (weight.sum() + 1e-30), xp.arange(len(mixture.active)) == slot
-        if (linear := linear_gate(gate)) is not None:
+        mixture = each.mixture
+        gate = each.mixture.gate
+        weight = rows.weight - each.validation
+        share = weight / (weight.sum() + 1e-30)
+        is_new = xp.arange(len(mixture.active)) == slot
+        if (linear := models.linear_gate(gate)) is not None:
             logits = rows.X @ linear.weights.T + linear.intercept[None]
             others = xp.logsumexp(xp.where(mixture.active[None], logits, -xp.inf))
             intercept = xp.where(is_new, share @ others - xp.log(xp.floats(slot)), linear.intercept)
-            gate = from_linear(gate, SoftmaxGate(~is_new[:, None] * linear.weights, intercept))
-        side = rows.X @ random_direction(rows.X, weight, fold_in(each.seed, slot), False)
+            gate = models.from_linear(
+                gate, SoftmaxGate(~is_new[:, None] * linear.weights, intercept)
+            )
+        side = rows.X @ fitting.random_direction(
+            rows.X, weight, backend.fold_in(each.seed, slot), False
+        )
         side = side - share @ side
         lead = xp.floats(xp.where(slot == 1, 0.3, 3.0)) * side / xp.sqrt(share @ side**2 + 1e-30)
         return Mixture(mixture.experts, gate, mixture.active | is_new), is_new[:, None] * lead.clip(
             -9, 9
         )[None]
 
-    mixture, bias = map_items(of_restart, state)
+    mixture, bias = backend.map_items(of_restart, state)
     return state._replace(mixture=mixture), bias
 
 
 def _for_active(objective: Objective, active: Bool[Array, " K"]) -> Objective:
     """Each of `K > 2` experts has a smaller share of the rows, and so of the features' penalty."""
-    share, roles = 2 / xp.floats(xp.maximum(active.sum(), 2)), objective.roles
+    share = 2 / xp.floats(xp.maximum(active.sum(), 2))
+    roles = objective.roles
     scaled = {
         name: share * x for name, x in objective.penalties.items() if roles.get(name) == "features"
     }
     return objective._replace(penalties=objective.penalties | scaled)
 
 
-@step
+@backend.step
 def refine(
     plan: Plan,
     rows: Rows,
@@ -290,14 +277,15 @@ def refine(
     return _for_each(of_restart, wanted, unchanged, state.mixture, held_out, bias, state.seed)
 
 
-@step
+@backend.step
 def keep_if_better(
     plan: Plan, rows: Rows, state: Growth, larger: Growth, best: Best, slot: Array
 ) -> Growth:
     """An expert must gain half a standard error, or noise alone would add one half the time."""
 
     def of_restart(old: Growth, best: Best, converged: Array) -> Growth:
-        weight, total = old.validation, old.validation.sum() + 1e-30
+        weight = old.validation
+        total = old.validation.sum() + 1e-30
         gains = xp.where(
             weight > 0, e_step(best.mixture, rows)[1] - e_step(old.mixture, rows)[1], 0
         )
@@ -311,26 +299,27 @@ def keep_if_better(
         info = GrowthInfo(
             old.info.n_experts + is_kept, held_out, old.info.gated | (is_kept & (best.round > 0))
         )
-        mixture = choose(is_kept, best.mixture, old.mixture)
+        mixture = backend.choose(is_kept, best.mixture, old.mixture)
         growing = is_kept & (slot + 1 < plan.max_experts)
         return Growth(mixture, weight, info, growing, converged, old.seed)
 
     return _for_each(of_restart, state.growing, state, state, best, larger.converged)
 
 
-@step
+@backend.step
 def tune_gate(plan: Plan, rows: Rows, state: Growth) -> Objective:
     """The penalties under which a refitted gate serves the first restart's experts best."""
-    mixture, validation = item((state.mixture, state.validation), 0)
-    train, responsibilities = rows.weighted(rows.weight - validation), e_step(mixture, rows)[0]
+    mixture, validation = backend.item((state.mixture, state.validation), 0)
+    train = rows.weighted(rows.weight - validation)
+    responsibilities = e_step(mixture, rows)[0]
 
     def try_one(candidates: Penalties, _: Trial) -> Trial:
-        objective = plan.objective._replace(penalties=item(candidates, 0))
+        objective = plan.objective._replace(penalties=backend.item(candidates, 0))
         gate = fit_gate(objective, mixture, train, responsibilities, MAX_STEPS)
         loss = -_mean_log_prob(dataclasses.replace(mixture, gate=gate), rows, validation)[None]
         return Trial(candidates, loss, loss[None], None)
 
     start = Trial(plan.objective.penalties, xp.filled((), xp.inf), xp.zeros(1), None)
     return plan.objective._replace(
-        penalties=coordinate_descent(try_one, start, plan.tuned, 4).penalties
+        penalties=fitting.coordinate_descent(try_one, start, plan.tuned, 4).penalties
     )

@@ -6,21 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from .. import fitting
 from .._backend import Array, Scalar, is_traced, part_step, real, xp
-from ..fitting import (
-    Fitter,
-    Penalties,
-    Roles,
-    Rows,
-    WeightGroups,
-    fitter_of,
-    fixed_penalties,
-    given_penalties,
-    log_likelihoods,
-    refuse_unused,
-    weight_groups,
-    weighted_sum,
-)
+from ..fitting import Fitter, Penalties, Roles, Rows, WeightGroups
 from ..models import Mixture, SoftmaxGate, UniformGate, linear_gate
 
 
@@ -38,7 +26,8 @@ class Objective(NamedTuple):
 
     def cost(self, mixture: Mixture, rows: Rows) -> Float[Array, ""]:
         """The penalty on the active experts and on the gate."""
-        conditional, gate = mixture.experts.conditional, mixture.gate
+        conditional = mixture.experts.conditional
+        gate = mixture.gate
         experts = self.of_experts.cost(conditional, self.penalties, rows.columns)
         if (linear := linear_gate(gate)) is not None:
             gate = SoftmaxGate(mixture.active[:, None] * linear.weights, linear.intercept)
@@ -48,7 +37,9 @@ class Objective(NamedTuple):
 
     def loss(self, mixture: Mixture, rows: Rows) -> Float[Array, ""]:
         """The objective's negative."""
-        return self.cost(mixture, rows) - weighted_sum(rows.weight, e_step(mixture, rows)[1])
+        return self.cost(mixture, rows) - fitting.weighted_sum(
+            rows.weight, e_step(mixture, rows)[1]
+        )
 
 
 def objective_of(
@@ -61,14 +52,14 @@ def objective_of(
     """The objective of a given mixture under a user's penalties."""
     conditional = mixture.experts.conditional
     groups = (
-        weight_groups(conditional, rows, stacked=True),
-        weight_groups(mixture.gate, rows, prefix="gate"),
+        fitting.weight_groups(conditional, rows, stacked=True),
+        fitting.weight_groups(mixture.gate, rows, prefix="gate"),
     )
-    objective = Objective(fitter_of(conditional, rows, stacked=True), *groups, {})
+    objective = Objective(fitting.fitter_of(conditional, rows, stacked=True), *groups, {})
     roles = objective.fitter.roles(rows) | objective.roles
-    refuse_unused(roles, penalty, label_penalty)
-    given = given_penalties(penalty, labels=label_penalty, gate=gate_penalty)
-    return objective._replace(penalties=fixed_penalties(given, roles))
+    fitting.refuse_unused(roles, penalty, label_penalty)
+    given = fitting.given_penalties(penalty, labels=label_penalty, gate=gate_penalty)
+    return objective._replace(penalties=fitting.fixed_penalties(given, roles))
 
 
 def with_learnable_gate(mixture: Mixture, m: int) -> Mixture:
@@ -86,7 +77,7 @@ def even_gate(slots: int, m: int) -> SoftmaxGate:
 def e_step(mixture: Mixture, rows: Rows) -> tuple[Float[Array, "K n"], Float[Array, " n"]]:
     """The responsibilities `h_kn ∝ g_k(x_n) P(y_n | x_n, expert k)`, and `ln P(y_n | x_n)`."""
     # A loop whose length depends on the data has no gradient, so a traced one takes every expert.
-    joint = log_likelihoods(
+    joint = fitting.log_likelihoods(
         mixture.experts, rows, None if is_traced(mixture.active) else mixture.active
     )
     if len(joint) > 1:

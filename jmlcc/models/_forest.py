@@ -77,9 +77,11 @@ class Forest(eqx.Module):
             votes = xp.segment_sum(voting.ravel(), places, leaves.shape[0] * count).reshape(
                 -1, count
             )
-            total, ones = voting.sum(1, keepdims=True), votes @ label_sets
+            total = voting.sum(1, keepdims=True)
+            ones = votes @ label_sets
             prior = PRIOR_VOTES * self.rate[None]
-            on, off = ones + prior, total - ones + (PRIOR_VOTES - prior)
+            on = ones + prior
+            off = total - ones + (PRIOR_VOTES - prior)
             return xp.log(on / off), votes[:, :n_sets] / xp.maximum(total, 1)
 
         return by_blocks_of_rows(on_block, (leaves, voting), size=1 + 2**20 // count)

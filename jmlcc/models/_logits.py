@@ -100,7 +100,8 @@ class Logits(PlainModule):
     has_state: bool = eqx.field(static=True)
 
     def __init__(self, experts: Expert):
-        conditional, linear = experts.conditional, linear_form(experts.conditional)
+        conditional = experts.conditional
+        linear = linear_form(experts.conditional)
         self.free = _AnyModule(experts) if linear is None else linear.on_parents(experts.structure)
         self.rules = experts.structure.rules
         self.has_state = isinstance(conditional, StatefulConditional)
@@ -115,7 +116,8 @@ class Logits(PlainModule):
 
     def every(self, codes: Codes, y: LabelSets) -> Float[Array, "K n S d"]:
         """The log-odds of every label, given its parents' values in `y`."""
-        logits, rules = self.scores(codes, y), self.rules
+        logits = self.scores(codes, y)
+        rules = self.rules
         if rules is None:
             return logits
         return _forced(logits if self.has_state else rules.chain_logits(logits), *rules.forced(y))
@@ -124,7 +126,8 @@ class Logits(PlainModule):
         self, codes: Codes, y: LabelSets, labels: Chosen, state: ChainState = None
     ) -> AtChosen:
         """The log-odds of the chosen labels, whose turn it is."""
-        logits, rules = self.free.logits(codes, y, labels, state), self.rules
+        logits = self.free.logits(codes, y, labels, state)
+        rules = self.rules
         if rules is None:
             return logits
         if not self.has_state and (rivals := rules.rivals_of(labels)).shape[-1]:

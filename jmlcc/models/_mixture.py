@@ -9,18 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int, PyTree
 
-from .._backend import (
-    Array,
-    Matrix,
-    Tree,
-    device_put,
-    host_step,
-    is_traced,
-    item,
-    map_arrays,
-    runs_in_numpy,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Matrix, Tree, xp
 from ..solvers import SquaredHinge
 from ._conditionals import AnyConditional, StatefulConditional
 from ._features import FeatureMap
@@ -33,7 +23,7 @@ MANY = 256
 """Past this many labels, a square of weights on parents is worth saving."""
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 class Expert(eqx.Module):
     """`P(y | x) = Π_i P(y_i | x, y_parents(i))`: a chain, a tree or any other structure.
 
@@ -73,7 +63,7 @@ class Expert(eqx.Module):
         return jax.lax.scan(step, own.start(code), (order, y[order]))[1][jnp.argsort(order)]
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 class Mixture(eqx.Module):
     """`P(y | x) = Σ_k g_k(x) P(y | x, expert k)`.
 
@@ -106,14 +96,18 @@ class Mixture(eqx.Module):
         order = experts.structure.order
         if experts.features or experts.seen is not None:
             shared, their_sets = _shared((experts.features, experts.seen))
-            features, seen = (*features, *shared), their_sets if seen is None else seen
+            features = (*features, *shared)
+            seen = their_sets if seen is None else seen
             experts = Expert(experts.structure, experts.conditional)
         if active is None:
             everyone = np.ones(len(order), bool)
-            active = device_put(everyone) if isinstance(order, jax.Array) else everyone
+            active = backend.device_put(everyone) if isinstance(order, jax.Array) else everyone
         self.reranker = reranker
         self.gate = UniformGate(len(order)) if gate is None else gate
-        self.experts, self.active, self.features, self.seen = experts, active, features, seen
+        self.experts = experts
+        self.active = active
+        self.features = features
+        self.seen = seen
 
     @property
     def n_labels(self) -> int:
@@ -121,7 +115,9 @@ class Mixture(eqx.Module):
 
     def expert(self, slot: int | Int[Array, ""]) -> Expert:
         """The expert in one slot, as a model of its own."""
-        expert = item(device_put(self.experts) if is_traced(slot) else self.experts, slot)
+        expert = backend.item(
+            backend.device_put(self.experts) if backend.is_traced(slot) else self.experts, slot
+        )
         return Expert(expert.structure, expert.conditional, self.features)
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
@@ -135,44 +131,45 @@ Model = Expert | Mixture
 def _shared(stacked: Tree) -> Tree:
     """The one value that every slot holds."""
     for leaf in jax.tree.leaves(eqx.filter(stacked, eqx.is_array)):
-        if not is_traced(leaf) and not (np.asarray(leaf) == np.asarray(leaf)[:1]).all():
+        if not backend.is_traced(leaf) and not (np.asarray(leaf) == np.asarray(leaf)[:1]).all():
             raise ValueError(
                 "The experts of a mixture share their feature maps and seen label sets, but these "
                 "have different ones. Fit them to the same features."
             )
-    return item(stacked, 0)
+    return backend.item(stacked, 0)
 
 
 def stack(parts: Sequence[Tree]) -> Tree:
     """Modules of one shape as one, whose arrays have a leading axis."""
-    return map_arrays(lambda *leaves: xp.stack(leaves), *parts)
+    return backend.map_arrays(lambda *leaves: xp.stack(leaves), *parts)
 
 
 def repeat(part: Tree, count: int) -> Tree:
     """A stack of `count` copies."""
-    return map_arrays(lambda leaf: xp.repeat(leaf[None], count, axis=0), part)
+    return backend.map_arrays(lambda leaf: xp.repeat(leaf[None], count, axis=0), part)
 
 
 def as_mixture(model: Model) -> Mixture:
     """A single expert is a mixture of one, so that inference is written once."""
     if isinstance(model, Mixture):
         return model
-    experts = item(Expert(model.structure, model.conditional), None)
+    experts = backend.item(Expert(model.structure, model.conditional), None)
     return Mixture(experts, features=model.features, seen=model.seen)
 
 
 def without_idle(mixture: Mixture) -> Mixture:
     """The same distribution in fewer slots, where it is known which are idle."""
-    if is_traced(mixture) or (gate := linear_gate(mixture.gate)) is not mixture.gate:
+    if backend.is_traced(mixture) or (gate := linear_gate(mixture.gate)) is not mixture.gate:
         return mixture
-    experts, gate = item((mixture.experts, gate), np.asarray(mixture.active))
+    experts, gate = backend.item((mixture.experts, gate), np.asarray(mixture.active))
     return dataclasses.replace(mixture, experts=experts, gate=gate, active=None)
 
 
-@host_step
+@backend.host_step
 def listing_parents(expert: Expert) -> Expert:
     """The same expert. With many labels and few parents each, it holds just their weights."""
-    linear, structure = expert.conditional, expert.structure
+    linear = expert.conditional
+    structure = expert.structure
     if structure.max_parents is None or len(structure.order) <= MANY:
         return expert
     if not (isinstance(linear, Linear) and linear_form(linear) is linear):
@@ -187,7 +184,9 @@ def listing_parents(expert: Expert) -> Expert:
 def pool(mixtures: list[Mixture]) -> Mixture:
     """The mean of several mixtures' distributions, as one mixture."""
     active = tuple(each.active for each in mixtures)
-    experts = map_arrays(lambda *leaves: xp.concatenate(leaves), *(x.experts for x in mixtures))
+    experts = backend.map_arrays(
+        lambda *leaves: xp.concatenate(leaves), *(x.experts for x in mixtures)
+    )
     gate = PooledGate(tuple(each.gate for each in mixtures), active)
     return Mixture(experts, gate, xp.concatenate(active))
 

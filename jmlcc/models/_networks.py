@@ -33,7 +33,8 @@ class MLP(eqx.Module):
         self.linear = _zero_linear(m, d)
         self.inputs = jax.random.normal(for_inputs, (m, width)) / max(m, 1) ** 0.5
         self.embeddings = jax.random.normal(for_labels, (d, width)) / 2
-        self.offset, self.output = jnp.zeros(width), jnp.zeros((d, width))
+        self.offset = jnp.zeros(width)
+        self.output = jnp.zeros((d, width))
 
     def encode(self, X: Matrix) -> Float[Array, "n d+h"]:
         return jnp.hstack([self.linear.encode(X), X @ self.inputs + self.offset[None]])
@@ -68,7 +69,8 @@ class Recurrent(eqx.Module):
         self.inputs = jax.random.normal(keys[0], (m, width)) / max(m, 1) ** 0.5
         self.embeddings = jax.random.normal(keys[1], (d, 2, 3 * width)) / 2
         self.transition = jax.random.normal(keys[2], (width, 3 * width)) / width**0.5
-        self.offset, self.output = jnp.zeros(width), jnp.zeros((d, width))
+        self.offset = jnp.zeros(width)
+        self.output = jnp.zeros((d, width))
 
     def encode(self, X: Matrix) -> Float[Array, "n d+h"]:
         return jnp.hstack([self.linear.encode(X), X @ self.inputs + self.offset[None]])
@@ -84,7 +86,8 @@ class Recurrent(eqx.Module):
     def advance(
         self, code: Array, state: tuple[Array, Array], label: Array, value: Array
     ) -> tuple[Array, Array]:
-        (hidden, y), (if_off, if_on) = state, self.embeddings[label]
+        hidden, y = state
+        if_off, if_on = self.embeddings[label]
         read = jnp.split(if_off + value * (if_on - if_off), 3)
         recalled = jnp.split(hidden @ self.transition, 3)
         reset, update = (jax.nn.sigmoid(read[gate] + recalled[gate]) for gate in (0, 1))

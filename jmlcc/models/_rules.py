@@ -201,7 +201,8 @@ class Rules:
 
         def deduce(state: tuple) -> tuple:
             known = state[0]
-            on, off = known == 1, known == 0
+            on = known == 1
+            off = known == 0
             alone = ~any_of(~off, self.mates) & like(known, self.is_choice)
             ones = self.upwards(xp.floats(on)) > 0
             ones |= alone & ~any_of(~on, self.needs)
@@ -214,7 +215,8 @@ class Rules:
 
     def contradicts(self, completed: Float[Array, "n d"]) -> Bool[Array, "n d"]:
         """The labels at which a result of `completed` breaks a rule."""
-        on, off = completed == 1, completed == 0
+        on = completed == 1
+        off = completed == 0
         is_empty = off & ~any_of(~off, self.mates) & like(on, self.is_choice)
         is_excluded = any_of(off, self.needs) | any_of(on, self.mates)
         return (on & is_excluded) | (is_empty & ~any_of(~on, self.needs))

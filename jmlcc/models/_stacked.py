@@ -91,10 +91,12 @@ class StackedEnsemble(eqx.Module):
 
     def with_sets(self, X: Matrix, n_sets: int) -> WithSets:
         """The labels' log-odds, and a score for each of the first listed label sets."""
-        weights, on_sets = iter(self.weights), iter(self.on_sets)
+        weights = iter(self.weights)
+        on_sets = iter(self.on_sets)
         # Trees would take NaN for a small number.
         nothing = 0 * (X @ xp.ones(X.shape[1]))[:, None]
-        logits, scores = nothing + self.intercept[None], nothing + self.set_scores[None, :n_sets]
+        logits = nothing + self.intercept[None]
+        scores = nothing + self.set_scores[None, :n_sets]
         for group in self.groups:
             inputs = apply_features(group.features, X)
             for member in group.members:

@@ -41,7 +41,10 @@ class Structure(PlainModule):
             lists = _like(parents, _listed(parents, max_parents))
         if lists is None or order is None:
             raise TypeError("A structure needs its parents and an order.")
-        self.lists, self.order, self.max_parents, self.rules = lists, order, max_parents, rules
+        self.lists = lists
+        self.order = order
+        self.max_parents = max_parents
+        self.rules = rules
 
     @property
     def parents(self) -> Bool[Array, "d d"]:
@@ -67,7 +70,8 @@ def _like(given: Array, result: Array) -> Array:
 @host_step
 def _listed(mask: Bool[Array, "... d d"], max_parents: int | None) -> Int[Array, "... d P"]:
     """Lists have one place more than the bound allows, so that a broken bound shows."""
-    mask, width = xp.asarray(mask).astype(bool), None if max_parents is None else max_parents + 1
+    mask = xp.asarray(mask).astype(bool)
+    width = None if max_parents is None else max_parents + 1
     places = xp.argsort(~mask, stable=True)[..., :width]
     return xp.where(xp.take_along_axis(mask, places, axis=-1), places, -1)
 
@@ -79,8 +83,10 @@ def _masked(lists: Int[Array, "... d P"]) -> Bool[Array, "... d d"]:
 
 @host_step
 def _is_valid(structure: Structure) -> Bool[Array, "..."]:
-    lists, order = structure.lists, structure.order
-    d, rank = order.shape[-1], xp.argsort(order)
+    lists = structure.lists
+    order = structure.order
+    d = order.shape[-1]
+    rank = xp.argsort(order)
     of_parents = xp.take_along_axis(rank[..., None, :], xp.maximum(lists, 0), axis=-1)
     forward = ((lists < 0) | (of_parents < rank[..., None])).all(-1)
     bounded = (lists >= 0).sum(-1) <= (
@@ -185,7 +191,8 @@ def _reordered(structure: Structure, rules: Rules) -> Structure:
         # One regression for each value of the parent needs all classes to have the same parent.
         kept = kept[..., np.hstack([classmates, own]), :].max(-2)
     if not first.any():
-        kept, bound = kept[..., :1], 0
+        kept = kept[..., :1]
+        bound = 0
     return Structure(None, order, bound, lists=kept, rules=rules)
 
 
@@ -211,9 +218,11 @@ def _checked(structure: Structure) -> Structure:
     """Refuse a cycle, where the values are known. It lies among the labels placed too soon."""
     if is_traced(structure) or structure.valid:
         return device_put(structure)
-    parents, order = np.asarray(structure.parents), np.asarray(structure.order)
+    parents = np.asarray(structure.parents)
+    order = np.asarray(structure.order)
     first = np.triu(parents[np.ix_(order, order)]).any(1).argmax()
-    unplaced, path = np.isin(np.arange(len(order)), order[first:]), [int(order[first])]
+    unplaced = np.isin(np.arange(len(order)), order[first:])
+    path = [int(order[first])]
     while path[-1] not in path[:-1]:
         path.append(int(np.argmax(parents[path[-1]] & unplaced)))
     cycle = " -> ".join(map(str, path[path.index(path[-1]) :][::-1]))

@@ -10,77 +10,14 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    MEMORY_BUDGET,
-    Array,
-    Features,
-    Matrix,
-    Scalar,
-    Seed,
-    SparseMatrix,
-    Table,
-    as_array,
-    device_get,
-    entry,
-    fold_in,
-    host_step,
-    is_traced,
-    key_of,
-    place,
-    seed_of,
-    shape_of,
-    step,
-    xp,
-)
+from .. import _backend as backend
+from .. import collective, fitting
+from .._backend import Array, Features, Matrix, Scalar, Seed, SparseMatrix, Table, xp
 from .._constraints import Constraints
 from ..auto import Recipe
-from ..collective import (
-    CROSS,
-    OWN,
-    SAME,
-    SIZES,
-    Aggregate,
-    Bootstrap,
-    CollectiveModel,
-    Condensed,
-    Edges,
-    Labelled,
-    Nodes,
-    Stack,
-    Update,
-    aggregate_named,
-    as_inputs,
-    beside_neighbours,
-    bootstrap_models,
-    checked_dependencies,
-    chosen_bootstrap,
-    fit_local,
-    fit_stack,
-    known_inputs,
-    nodes_of,
-    separate,
-)
+from ..collective import Aggregate, Bootstrap, CollectiveModel, Condensed, Labelled, Nodes, Update
 from ..features import LANDMARKS, fit_ranks, ranked_columns, select_kernel
-from ..fitting import (
-    FINAL_TOLERANCE,
-    LOGISTIC,
-    ClassWeight,
-    FitInfo,
-    Gradient,
-    Penalties,
-    Penalty,
-    Roles,
-    Rows,
-    checked_class_weight,
-    fit_alone,
-    given_penalties,
-    impute,
-    linear_roles,
-    mean_of_folds,
-    out_of_fold,
-    refuse_unused,
-    tune_linear,
-)
+from ..fitting import ClassWeight, FitInfo, Gradient, Penalties, Penalty, Roles, Rows
 from ..models import (
     Expert,
     FeatureMap,
@@ -122,11 +59,11 @@ class _Plan(NamedTuple):
     seed: Seed
 
 
-@entry
+@backend.entry
 def fit_collective(
     X: Features,
     Y: Table,
-    graph: Edges,
+    graph: collective.Edges,
     *,
     key: PRNGKeyArray,
     dependencies: Collection[int] = (1, 2, 3),
@@ -149,14 +86,15 @@ def fit_collective(
     ranks: bool = False,
     n_landmarks: int = LANDMARKS,
     mesh: Mesh | None = None,
-    memory_budget: int = MEMORY_BUDGET,
+    memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[CollectiveModel, RecipeInfo]:
     """A model for `collective.infer`, as `CollectiveClassifier` fits it, whose arguments these are.
 
     `Y` is NaN where a label is unknown. `graph` is as for `collective.fit`. `local` may be another
     recipe, such as `fit_mixture`, which gets the features and the relational inputs side by side.
     """
-    dependencies, stacked = checked_dependencies(dependencies), update == "stacked"
+    dependencies = collective.checked_dependencies(dependencies)
+    stacked = update == "stacked"
     joint = stacked or local not in ("auto", "separate")
     settings = Settings(
         penalty=penalty,
@@ -169,15 +107,19 @@ def fit_collective(
         mesh=mesh,
     )
     _check(settings, dependencies, update, local, joint)
-    bootstrap_from = chosen_bootstrap(bootstrap, OWN in dependencies and not joint)
-    if (rules := rules_of(constraints, shape_of(Y)[-1])) is not None:
-        if not is_traced(Y):
-            refuse_impossible(rules, as_array(Y), "Y")
-        Y = host_step(rules.completed)(as_array(Y))
-    nodes = nodes_of(
+    bootstrap_from = collective.chosen_bootstrap(
+        bootstrap, collective.OWN in dependencies and not joint
+    )
+    if (rules := rules_of(constraints, backend.shape_of(Y)[-1])) is not None:
+        if not backend.is_traced(Y):
+            refuse_impossible(rules, backend.as_array(Y), "Y")
+        Y = backend.host_step(rules.completed)(backend.as_array(Y))
+    nodes = collective.nodes_of(
         X, Y, graph, sample_weight, directed=directed, mesh=mesh, memory_budget=memory_budget
     )
-    nodes, first, seed = nodes._replace(columns=columns, l1_ratio=l1_ratio), (), seed_of(key)
+    nodes = nodes._replace(columns=columns, l1_ratio=l1_ratio)
+    first = ()
+    seed = backend.seed_of(key)
     if ranks:
         first = (fit_ranks(nodes.X, nodes.weight),)
         nodes = nodes._replace(
@@ -188,14 +130,14 @@ def fit_collective(
         )
     structure = (
         _rarest_first(nodes.Y)
-        if joint and OWN in dependencies
-        else separate(nodes.Y.shape[1], dependencies)
+        if joint and collective.OWN in dependencies
+        else collective.separate(nodes.Y.shape[1], dependencies)
     )
     plan = _Plan(
         settings,
-        given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty),
+        fitting.given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty),
         dependencies,
-        aggregate_named(aggregate, nodes.Y),
+        collective.aggregate_named(aggregate, nodes.Y),
         stacked,
         max_rounds,
         local if callable(local) else None,
@@ -205,14 +147,16 @@ def fit_collective(
     )
     is_searched = not {"features", "labels", "neighbours"} <= plan.given.keys()
     if stacked or is_searched or callable(local) or not settings.is_one_of("linear", "svm"):
-        nodes = nodes.with_folds(fold_in(seed, 1), groups, mesh)
+        nodes = nodes.with_folds(backend.fold_in(seed, 1), groups, mesh)
     features, nodes, of_condensing = _map_features(plan, nodes)
     labelled = nodes.labelled()
     sample = labelled if nodes.place is None or nodes.is_small else nodes.sample()
 
     found = _fit(plan, nodes, nodes.Y, labelled, sample)
-    starts = linear_fitter(settings).loss, found.rows, found.linear, FINAL_TOLERANCE
-    attributes, ml_ica = bootstrap_models("zeros" if stacked else bootstrap_from, *starts)
+    starts = linear_fitter(settings).loss, found.rows, found.linear, fitting.FINAL_TOLERANCE
+    attributes, ml_ica = collective.bootstrap_models(
+        "zeros" if stacked else bootstrap_from, *starts
+    )
     blind = _fit(plan, nodes, None, sample, sample) if stacked and nodes.X.shape[1] > 0 else None
     model = CollectiveModel(
         found.local,
@@ -233,7 +177,7 @@ def fit_collective(
         for name, role in found.roles.items()
         if not (of_condensing and role == "features")
     }
-    refuse_unused(roles, penalty, label_penalty)
+    fitting.refuse_unused(roles, penalty, label_penalty)
     return model, recipe_info(
         found.converged, found.penalties | of_condensing, roles, found.details
     )
@@ -251,25 +195,28 @@ def _check(
         raise ValueError(f"update is one of {updates}, not {update!r}.")
     if not callable(local) and local not in ("auto", "chain", "separate"):
         raise ValueError(f'local is "auto", "chain", "separate" or a recipe, not {local!r}.')
-    if callable(local) and (dependencies != {OWN, SAME, CROSS} or not settings.is_one_of("linear")):
+    if callable(local) and (
+        dependencies != {collective.OWN, collective.SAME, collective.CROSS}
+        or not settings.is_one_of("linear")
+    ):
         raise ValueError(
             "A model given as local sees every input, through its own conditional. "
             "Leave dependencies and conditional at their defaults."
         )
     if callable(local) and (settings.l1_ratio or settings.class_weight is not None):
         raise ValueError("Give l1_ratio and class_weight to the model that is given as local.")
-    if update == "stacked" and local == "separate" and OWN in dependencies:
+    if update == "stacked" and local == "separate" and collective.OWN in dependencies:
         raise ValueError('A stack models dependency 1 jointly: use local="chain", or drop 1.')
     if settings.constraints and not joint:
         raise ValueError("Constraints need a joint local model with probabilities.")
 
 
-@step
+@backend.step
 def _rarest_first(Y: Array) -> Structure:
     return chain_of(xp.argsort((Y == 1).sum(0), stable=True))
 
 
-@step
+@backend.step
 def _known_share(Y: Array, n: int) -> Array:
     return xp.floats((Y[:n] >= 0).mean())
 
@@ -280,7 +227,10 @@ def _map_features(plan: _Plan, nodes: Nodes) -> tuple[tuple[FeatureMap, ...], No
     That replaces many features by one score for each label, so that a rare label can use the
     others'. A training node's scores come from the inner fold that held it out.
     """
-    features, settings, (_, d), m = (), plan.settings, nodes.Y.shape, nodes.X.shape[1]
+    features = ()
+    settings = plan.settings
+    _, d = nodes.Y.shape
+    m = nodes.X.shape[1]
     alone = no_parents(d, 0)
     if settings.is_one_of("kernel") and m:
         rows = nodes.sample().rows
@@ -293,7 +243,11 @@ def _map_features(plan: _Plan, nodes: Nodes) -> tuple[tuple[FeatureMap, ...], No
         scores = np.array(apply_features((scorer,), nodes.X))
         at = slice(None) if labelled.nodes is None else labelled.nodes
         scores[at] = np.where(np.asarray(labelled.rows.weight)[:, None] > 0, held_out, scores[at])
-        return (scorer,), nodes._replace(X=place(None, scores), columns=None, own_scores=True), {}
+        return (
+            (scorer,),
+            nodes._replace(X=backend.place(None, scores), columns=None, own_scores=True),
+            {},
+        )
     if settings.is_module and isinstance(nodes.X, SparseMatrix):
         features = module_fitter(settings, nodes.sample().rows, plan.seed)[0]
         return features, nodes._replace(X=apply_features(features, nodes.X)), {}
@@ -302,13 +256,16 @@ def _map_features(plan: _Plan, nodes: Nodes) -> tuple[tuple[FeatureMap, ...], No
     if not (is_linear and is_wide and plan.stacked and "features" not in plan.given):
         return features, nodes, {}
     sample = nodes.sample()
-    rows, folds = sample.rows, sample.folds
-    penalties = tune_linear(LOGISTIC, alone, rows, folds[: rows.n_folds], plan.given).penalties
-    models = fit_alone(rows, folds, penalties, GRAPH_TOLERANCE)
+    rows = sample.rows
+    folds = sample.folds
+    penalties = fitting.tune_linear(
+        fitting.LOGISTIC, alone, rows, folds[: rows.n_folds], plan.given
+    ).penalties
+    models = fitting.fit_alone(rows, folds, penalties, GRAPH_TOLERANCE)
     nodes = nodes._replace(
-        X=out_of_fold(models, nodes.X, nodes.folds), columns=None, own_scores=True
+        X=fitting.out_of_fold(models, nodes.X, nodes.folds), columns=None, own_scores=True
     )
-    condensed = Condensed(mean_of_folds(models, folds))
+    condensed = Condensed(fitting.mean_of_folds(models, folds))
     return (*features, condensed), nodes, {kind: penalties[kind] for kind in rows.columns}
 
 
@@ -322,40 +279,51 @@ class _Fitted(NamedTuple):
     roles: Roles
     rows: Rows
     linear: Penalties
-    stack: Stack | None = None
+    stack: collective.Stack | None = None
 
 
 def _fit(
     plan: _Plan, nodes: Nodes, known: Array | None, labelled: Labelled, sample: Labelled
 ) -> _Fitted:
     """Fit to some labelled nodes, whose neighbours show the `known` labels, or none."""
-    d, n_sizes = nodes.Y.shape[1], SIZES * len(nodes.graph.relations) * plan.stacked
+    d = nodes.Y.shape[1]
+    n_sizes = collective.SIZES * len(nodes.graph.relations) * plan.stacked
     layout = d, plan.dependencies, "neighbours" not in plan.given, n_sizes
-    folds, fitter = lambda: sample.folds[: sample.rows.n_folds], linear_fitter(plan.settings)
+
+    def folds() -> Array:
+        return sample.folds[: sample.rows.n_folds]
+
+    fitter = linear_fitter(plan.settings)
 
     def rows_with(some: Labelled, values: Array) -> Rows:
-        return some.rows._replace(relational=as_inputs(values, some.rows.weight, *layout))
+        return some.rows._replace(
+            relational=collective.as_inputs(values, some.rows.weight, *layout)
+        )
 
     def for_stack(rows: Rows) -> Penalties:
         return linear_penalties(
-            LOGISTIC, no_parents(d, 0), rows, plan.given, folds, GRAPH_TOLERANCE
+            fitting.LOGISTIC, no_parents(d, 0), rows, plan.given, folds, GRAPH_TOLERANCE
         )
 
     def for_local(some: Labelled) -> Rows:
-        rows, weights = rows_with(some, inputs_of(some)), plan.settings.class_weight
+        rows = rows_with(some, inputs_of(some))
+        weights = plan.settings.class_weight
         return rows._replace(rules=plan.structure.rules).with_class_weight(
-            checked_class_weight(weights)
+            fitting.checked_class_weight(weights)
         )
 
-    stack, given = None, plan.given
+    stack = None
+    given = plan.given
     if plan.stacked:
-        stack, inputs_of, found = fit_stack(
+        stack, inputs_of, found = collective.fit_stack(
             plan.aggregate, nodes, known, sample, rows_with, for_stack, plan.max_rounds
         )
         is_left = plan.structure.max_parents != 0 and plan.local is None
         given = {name: x for name, x in found.items() if name != "labels" or not is_left} | given
     else:
-        inputs_of = partial(_taken, known_inputs(plan.aggregate, nodes.graph, nodes.Y, nodes.whole))
+        inputs_of = partial(
+            _taken, collective.known_inputs(plan.aggregate, nodes.graph, nodes.Y, nodes.whole)
+        )
     rows = for_local(labelled)
     sampled = rows if sample is labelled else for_local(sample)
     linear = linear_penalties(fitter, plan.structure, sampled, given, folds, GRAPH_TOLERANCE)
@@ -371,21 +339,22 @@ def _taken(inputs: Array, some: Labelled) -> Array:
 def _fit_recipe(plan: _Plan, recipe: Recipe, rows: Rows, linear: Penalties) -> _Fitted:
     """Another recipe, on the features and beside them the relational inputs at unit variance."""
     scaling, X, Y = _as_table(rows)
-    m, width = rows.X.shape[1], X.shape[1]
+    m = rows.X.shape[1]
+    width = X.shape[1]
     options = {"constraints": plan.settings.constraints} if plan.settings.constraints else {}
     if len(rows.columns) > 1:
         options |= {"columns": {**rows.columns, "aggregates": np.arange(m, width)}}
     # As groups of one, nodes that are alike are not taken for copies.
     model, info = recipe(
-        X, Y, key=key_of(plan.seed), sample_weight=rows.weight, groups=rows.group, **options
+        X, Y, key=backend.key_of(plan.seed), sample_weight=rows.weight, groups=rows.group, **options
     )
     model = dataclasses.replace(model, features=(scaling, *model.features))
     converged = getattr(info, "converged", np.ones((), bool))
     details = getattr(info, "details", info)
-    return _Fitted(model, converged, details, linear, linear_roles(rows), rows, linear)
+    return _Fitted(model, converged, details, linear, fitting.linear_roles(rows), rows, linear)
 
 
-@step
+@backend.step
 def _as_table(rows: Rows) -> tuple[Standardize, Matrix, Float[Array, "n d"]]:
     assert rows.relational is not None
     spread = moments(rows.relational.values, rows.weight)[1] ** 0.5
@@ -398,29 +367,37 @@ def _as_table(rows: Rows) -> tuple[Standardize, Matrix, Float[Array, "n d"]]:
 def _fit_conditional(
     plan: _Plan, rows: Rows, sampled: Rows, folds: Callable[[], Array], linear: Penalties
 ) -> _Fitted:
-    structure, settings, seed = plan.structure, plan.settings, plan.seed
+    structure = plan.structure
+    settings = plan.settings
+    seed = plan.seed
     is_chain = plan.joint and structure.max_parents != 0
     has_distribution = is_chain and not settings.is_one_of("svm")
-    fitter, penalties = linear_fitter(settings)._replace(bonus=is_chain), linear
+    fitter = linear_fitter(settings)._replace(bonus=is_chain)
+    penalties = linear
     if has_distribution or rows.rules is not None:
-        rows = impute(fitter, structure, rows, linear, fold_in(seed, 2), DRAWS)
+        rows = fitting.impute(fitter, structure, rows, linear, backend.fold_in(seed, 2), DRAWS)
     if settings.is_module and isinstance(own := module_fitter(settings, rows, seed)[2], Gradient):
-        fitter = beside_neighbours(own, rows, linear["neighbours"])
+        fitter = collective.beside_neighbours(own, rows, linear["neighbours"])
         kept = linear if hasattr(own.module, "start_from") else {"neighbours": linear["neighbours"]}
         penalties = module_penalties(
             fitter, structure, sampled, plan.given, linear, kept, lambda: folds()[:2], seed
         )
-    local, info = fit_local(fitter, structure, rows, penalties, seed, FINAL_TOLERANCE, plan.joint)
+    local, info = collective.fit_local(
+        fitter, structure, rows, penalties, seed, fitting.FINAL_TOLERANCE, plan.joint
+    )
     if has_distribution and fitter.is_convex:
         # A chain's errors fall on its last labels, so it is averaged with its reverse.
-        reverse = with_constraints(chain_of(device_get(structure.order)[::-1]), rows.rules)
+        reverse = with_constraints(chain_of(backend.device_get(structure.order)[::-1]), rows.rules)
         local, info = _averaged(
-            (local, info), fit_local(fitter, reverse, rows, penalties, seed, FINAL_TOLERANCE, True)
+            (local, info),
+            collective.fit_local(
+                fitter, reverse, rows, penalties, seed, fitting.FINAL_TOLERANCE, True
+            ),
         )
     return _Fitted(local, info.converged, info, penalties, fitter.roles(rows), rows, linear)
 
 
-@host_step
+@backend.host_step
 def _averaged(*fits: tuple[Expert, FitInfo]) -> tuple[Mixture, FitInfo]:
     experts, infos = stack(fits)
     return Mixture(experts), FitInfo(

@@ -8,17 +8,8 @@ import scipy.sparse
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    Array,
-    SciPySparse,
-    Table,
-    as_matrix,
-    device_put,
-    fold_in,
-    host_step,
-    item,
-    seed_of,
-)
+from .. import _backend as backend
+from .._backend import Array, SciPySparse, Table
 from ..auto import Recipe
 from ..collective import CollectiveModel, Inference
 from ..fitting import Columns, Thresholds, columns_among, deal_folds, find_groups, tune_thresholds
@@ -37,7 +28,8 @@ def thresholds_by_folds(
     weight: Float[np.ndarray, " n"],
 ) -> Thresholds:
     """`predict` fits without the rows of a fold, and gives their labels' probabilities."""
-    probabilities, folds = np.zeros(Y.shape), np.asarray(held_out)[:, : len(Y)] > 0
+    probabilities = np.zeros(Y.shape)
+    folds = np.asarray(held_out)[:, : len(Y)] > 0
     if folds.any(1).sum() < 2:
         raise ValueError("Tuning thresholds needs at least two rows, or two groups of them.")
     for fold in folds[folds.any(1)]:
@@ -58,7 +50,7 @@ def thresholds_on_table(
     X = scipy.sparse.csr_array(X) if isinstance(X, SciPySparse) else np.asarray(X)
 
     def predict(fold: Bool[np.ndarray, " n"]) -> ArrayLike:
-        rest = item(groups, ~fold)
+        rest = backend.item(groups, ~fold)
         model, _ = recipe(X[~fold], Y[~fold], key=key, sample_weight=weight[~fold], groups=rest)
         return marginals(model, X[fold], key=key, memory_budget=memory_budget).probabilities
 
@@ -87,7 +79,7 @@ def thresholds_on_graph(
     return thresholds_by_folds(predict, held_out, Y, weight)
 
 
-@host_step
+@backend.host_step
 def outer_folds(
     X: Table,
     Y: np.ndarray,
@@ -97,7 +89,9 @@ def outer_folds(
     count: int,
 ) -> Float[Array, "count n"]:
     """Folds that keep groups and copies together, and differ from a recipe's inner ones."""
-    return deal_folds(find_groups(X, Y, weight, groups), weight, fold_in(seed_of(key), 5), count)
+    return deal_folds(
+        find_groups(X, Y, weight, groups), weight, backend.fold_in(backend.seed_of(key), 5), count
+    )
 
 
 def thresholds_on_rows(
@@ -116,8 +110,10 @@ def on_columns(recipe: TableRecipe, places: Int[np.ndarray, " k"]) -> TableRecip
     subset = ColumnSubset(places, dense=True)
 
     def fit(X: Table, Y: Table, *, columns: Columns, **options: object) -> tuple[Model, RecipeInfo]:
-        picked = host_step(apply_features)((subset,), as_matrix(X))
+        picked = backend.host_step(apply_features)((subset,), backend.as_matrix(X))
         model, info = recipe(picked, Y, columns=columns_among(columns, places), **options)
-        return dataclasses.replace(model, features=(device_put(subset), *model.features)), info
+        return dataclasses.replace(
+            model, features=(backend.device_put(subset), *model.features)
+        ), info
 
     return fit

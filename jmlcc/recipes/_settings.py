@@ -100,7 +100,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_conditional(self.conditional)
-        inference, mesh, ratio = self.inference, self.mesh, self.l1_ratio
+        inference = self.inference
+        mesh = self.mesh
+        ratio = self.l1_ratio
         if self.per_parent and (self.is_module or self.is_one_of("svm")):
             raise ValueError(
                 "per_parent is for logistic conditionals, and not for SVMs or modules."

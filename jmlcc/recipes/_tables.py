@@ -4,42 +4,12 @@ from typing import Literal, Unpack
 
 from jaxtyping import PRNGKeyArray
 
-from .._backend import (
-    Features,
-    SciPySparse,
-    Table,
-    entry,
-    fold_in,
-    host_step,
-    seed_of,
-    shape_of,
-    xp,
-)
-from ..fitting import (
-    FINAL_TOLERANCE,
-    FitInfo,
-    Penalties,
-    Roles,
-    WeightGroups,
-    curvature_of,
-    first_guess,
-    fit_expert,
-    fit_random_chains,
-    fixed_penalties,
-    with_guesses_as_truth,
-)
+from .. import _backend as backend
+from .. import fitting, models
+from .._backend import Features, SciPySparse, Table, xp
+from ..fitting import FitInfo, Penalties, Roles, WeightGroups
 from ..mixtures import Plan, grow_from, untuned_objective
-from ..models import (
-    MANY,
-    Expert,
-    Gate,
-    Mixture,
-    Structure,
-    linear_gate,
-    listing_parents,
-    pool,
-    without_idle,
-)
+from ..models import Expert, Gate, Mixture, Structure
 from ..search import Learner, learn_chain, learn_structure, random_chain
 from ._many import TOLERANCE_FOR_MANY, fit_sparse_labels, stays_sparse
 from ._preparing import ModelType, checked_roles, finish, prepare
@@ -50,7 +20,7 @@ ENSEMBLE_TOLERANCE = 1e-4
 """Averaging takes out most of the chains' last errors, so they can stop sooner than one alone."""
 
 
-@entry
+@backend.entry
 def fit_chain(
     X: Features,
     Y: Table,
@@ -63,20 +33,23 @@ def fit_chain(
 
     `structures.independent(d)` gives `BinaryRelevance`, and `learn_tree` gives `ClassifierTree`.
     """
-    settings, seed = settings_of(options), seed_of(key)
+    settings = settings_of(options)
+    seed = backend.seed_of(key)
     is_alone = isinstance(structure, Structure) and structure.max_parents == 0
     if is_alone and isinstance(Y, SciPySparse) and stays_sparse(settings, Y):
         return fit_sparse_labels(settings, X, Y, seed)
     tuned = prepare(settings, structure, X, Y, seed, for_folds=not isinstance(structure, Structure))
-    rows, fitter, seed = tuned.rows, tuned.fitter, fold_in(seed, 3)
+    rows = tuned.rows
+    fitter = tuned.fitter
+    seed = backend.fold_in(seed, 3)
     roles = checked_roles(settings, fitter.roles(rows), fitter)
     learned = learn_structure(structure, fitter, rows, tuned.linear, seed)
-    tolerance = FINAL_TOLERANCE if rows.Y.shape[1] <= MANY else TOLERANCE_FOR_MANY
-    expert, info = fit_expert(fitter, learned, rows, tuned.penalties, seed, tolerance)
-    return _finished(settings, tuned, listing_parents(expert), roles, info)
+    tolerance = fitting.FINAL_TOLERANCE if rows.Y.shape[1] <= models.MANY else TOLERANCE_FOR_MANY
+    expert, info = fitting.fit_expert(fitter, learned, rows, tuned.penalties, seed, tolerance)
+    return _finished(settings, tuned, models.listing_parents(expert), roles, info)
 
 
-@entry
+@backend.entry
 def fit_ensemble(
     X: Features,
     Y: Table,
@@ -90,24 +63,27 @@ def fit_ensemble(
 
     With `subsample`, each chain sees each row with that probability.
     """
-    settings, seed = settings_of(options), seed_of(key)
+    settings = settings_of(options)
+    seed = backend.seed_of(key)
     tuned = prepare(settings, random_chain, X, Y, seed, for_folds=subsample is not None)
     roles = checked_roles(settings, tuned.fitter.roles(tuned.rows), tuned.fitter)
-    tolerance = ENSEMBLE_TOLERANCE if n_chains > 4 else FINAL_TOLERANCE
-    given = tuned.fitter, tuned.rows, tuned.penalties, fold_in(seed, 3)
-    mixture, info = fit_random_chains(*given, n_chains, subsample, tolerance)
+    tolerance = ENSEMBLE_TOLERANCE if n_chains > 4 else fitting.FINAL_TOLERANCE
+    given = tuned.fitter, tuned.rows, tuned.penalties, backend.fold_in(seed, 3)
+    mixture, info = fitting.fit_random_chains(*given, n_chains, subsample, tolerance)
     return _finished(settings, tuned, mixture, roles, info)
 
 
 def _finished(
     settings: Settings, tuned: Tuned, model: ModelType, roles: Roles, info: FitInfo
 ) -> tuple[ModelType, RecipeInfo]:
-    curvature = curvature_of(model, tuned.rows, tuned.penalties) if settings.for_updates else None
+    curvature = (
+        fitting.curvature_of(model, tuned.rows, tuned.penalties) if settings.for_updates else None
+    )
     model, report = finish(settings, tuned, model, roles, tuned.penalties, info.converged, info)
     return model, report._replace(curvature=curvature)
 
 
-@entry
+@backend.entry
 def fit_mixture(
     X: Features,
     Y: Table,
@@ -124,10 +100,11 @@ def fit_mixture(
 
     Under `jit` the mixture has a slot for every possible expert, and `active` marks those in use.
     """
-    settings, seed = settings_of(options), seed_of(key)
+    settings = settings_of(options)
+    seed = backend.seed_of(key)
     least, most = (1, max_experts) if n_experts == "auto" else (n_experts, n_experts)
     if n_restarts == "auto":
-        n_restarts = min(4, -(-4000 // shape_of(X)[0])) if n_experts == "auto" else 1
+        n_restarts = min(4, -(-4000 // backend.shape_of(X)[0])) if n_experts == "auto" else 1
     is_compiled = settings.optimizer is not None or gate is not None
     tuned = prepare(settings, structure, X, Y, seed, for_folds=True, is_compiled=is_compiled)
     if gate is not None:
@@ -139,9 +116,9 @@ def fit_mixture(
     squared = (
         tuned.linear
         if tuned.rows.l1_ratio is None
-        else first_guess(tuned.rows._replace(l1_ratio=None))
+        else fitting.first_guess(tuned.rows._replace(l1_ratio=None))
     )
-    on_gate = fixed_penalties(tuned.given, objective.of_gate.roles)
+    on_gate = fitting.fixed_penalties(tuned.given, objective.of_gate.roles)
     together = _in_a_mixture(
         tuned.penalties,
         squared,
@@ -151,7 +128,7 @@ def fit_mixture(
     )
     searched = (
         ()
-        if linear_gate(gate) or "features" in tuned.given
+        if models.linear_gate(gate) or "features" in tuned.given
         else objective.of_gate.roles.keys() - on_gate
     )
     penalties = objective._replace(penalties=together | on_gate), tuned.penalties, tuned.linear
@@ -159,14 +136,16 @@ def fit_mixture(
         structure, *penalties, gate, least, most, settings.optimizer, tuple(sorted(searched))
     )
     # Responsibilities compare whole label sets, so here a drawn label counts as seen.
-    grown = grow_from(plan, with_guesses_as_truth(tuned.rows), fold_in(seed, 3), n_restarts)
+    grown = grow_from(
+        plan, fitting.with_guesses_as_truth(tuned.rows), backend.fold_in(seed, 3), n_restarts
+    )
     used = grown.penalties | tuned.penalties
     return finish(
         settings, tuned, _pooled(grown.mixtures), roles, used, grown.converged, grown.info
     )
 
 
-@host_step
+@backend.host_step
 def _in_a_mixture(
     alone: Penalties,
     linear: Penalties,
@@ -182,7 +161,7 @@ def _in_a_mixture(
     return together
 
 
-@host_step
+@backend.host_step
 def _pooled(mixtures: list[Mixture]) -> Mixture:
-    kept = [without_idle(mixture) for mixture in mixtures]
-    return kept[0] if len(kept) == 1 else pool(kept)
+    kept = [models.without_idle(mixture) for mixture in mixtures]
+    return kept[0] if len(kept) == 1 else models.pool(kept)

@@ -9,17 +9,9 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from .._backend import (
-    Array,
-    Matrix,
-    Seed,
-    SparseMatrix,
-    fold_in,
-    in_chunks,
-    in_jax,
-    is_traced,
-    real,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Matrix, Seed, SparseMatrix
 from ..features import (
     fit_classifiers,
     grow_forest,
@@ -30,21 +22,7 @@ from ..features import (
     scale_by_relevance,
     select_kernel,
 )
-from ..fitting import (
-    SEARCH_TOLERANCE,
-    Convex,
-    Fitter,
-    Gradient,
-    Penalties,
-    Rows,
-    convex_named,
-    fitter_for,
-    fixed_penalties,
-    given_penalties,
-    linear_roles,
-    search_penalties,
-    tune_linear,
-)
+from ..fitting import Convex, Fitter, Gradient, Penalties, Rows
 from ..models import MANY, AnyConditional, FeatureMap, Standardize, Structure, chain_of, no_parents
 from ._settings import NETWORKS, Settings
 
@@ -75,7 +53,7 @@ def fit_scorer(
     conditional: object, rows: Rows, seed: Seed
 ) -> tuple[FeatureMap, Float[Array, "n d"]]:
     """A map to each label's log-odds, and those of the rows from models that did not see them."""
-    if is_traced(rows):
+    if backend.is_traced(rows):
         raise ValueError("scikit-learn fits forests and classifiers, which it cannot do under jit.")
     rows = rows._replace(design=None)
     if is_classifier(conditional):
@@ -84,7 +62,7 @@ def fit_scorer(
 
 
 def linear_fitter(settings: Settings) -> Convex:
-    return convex_named("svm" if settings.is_one_of("svm") else "linear")
+    return fitting.convex_named("svm" if settings.is_one_of("svm") else "linear")
 
 
 def linear_penalties(
@@ -96,10 +74,10 @@ def linear_penalties(
     tolerance: float,
 ) -> Penalties:
     """A linear model's penalties: those that are given, and the best for the other groups."""
-    fixed = fixed_penalties(given, roles := linear_roles(rows))
+    fixed = fitting.fixed_penalties(given, roles := fitting.linear_roles(rows))
     if len(fixed) == len(roles):
         return fixed
-    return tune_linear(fitter, structure, rows, held_out(), fixed, tolerance).penalties
+    return fitting.tune_linear(fitter, structure, rows, held_out(), fixed, tolerance).penalties
 
 
 def module_fitter(
@@ -109,7 +87,7 @@ def module_fitter(
     conditional = settings.conditional
     conditional = NETWORKS[conditional] if isinstance(conditional, str) else conditional
     assert isinstance(conditional, AnyConditional) or callable(conditional)
-    fitter = fitter_for(conditional, rows, seed, settings.optimizer)
+    fitter = fitting.fitter_for(conditional, rows, seed, settings.optimizer)
     if not isinstance(fitter, Gradient):
         return (), rows, fitter
     return *dense_if_needed(fitter.module.encode, rows), fitter
@@ -122,16 +100,16 @@ def dense_if_needed(
     if not isinstance(rows.X, SparseMatrix):
         return (), rows
     try:
-        with in_jax():
-            eqx.filter_eval_shape(reader, in_chunks(rows.X))
+        with backend.in_jax():
+            eqx.filter_eval_shape(reader, backend.in_chunks(rows.X))
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         n, m = rows.X.shape
-        if n * m * real().itemsize > rows.memory_budget:
+        if n * m * backend.real().itemsize > rows.memory_budget:
             raise ValueError(
                 f"The module cannot read sparse features, and {n:,} rows of {m:,} do not fit the "
                 "memory_budget when dense. Write it with X @ weights, or raise the budget."
             ) from error
-        to_dense = Standardize(np.zeros(m, real()), np.ones(m, real()))
+        to_dense = Standardize(np.zeros(m, backend.real()), np.ones(m, backend.real()))
         return (to_dense,), rows.mapped(to_dense)
     return (), rows
 
@@ -148,28 +126,35 @@ def module_penalties(
 ) -> Penalties:
     """A module's penalties. The search starts from the `linear` ones, and leaves the `kept`."""
     roles = fitter.roles(rows)
-    fixed = kept | fixed_penalties(given, roles)
+    fixed = kept | fitting.fixed_penalties(given, roles)
     start = fitter.groups.first_guess(linear, rows.columns) | fixed
     if not (names := roles.keys() - fixed):
         return start
-    options = SEARCH_TOLERANCE, seed, 0 if kept else LEAST_GAIN
-    return search_penalties(fitter, structure, rows, held_out(), start, names, *options).penalties
+    options = fitting.SEARCH_TOLERANCE, seed, 0 if kept else LEAST_GAIN
+    return fitting.search_penalties(
+        fitter, structure, rows, held_out(), start, names, *options
+    ).penalties
 
 
 def tune(settings: Settings, probe: Structure, rows: Rows, seed: Seed, is_sample: bool) -> Tuned:
     """Tune for a structure like `probe`. If the labels are a sample, they stand for many more."""
-    given = given_penalties(settings.penalty, labels=settings.label_penalty)
-    features, convex = (), linear_fitter(settings)
+    given = fitting.given_penalties(settings.penalty, labels=settings.label_penalty)
+    features = ()
+    convex = linear_fitter(settings)
     if settings.is_scorer:
-        scorer, scores = fit_scorer(settings.conditional, rows, fold_in(seed, 4))
-        features, rows = (scorer,), rows.with_features(scores)._replace(own_scores=True)
+        scorer, scores = fit_scorer(settings.conditional, rows, backend.fold_in(seed, 4))
+        features = (scorer,)
+        rows = rows.with_features(scores)._replace(own_scores=True)
 
-    some, like, seed = rows, probe, fold_in(seed, 2)
+    some = rows
+    like = probe
+    seed = backend.fold_in(seed, 2)
     if is_sample := is_sample or rows.Y.shape[1] > MANY:
         size = (some := rows.sampled_labels()).Y.shape[1]
         like = no_parents(size, 0) if probe.max_parents == 0 else chain_of(np.arange(size))
     maps, mapped, linear = _tune_linear(settings, convex, like, some, given, seed, is_sample)
-    unmapped, rows = rows, rows._replace(X=mapped.X, columns=mapped.columns, design=mapped.design)
+    unmapped = rows
+    rows = rows._replace(X=mapped.X, columns=mapped.columns, design=mapped.design)
     if not settings.is_module:
         return Tuned(
             (*features, *maps),
@@ -181,9 +166,11 @@ def tune(settings: Settings, probe: Structure, rows: Rows, seed: Seed, is_sample
         )
 
     to_dense, rows, fitter = module_fitter(settings, rows, seed)
-    penalties, folds = linear, max(2, MODULE_ROWS // len(rows.Y)) if not maps else 2
+    penalties = linear
+    folds = max(2, MODULE_ROWS // len(rows.Y)) if not maps else 2
     if isinstance(fitter, Gradient):
-        held_out, searched = functools.cache(partial(rows.search_folds, seed, folds)), rows
+        held_out = functools.cache(partial(rows.search_folds, seed, folds))
+        searched = rows
         if maps and not is_sample:
             # Scales that had seen the validation rows would make too weak a penalty look good.
             searched = unmapped.mapped(relevance_without(probe, unmapped, held_out(), linear))
@@ -208,21 +195,23 @@ def _tune_linear(
     is_sparse = isinstance(rows.X, SparseMatrix)
     is_free = not given.keys() & {"features", *rows.columns}
     rescales = settings.relevance and is_sparse and is_free
-    maps, penalties = (), {}
+    maps = ()
+    penalties = {}
     if rescales and is_sample and not is_kernel:
         # A sample of the labels can say nothing of the features' relevance.
-        plain = tune_linear(fitter, probe, rows, held_out(), given)
+        plain = fitting.tune_linear(fitter, probe, rows, held_out(), given)
         maps, rows, penalties = normalise_rows(fitter, probe, rows, held_out(), plain)
     elif rescales and not (is_sample or settings.is_one_of("svm")) and rows.l1_ratio is None:
-        plain = tune_linear(fitter, probe, rows, held_out(), given)
+        plain = fitting.tune_linear(fitter, probe, rows, held_out(), given)
         maps, rows, penalties = scale_by_relevance(probe, rows, held_out(), plain)
     elif not is_kernel:
-        penalties = linear_penalties(fitter, probe, rows, given, held_out, SEARCH_TOLERANCE)
+        penalties = linear_penalties(fitter, probe, rows, given, held_out, fitting.SEARCH_TOLERANCE)
     if not is_kernel:
         return maps, rows, penalties
     if penalties and len(rows.columns) > 1:
         # A few dense columns would otherwise outweigh all the words in a distance.
-        maps, rows = (*maps, scaling := scale_by_penalties(rows, penalties)), rows.mapped(scaling)
+        maps = (*maps, scaling := scale_by_penalties(rows, penalties))
+        rows = rows.mapped(scaling)
     kernel, rows, penalties = select_kernel(
         probe, rows, held_out(), given, settings.n_landmarks, seed
     )

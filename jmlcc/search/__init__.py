@@ -2,14 +2,3 @@
 
 from ._learners import Learner, learn_chain, learn_structure, learn_tree, parent_gains, random_chain
 from ._more_learners import learn_dag, learn_trellis
-
-__all__ = [
-    "Learner",
-    "learn_chain",
-    "learn_dag",
-    "learn_structure",
-    "learn_tree",
-    "learn_trellis",
-    "parent_gains",
-    "random_chain",
-]

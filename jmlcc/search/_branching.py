@@ -14,7 +14,8 @@ def maximum_branching(gain: Float[Array, "d d"]) -> Int[Array, " d"]:
     would displace. An extra label `d`, with edges of gain 0, is the parent of the roots.
     """
     d = len(gain)
-    labels, groups = xp.arange(d + 1), xp.arange(2 * d + 1)
+    labels = xp.arange(d + 1)
+    groups = xp.arange(2 * d + 1)
     # Row g holds the best edge from each label into group g, and the member that it enters.
     worth = xp.pad(gain, [(0, d + 1), (0, 1)])
     enters = xp.repeat(groups[:, None], d + 1, axis=1)

@@ -6,36 +6,10 @@ from typing import Protocol
 from jaxtyping import Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    Array,
-    Features,
-    Matrix,
-    Scalar,
-    Seed,
-    Table,
-    Tree,
-    device_get,
-    device_put,
-    entry,
-    in_jax,
-    is_traced,
-    item,
-    key_of,
-    seed_of,
-    shape_of,
-)
-from ..fitting import (
-    LOGISTIC,
-    ConditionalName,
-    Fitter,
-    Penalties,
-    Rows,
-    convex_named,
-    first_guess,
-    given_penalties,
-    random_chains,
-    rows_of,
-)
+from .. import _backend as backend
+from .. import fitting
+from .._backend import Array, Features, Matrix, Scalar, Seed, Table, Tree
+from ..fitting import ConditionalName, Fitter, Penalties, Rows
 from ..models import Structure, with_constraints
 from ._searches import screened_gains, search_chain, search_tree
 
@@ -69,7 +43,7 @@ def _with_form_on_rows(
 
 
 @_with_form_on_rows(search_tree)
-@entry
+@backend.entry
 def learn_tree(
     X: Features,
     Y: Table,
@@ -86,13 +60,13 @@ def learn_tree(
     Past 8 labels, the candidates are those with the greatest `parent_gains`. The penalties default
     to a guess from the features' variance.
     """
-    rows = rows_of(X, Y, sample_weight)
+    rows = fitting.rows_of(X, Y, sample_weight)
     penalties = _or_guess(rows, penalty, label_penalty)
-    return search_tree(convex_named(conditional), rows, penalties, seed_of(key))
+    return search_tree(fitting.convex_named(conditional), rows, penalties, backend.seed_of(key))
 
 
 @_with_form_on_rows(search_chain)
-@entry
+@backend.entry
 def learn_chain(
     X: Features,
     Y: Table,
@@ -107,11 +81,13 @@ def learn_chain(
     The features are fitted once, by cross-validation. Each appended label then corrects the logits
     of the others, so the whole search costs `O(n·d²)` whatever the number of features.
     """
-    rows = rows_of(X, Y, sample_weight)
-    return search_chain(LOGISTIC, rows, _or_guess(rows, penalty, label_penalty), seed_of(key))
+    rows = fitting.rows_of(X, Y, sample_weight)
+    return search_chain(
+        fitting.LOGISTIC, rows, _or_guess(rows, penalty, label_penalty), backend.seed_of(key)
+    )
 
 
-@entry
+@backend.entry
 def parent_gains(
     X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
 ) -> Float[Array, "d d"]:
@@ -119,21 +95,25 @@ def parent_gains(
 
     It takes one fit of independent labels and two matrix products: a cheap guide for learners.
     """
-    return screened_gains(rows_of(X, Y, sample_weight), seed_of(key))
+    return screened_gains(fitting.rows_of(X, Y, sample_weight), backend.seed_of(key))
 
 
-@_with_form_on_rows(lambda _, rows, __, seed: item(random_chains(seed, 1, rows.Y.shape[1]), 0))
-@entry
+@_with_form_on_rows(
+    lambda _, rows, __, seed: backend.item(fitting.random_chains(seed, 1, rows.Y.shape[1]), 0)
+)
+@backend.entry
 def random_chain(
     X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
 ) -> Structure:
     """A chain in a random order."""
-    return item(random_chains(seed_of(key), 1, shape_of(Y)[1]), 0)
+    return backend.item(fitting.random_chains(backend.seed_of(key), 1, backend.shape_of(Y)[1]), 0)
 
 
 def _or_guess(rows: Rows, penalty: Scalar | None, label_penalty: Scalar | None) -> Penalties:
     named = {"features": penalty, "labels": label_penalty}
-    return first_guess(rows) | given_penalties({k: x for k, x in named.items() if x is not None})
+    return fitting.first_guess(rows) | fitting.given_penalties(
+        {k: x for k, x in named.items() if x is not None}
+    )
 
 
 def learn_structure(
@@ -145,10 +125,12 @@ def learn_structure(
     elif on_rows := getattr(learner, "on_rows", None):
         return with_constraints(on_rows(fitter, rows, penalties, seed), rows.rules)
     else:
-        with in_jax():
-            structure = learner(*device_put((rows.X, rows.Y, rows.weight)), key=key_of(seed))
-    if not isinstance(structure := device_get(structure), Structure):
+        with backend.in_jax():
+            structure = learner(
+                *backend.device_put((rows.X, rows.Y, rows.weight)), key=backend.key_of(seed)
+            )
+    if not isinstance(structure := backend.device_get(structure), Structure):
         raise ValueError(f"A learner returns a jmlcc.Structure, not {type(structure).__name__}.")
-    if not is_traced(structure) and not structure.valid:
+    if not backend.is_traced(structure) and not structure.valid:
         raise ValueError("The structure has a cycle, or an order that puts a parent last.")
     return with_constraints(structure, rows.rules)

@@ -41,7 +41,8 @@ def learn_trellis(
     """
     gains = parent_gains(X, Y, sample_weight, key=key)
     d = len(gains)
-    width, labels = int(d**0.5 + 0.999), jnp.arange(d)
+    width = int(d**0.5 + 0.999)
+    labels = jnp.arange(d)
 
     def fill(state: Grid, place: jax.Array) -> tuple[Grid, None]:
         place_of, mask = state

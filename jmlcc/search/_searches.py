@@ -4,21 +4,9 @@ from __future__ import annotations
 
 from jaxtyping import Bool, Float
 
+from .. import fitting
 from .._backend import Array, Seed, block_size, map_arrays, map_blocks, step, xp
-from ..fitting import (
-    LOGISTIC,
-    SEARCH_STEPS,
-    SEARCH_TOLERANCE,
-    Convex,
-    Fitter,
-    Penalties,
-    Rows,
-    Task,
-    as_linear,
-    cross_validate,
-    first_guess,
-    out_of_fold,
-)
+from ..fitting import Convex, Fitter, Penalties, Rows, Task
 from ..models import Linear, Structure, chain_of, no_parents, tree_of
 from ..solvers import Logistic
 from ._branching import maximum_branching
@@ -29,14 +17,16 @@ def _fit_alone(
 ) -> tuple[Linear, Float[Array, "d n"]]:
     """Each label fitted alone in each fold, and its logits, out of fold where a row is in one."""
     alone = no_parents(rows.Y.shape[1], 0)
-    fitted = as_linear(cross_validate(LOGISTIC, alone, rows, held_out, penalties).conditionals)
-    return fitted, out_of_fold(fitted, rows.X, held_out).T
+    fitted = fitting.as_linear(
+        fitting.cross_validate(fitting.LOGISTIC, alone, rows, held_out, penalties).conditionals
+    )
+    return fitted, fitting.out_of_fold(fitted, rows.X, held_out).T
 
 
 @step
 def screened_gains(rows: Rows, seed: Seed) -> Float[Array, "d d"]:
     """`parent_gains`."""
-    penalties = first_guess(rows)
+    penalties = fitting.first_guess(rows)
     return _score_test(rows, _fit_alone(rows, rows.search_folds(seed), penalties)[1], penalties)
 
 
@@ -44,7 +34,8 @@ def _score_test(
     rows: Rows, logits: Float[Array, "d n"], penalties: Penalties
 ) -> Float[Array, "d d"]:
     """The score test of each parent's residual, with a variance that holds for rare labels too."""
-    weights, probability = rows.counts.T * rows.weight[None], xp.sigmoid(logits)
+    weights = rows.counts.T * rows.weight[None]
+    probability = xp.sigmoid(logits)
     residuals = rows.observed.T * (rows.Y.T - probability)
     slope = (weights * residuals) @ residuals.T
     spread = weights * (probability * (1 - probability) + residuals**2) / 2
@@ -63,7 +54,8 @@ def search_tree(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) ->
     """`learn_tree`. Candidates are scored by linear conditionals, the fitter's if it has those."""
     if (d := rows.Y.shape[1]) == 1:
         return no_parents(1, 1)
-    held_out, fitter = rows.search_folds(seed), fitter if isinstance(fitter, Convex) else LOGISTIC
+    held_out = rows.search_folds(seed)
+    fitter = fitter if isinstance(fitter, Convex) else fitting.LOGISTIC
     alone, logits = _fit_alone(rows, held_out, penalties)
     gains = _score_test(rows, logits, penalties) - _never_parents(rows) - xp.eye(d)
     best = xp.argtopk(gains, d - 1 if d <= 8 else 4 if d <= 128 else 2).T
@@ -75,12 +67,12 @@ def search_tree(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) ->
     held_out, alone = map_arrays(
         lambda leaf: xp.concatenate([leaf] * (1 + len(best))), (held_out, alone)
     )
-    start = alone if fitter.own is None and fitter == LOGISTIC else None
+    start = alone if fitter.own is None and fitter == fitting.LOGISTIC else None
     task = Task(
         Structure(None, order, 1, lists=lists), 1 - held_out, penalties, start, None, held_out
     )
     task = task._replace(start=fitter.start(rows, task))
-    losses = fitter.fit(rows, task, SEARCH_TOLERANCE, SEARCH_STEPS).held_out_loss
+    losses = fitter.fit(rows, task, fitting.SEARCH_TOLERANCE, fitting.SEARCH_STEPS).held_out_loss
     assert losses is not None
     loss = losses.reshape(1 + len(best), len(losses) // (1 + len(best)), d, -1).sum((1, 3))
     gains = xp.write(xp.filled((d, d), -1), (xp.arange(d)[None], best), loss[:1] - loss[1:])
@@ -91,8 +83,10 @@ def search_tree(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) ->
 def search_chain(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) -> Structure:
     """`learn_chain`, which always goes by logistic regressions."""
     logits = xp.ascontiguousarray(_fit_alone(rows, rows.search_folds(seed), penalties)[1])
-    (n, d), loss = rows.Y.shape, Logistic()
-    targets, weights = rows.Y.T, rows.counts.T * rows.weight[None]
+    n, d = rows.Y.shape
+    loss = Logistic()
+    targets = rows.Y.T
+    weights = rows.counts.T * rows.weight[None]
     totals = weights.sum(1) + 1e-30
     size = block_size(8 * n, rows.memory_budget, on_cpu=max(8, 2**17 // n))
 

@@ -82,7 +82,8 @@ def conjugate_gradients(
         gradient += state.problems.penalty * distance
 
         steepest = inverse.apply(gradient, inputs.axes)
-        gain, new_slope = dot(gradient, steepest), dot(gradient, direction)
+        gain = dot(gradient, steepest)
+        new_slope = dot(gradient, direction)
         # Hestenes and Stiefel's rule, restarted where it would not descend.
         beta = (gain - dot(state.gradient, steepest)) / (new_slope - slope + TINY)
         beta = xp.where((beta > 0) & (beta * new_slope < gain) & ~state.converged, beta, 0)
@@ -109,7 +110,8 @@ def conjugate_gradients(
         return state.converged | (state.steps >= until)
 
     prior = 0 if problems.prior is None else problems.prior
-    distance, point = start - prior, _at(loss, problems, inputs.scores(start))
+    distance = start - prior
+    point = _at(loss, problems, inputs.scores(start))
     gradient = inputs.sums(point.residuals) + problems.penalty * distance
     progress = xp.zeros(len(start), bool), xp.zeros(len(start), int)
     state = _State(problems, distance, point.scores, point.curvature, gradient, *progress)
@@ -149,12 +151,15 @@ def _line_search(
         scores += state.scores
         point = _at(loss, state.problems, scores)
         slope = xp.vecdot(point.residuals, change) + penalty_slope + length * penalty_curvature
-        slope, curvature = loss.total(slope), curvature_at(point.curvature)
+        slope = loss.total(slope)
+        curvature = curvature_at(point.curvature)
         # Past the minimum, a small slope on a flat stretch may hide a climb before it.
         has_climbed = (slope > 0) & (curvature * length < -0.5 * first_slope)
         found = found | ((abs(slope) <= -0.25 * first_slope) & ~has_climbed) | (tries == MAX_TRIES)
-        low, high = xp.where(slope <= 0, length, low), xp.where(slope <= 0, high, length)
-        newton, ceiling = length - slope / curvature, xp.minimum(high, 4 * length)
+        low = xp.where(slope <= 0, length, low)
+        high = xp.where(slope <= 0, high, length)
+        newton = length - slope / curvature
+        ceiling = xp.minimum(high, 4 * length)
         fallback = xp.where(xp.isinf(high), ceiling, low + (high - low) / 4)
         following = xp.where((low <= newton) & (newton <= ceiling), newton, fallback)
         # The objective is convex, so it falls all the way to `low`.
@@ -163,7 +168,8 @@ def _line_search(
 
     newton = -first_slope / curvature_at(state.curvature)
     guess = xp.where(state.converged, 0, xp.minimum(newton, 8))
-    zero, untried = xp.zeros_like(guess), _Point(change, change, change)
+    zero = xp.zeros_like(guess)
+    untried = _Point(change, change, change)
     bracket = _Bracket(guess, zero, zero + xp.inf, state.converged, xp.zeros((), int), untried)
     bracket = while_loop(lambda each: ~each.found.all() | (each.tries == 0), attempt, bracket)
     return bracket.length, bracket.point

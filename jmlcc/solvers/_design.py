@@ -50,7 +50,8 @@ class Design(NamedTuple):
 def _replace(
     coefficients: Float[Array, "B p"], weights: Float[Array, "B m"], shift: Float[Array, " B"]
 ) -> Float[Array, "B p"]:
-    further, intercept = coefficients[:, weights.shape[1] : -1], coefficients[:, -1:]
+    further = coefficients[:, weights.shape[1] : -1]
+    intercept = coefficients[:, -1:]
     return xp.concatenate([weights, further, intercept + shift[:, None]], axis=1)
 
 
@@ -71,9 +72,11 @@ def design_of(
     Columns are rotated within each of the `blocks` that share a penalty. None rotates nothing, as
     an L1 penalty needs.
     """
-    (n, m), share = X.shape, weight / (weight.sum() + 1e-30)
+    n, m = X.shape
+    share = weight / (weight.sum() + 1e-30)
     is_rotated = not isinstance(X, SparseMatrix) and 1 < m <= min(LARGEST_ROTATION, 4 * n)
-    X, mean = for_products(X), xp.zeros(m)
+    X = for_products(X)
+    mean = xp.zeros(m)
     if not isinstance(X, SparseMatrix):
         mean = share @ X
         X = X - mean[None]
@@ -82,7 +85,8 @@ def design_of(
     # Only speed depends on the rotation, so some of the rows will do.
     stride = 1 + n // 50_000
     spread = X[::stride] * share[::stride, None] ** 0.5
-    covariance, rotation = xp.nan_to_num(spread.T @ spread), xp.eye(m)
+    covariance = xp.nan_to_num(spread.T @ spread)
+    rotation = xp.eye(m)
     if len(blocks) == 1:
         rotation = xp.eigh(covariance)[1]
     for block in blocks if len(blocks) > 1 else ():

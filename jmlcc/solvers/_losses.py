@@ -33,7 +33,8 @@ class Logistic(_Binary):
         self, scores: Scores, targets: Scores, weights: Scores
     ) -> tuple[Scores, Scores]:
         probability = xp.sigmoid(scores)
-        first, second = probability - targets, 1 - probability
+        first = probability - targets
+        second = 1 - probability
         first *= weights
         second *= probability
         second *= weights
@@ -94,7 +95,8 @@ class Softmax(PlainModule):
         return weights * (probability - targets), weights * probability
 
     def curvature(self, second: Scores, change: Scores) -> PerProblem:
-        second, change = self._runs(second), self._runs(change)
+        second = self._runs(second)
+        change = self._runs(change)
         mean = (second * change).sum(1, keepdims=True) / (second.sum(1, keepdims=True) + 1e-30)
         return xp.vecdot(second, (change - mean) ** 2).ravel()
 

@@ -51,7 +51,8 @@ def diagonal_preconditioner(
 ) -> tuple[Preconditioner, Scores, Coefficients]:
     """The diagonal alone, with the row weights that it used and the loss's part of it."""
     curvature = curvature + 1e-6 * problems.weights
-    first, second = inputs.sums(curvature), inputs.sums(curvature, squared=True)
+    first = inputs.sums(curvature)
+    second = inputs.sums(curvature, squared=True)
     mass = first[:, -1:] + TINY
     centre = xp.write(first / mass * problems.free, (slice(None), -1), 0)
     # The floors stand in for what rounding leaves of a column that is constant.
@@ -63,7 +64,8 @@ def diagonal_preconditioner(
 def preconditioner(inputs: Inputs, problems: Problems, curvature: Scores) -> Preconditioner:
     """Measure the Hessian, whose row weights are `curvature`."""
     diagonal, curvature, spread = diagonal_preconditioner(inputs, problems, curvature)
-    centre, mass = diagonal.centre, diagonal.mass[:, None]
+    centre = diagonal.centre
+    mass = diagonal.mass[:, None]
     is_dense = not any(isinstance(block, SparseMatrix) for block in inputs.blocks)
     # Measuring the whole Hessian then takes as long as eight steps at most.
     if is_dense and max(TALL, 2 * centre.shape[1] ** 2) <= curvature.shape[1]:

@@ -52,7 +52,8 @@ def proximal_gradients(
 
     def descend(carry: tuple[_State, Preconditioner, PerProblem]) -> tuple:
         state, metric, least_gain = carry
-        problems, momentum = state.problems, (state.run / (state.run + 3))[:, None]
+        problems = state.problems
+        momentum = (state.run / (state.run + 3))[:, None]
         pairs = zip(state.point, state.before, strict=True)
         ahead = _Point(*(now + momentum * (now - old) for now, old in pairs))
         residuals, _ = loss.derivatives(ahead.scores, problems.targets, problems.weights)
@@ -106,7 +107,8 @@ def proximal_gradients(
     def done(state: _State, until: int | Array) -> Bool[Array, " B"]:
         return state.converged | (state.steps >= until)
 
-    prior, count = 0 if problems.prior is None else problems.prior, len(start)
+    prior = 0 if problems.prior is None else problems.prior
+    count = len(start)
     point = _Point(start - prior, inputs.scores(start))
     progress = xp.zeros(count), xp.filled(count, 0.25), xp.zeros(count, bool), xp.zeros(count, int)
     state = _State(problems, point, point, *progress)

@@ -15,7 +15,8 @@ from ..search import Learner
 
 Result = TypeVar("Result")
 
-ROWS, TRIAL_STEPS = 64, 4
+ROWS = 64
+TRIAL_STEPS = 4
 
 
 def check_structure(structure: Structure) -> None:
@@ -35,7 +36,8 @@ def check_structure(structure: Structure) -> None:
 def check_learner(learner: Learner, *, m: int = 3, d: int = 4) -> None:
     """A learner gives a valid structure under `jit` and `vmap`, and ignores rows of weight zero."""
     X, Y = _example(m, d)
-    key, weight = jax.random.key(0), (jnp.arange(ROWS) % 4 > 0).astype(float)
+    key = jax.random.key(0)
+    weight = (jnp.arange(ROWS) % 4 > 0).astype(float)
 
     def learn(Y: Array, key: jax.Array) -> Structure:
         return learner(X, Y, weight, key=key)
