@@ -376,7 +376,11 @@ def _fit_conditional(
     penalties = linear
     if has_distribution or rows.rules is not None:
         rows = fitting.impute(fitter, structure, rows, linear, backend.fold_in(seed, 2), DRAWS)
-    if settings.is_module and isinstance(own := module_fitter(settings, rows, seed)[2], Gradient):
+    # A module reads the features alone, and the relational inputs get a linear term beside it.
+    own = None
+    if settings.is_module:
+        _, _, own = module_fitter(settings, rows._replace(relational=None), seed)
+    if isinstance(own, Gradient):
         fitter = collective.beside_neighbours(own, rows, linear["neighbours"])
         kept = linear if hasattr(own.module, "start_from") else {"neighbours": linear["neighbours"]}
         penalties = module_penalties(
