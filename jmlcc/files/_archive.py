@@ -7,19 +7,22 @@ import zipfile
 from typing import Any, BinaryIO
 
 import equinox as eqx
+import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from .._atomic import atomic_write
 from ._describe import describe, estimator_kind
-from ._kind import kind_of
+from ._kind import Value, kind_of
+from ._matching import match_own_parts
 from ._migrations import FORMAT, migrate
-from ._nodes import walk
+from ._nodes import Node, walk
 from ._own_parts import name_of, parts_of
 from ._restore import restore
 from ._schema import MODELS
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: PyTree, path: str | os.PathLike[str]) -> None:
     """Write a model to one file, which `jmlcc.load` opens in every later release.
 
     `model` is a fitted estimator, an `Expert`, a `Mixture`, or what `collective.fit` returns.
@@ -34,19 +37,19 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "save takes a jmlcc estimator, an Expert, a Mixture or a collective model, and then "
             f"a path. It was given a {type(model).__name__}.{hint}"
         )
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray | jax.Array] = {}
     header = {"format": "jmlcc", "version": FORMAT, "model": describe(model, "model", arrays)}
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, header=text, **arrays)
 
 
-def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
+def load(path: str | os.PathLike[str], *, like: Value = None) -> Any:
     """Open an estimator or a pure model that was saved in this release or any earlier one.
 
-    A file holds the arrays of a module of your own but not its code, so pass an instance of it,
-    or an estimator or model that holds one, as `like`. That also restores your own learner,
-    aggregate, feature map or optimiser.
+    A file holds the arrays of a module of your own but not its code, so pass as `like` an instance,
+    the function that made it, or an estimator or model that holds either. That also restores your
+    own learner, aggregate, feature map, optimiser or frozen encoder.
     """
     try:
         with open(path, "rb") as file:
@@ -62,7 +65,9 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
         for node in walk(description):
             node.update({key: arrays[node[key]] for key in ("jax", "numpy") if key in node})
         migrate(description, version)
-        model = restore(description, {name_of(part): part for part in parts_of(like)})
+        if isinstance(description, dict):
+            match_own_parts(description, like)
+        model = restore(description)
         is_estimator = estimator_kind(model) and description["fitted"]
         if not (is_estimator or kind_of(type(model), MODELS)):
             raise TypeError("it does not hold a fitted estimator or a model")
@@ -72,9 +77,9 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
     return model
 
 
-def _check_names(model: Any) -> None:
+def _check_names(model: eqx.Module) -> None:
     """`load` finds a user's functions by name, so two of one name would come back as one."""
-    named: dict[str, Any] = {}
+    named: dict[str, Value] = {}
     for part in parts_of(model):
         if not isinstance(part, eqx.Module) and named.setdefault(name_of(part), part) is not part:
             raise ValueError(
@@ -83,7 +88,9 @@ def _check_names(model: Any) -> None:
             )
 
 
-def _unpack(file: BinaryIO, path: object) -> tuple[int, Any, dict[str, np.ndarray]]:
+def _unpack(
+    file: BinaryIO, path: str | os.PathLike[str]
+) -> tuple[int, Node, dict[str, np.ndarray]]:
     """A file's version, the description of its model, and its arrays."""
 
     def array(name: str) -> np.ndarray:

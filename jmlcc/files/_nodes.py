@@ -1,12 +1,14 @@
 """The description of a model, as a tree of JSON values."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
-Node = dict[str, Any]
+Node: TypeAlias = dict[str, Any]
+"""One of the objects that `docs/model-files.md` lists. Its keys say what its values are."""
+Description: TypeAlias = "Node | list[Description] | str | float | None"
 
 
-def walk(description: Any) -> Iterator[Node]:
+def walk(description: Description) -> Iterator[Node]:
     """Every node of a description, each after the nodes that it holds."""
     if isinstance(description, list):
         for part in description:

@@ -1,14 +1,25 @@
 """A user's own modules and functions. A file holds their names and arrays, and never their code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NoReturn, Protocol, TypeAlias, runtime_checkable
 
 import equinox as eqx
 import jax
-import numpy as np
+from jaxtyping import PyTree
 
-from ._kind import kind_of
+from ._kind import Value, kind_of
 from ._schema import PARTS
+
+Leaves: TypeAlias = Mapping[str, jax.typing.ArrayLike]
+"""A module's arrays and plain numbers, by their paths."""
+
+
+@runtime_checkable
+class HasParameters(Protocol):
+    """An estimator, ours or another library's."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Value]: ...
 
 
 @dataclass(frozen=True)
@@ -17,7 +28,7 @@ class Absent:
 
     name: str
 
-    def refuse(self, *_: Any, **__: Any) -> Any:
+    def refuse(self, *arguments: PyTree, **keywords: PyTree) -> NoReturn:
         raise ValueError(
             f"The model file could not hold your {self.name}. Pass it as load(path, like=...)."
         )
@@ -25,48 +36,44 @@ class Absent:
     __call__ = init = update = refuse
 
 
-def name_of(value: Any) -> str:
+def name_of(value: Value) -> str:
+    """The name of a function or a class, or else that of the value's class."""
     if isinstance(value, Absent):
         return value.name
     return getattr(value, "__qualname__", type(value).__qualname__)
 
 
-def is_own(value: object) -> bool:
+def is_own(value: Value) -> bool:
     """Whether `value` is a module or a function that the schema does not list."""
     if isinstance(value, eqx.Module):
         return kind_of(type(value), PARTS) is None
     return callable(value)
 
 
-def parts_of(like: Any) -> list[Any]:
-    """The objects that `like` offers: itself, its items, its parameters or its model's parts."""
-    if type(like) in (list, tuple):
-        return [part for each in like for part in parts_of(each)]
-    if hasattr(like, "get_params"):
-        return list(like.get_params().values())
+def parts_of(like: Value) -> list[Value]:
+    """What `like` offers: itself, its items, its parameters or its model's parts.
+
+    An estimator's come in the order of its parameters, as they do in its file.
+    """
+    if isinstance(like, dict):
+        like = list(like.values())
+    if isinstance(like, list | tuple) and not hasattr(like, "_fields"):
+        return [part for item in like for part in parts_of(item)]
+    if isinstance(like, HasParameters) and not isinstance(like, type):
+        return [like, *parts_of(like.get_params(deep=False))]
     if isinstance(like, eqx.Module):
         return [leaf for leaf in jax.tree.leaves(like, is_leaf=is_own) if is_own(leaf)]
     return [like]
 
 
-def arrays_of(module: Any) -> dict[str, Any]:
-    """A module's arrays and plain numbers, by their paths."""
+def leaves_of(module: eqx.Module) -> Leaves:
+    """What a file holds of a user's module."""
     leaves = jax.tree.leaves_with_path(eqx.filter(module, eqx.is_array_like))
-    return {jax.tree_util.keystr(place): leaf for place, leaf in leaves}
+    return {jax.tree_util.keystr(path): leaf for path, leaf in leaves}
 
 
-def filled(name: str, saved: dict[str, Any], templates: dict[str, Any]) -> Any:
+def with_leaves(module: eqx.Module, saved: Leaves) -> eqx.Module:
     """A user's module with the saved arrays and numbers in place of its own."""
-    if name not in templates:
-        raise ValueError(
-            f"This model holds a {name} of your own. Pass one as load(path, like=...)."
-        )
-    own, rest = eqx.partition(templates[name], eqx.is_array_like)
-    places = arrays_of(own)
-    # The experts of a mixture are saved with one more axis in front.
-    if places.keys() != saved.keys() or any(
-        np.shape(saved[place])[np.ndim(saved[place]) - np.ndim(leaf) :] != np.shape(leaf)
-        for place, leaf in places.items()
-    ):
-        raise ValueError(f"The {name} given as like= has other arrays than the saved one.")
-    return eqx.combine(jax.tree.unflatten(jax.tree.structure(own), map(saved.get, places)), rest)
+    own, rest = eqx.partition(module, eqx.is_array_like)
+    leaves = [saved[path] for path in leaves_of(own)]
+    return eqx.combine(jax.tree.unflatten(jax.tree.structure(own), leaves), rest)
