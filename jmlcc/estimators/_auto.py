@@ -15,7 +15,7 @@ from ..fitting import Thresholds
 from ..models import Rules
 from ..recipes import RecipeInfo, fit_auto
 from ._base import MultiLabelEstimator, Recipe
-from ._encoders import is_name
+from ._encoders import EncoderLike, is_network
 from ._parameters import check_choice
 from ._progress import Progress
 from ._targets import Targets
@@ -36,8 +36,10 @@ class AutoClassifier(MultiLabelEstimator):
         members: Further estimators, such as `[ClassifierChain(conditional=make)]`, or a dictionary
             of them by name. Each is fitted once for each fold and once more, and weighed like the
             others.
-        encoder: The name or folder of a pretrained model for the text in `X`. It is fine-tuned
-            once, and a chain on its output is one more member.
+        encoder: A pretrained model for the text in `X`, as the other estimators take it. It is
+            fine-tuned once, and a chain on its output is one more member. Every member reads the
+            output of a frozen encoder: a function, or an object with `encode`.
+        prefix: Text that the encoder reads before each row's.
         fine_tune: If False, the encoder stays as it is, and every member reads its output.
         checkpoint: A folder from which interrupted fine-tuning resumes.
         constraints: A `jmlcc.Constraints`: rules among the labels that no answer breaks.
@@ -59,7 +61,8 @@ class AutoClassifier(MultiLabelEstimator):
         effort: Effort = "normal",
         *,
         members: Sequence[MultiLabelEstimator] | Mapping[str, MultiLabelEstimator] | None = None,
-        encoder: str | os.PathLike[str] | None = None,
+        encoder: EncoderLike | None = None,
+        prefix: str | None = None,
         fine_tune: bool = True,
         checkpoint: str | os.PathLike[str] | None = None,
         constraints: Constraints | None = None,
@@ -68,9 +71,15 @@ class AutoClassifier(MultiLabelEstimator):
         memory_budget: int = MEMORY_BUDGET,
     ):
         self.effort: Effort = effort
-        self.encoder, self.fine_tune, self.checkpoint = encoder, fine_tune, checkpoint
-        self.members, self.constraints, self.verbose = members, constraints, verbose
-        self.random_state, self.memory_budget = random_state, memory_budget
+        self.members = members
+        self.encoder = encoder
+        self.prefix = prefix
+        self.fine_tune = fine_tune
+        self.checkpoint = checkpoint
+        self.constraints = constraints
+        self.verbose = verbose
+        self.random_state = random_state
+        self.memory_budget = memory_budget
 
     def _recipe(self, targets: Targets) -> Recipe:
         check_choice("effort", self.effort, get_args(Effort))
@@ -106,11 +115,13 @@ class AutoClassifier(MultiLabelEstimator):
         options, rules = super()._options(targets)
         return {name: options[name] for name in ("constraints", "memory_budget")}, rules
 
-    def _check_encoder(self) -> None:
-        if not is_name(self.encoder):
+    def _check_parameters(self) -> None:
+        if is_network(self.encoder):
             raise ValueError(
-                f"Here encoder is a pretrained model's name or folder, not {self.encoder!r}."
+                "AutoClassifier trains no network of your own. Give a pretrained model, or a "
+                "function from a list of rows to their features."
             )
+        super()._check_parameters()
 
     def _on_embeddings(self, recipe: Recipe, without_words: np.ndarray) -> Recipe:
         return recipe
@@ -121,6 +132,7 @@ class AutoClassifier(MultiLabelEstimator):
     @property
     def report_(self) -> pd.DataFrame:
         info = self._fitted().info_
-        losses, weights = np.asarray(info.losses, float), np.asarray(info.weights, float)
+        losses = np.asarray(info.losses, float)
+        weights = np.asarray(info.weights, float)
         index = pd.Index(info.names, name="member")
         return pd.DataFrame({"log loss": losses, "weight": weights}, index)

@@ -3,44 +3,35 @@
 import os
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import equinox as eqx
 import jax
 import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
-from jaxtyping import Bool, Int, PRNGKeyArray
+from jaxtyping import Int, PRNGKeyArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import ClassifierTags, Tags, check_random_state
 
+from .. import recipes
 from .._alignment import RowNames
-from .._backend import MEMORY_BUDGET, item, on_host
+from .._backend import MEMORY_BUDGET, on_host
 from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, LabelsLike, RandomStateLike
 from ..features import LANDMARKS
 from ..fitting import Thresholds
 from ..inference import log_prob
-from ..models import Encoded, Model, Rules, Standardize, refuse_impossible, rules_of
-from ..models import Encoder as Network
-from ..preprocessing import Encoder, Kinds, Matrix, as_features, shape
-from ..recipes import (
-    RecipeInfo,
-    Settings,
-    check_conditional,
-    is_module,
-    on_columns,
-    stays_sparse,
-    thresholds_on_rows,
-    thresholds_on_table,
-)
+from ..models import Model, Rules, refuse_impossible, rules_of
+from ..preprocessing import Encoder, Matrix, shape
+from ..recipes import RecipeInfo, Settings, is_module
+from . import _encoders
 from ._calibration import Calibration
-from ._encoders import Labelled, fine_tuned, is_name, load_text_encoder, other_columns
+from ._encoders import EncoderLike, Fit, Recipe, TrainingRows
 from ._explanations import Explanations
 from ._files import Persistence
 from ._parameters import (
@@ -53,7 +44,6 @@ from ._parameters import (
     refuse_too_large,
 )
 from ._predictions import Predictions
-from ._progress import Progress
 from ._queries import key_from
 from ._seen_rows import SeenRows
 from ._targets import Targets, read_targets
@@ -62,19 +52,7 @@ from ._training_set import TrainingSet, checked_groups, checked_weights, trainin
 if TYPE_CHECKING:
     import optax
 
-    from ..fine_tuning import Run
-
-Recipe = Callable[..., tuple[Any, RecipeInfo]]
 _OF_THE_WHOLE = "constraints", "tune_thresholds", "encoder", "missing_indicators", "mesh"
-
-
-class Fit(NamedTuple):
-    """A recipe's model and report, with the scaling before it and any thresholds after it."""
-
-    model: Any
-    info: RecipeInfo
-    scaling: Standardize
-    thresholds: Thresholds | None
 
 
 # A dataclass writes the constructor that scikit-learn asks for, with a subclass's own fields too.
@@ -107,11 +85,14 @@ class MultiLabelEstimator(
         constraints: A `jmlcc.Constraints`: rules among the labels that no answer breaks.
         tune_thresholds: Whether to fit three more times, for the probabilities out of fold that
             `loss="micro_f1"` and `"macro_f1"` need.
-        encoder: The name or folder of a pretrained model for the text in `X`, such as
-            `"sentence-transformers/all-MiniLM-L6-v2"`, or a network of your own that turns `X`
-            into features.
-        fine_tune: Whether to train the encoder too. If not, text keeps its words beside its
-            embedding.
+        encoder: A pretrained model for the text in `X`: its name, such as
+            `"sentence-transformers/all-MiniLM-L6-v2"`, its folder, or another model's `encoder_`.
+            Or an Equinox network of your own that turns `X` into features. Or a frozen encoder of
+            any library: a function, or an object with `encode`, from a list of rows to an array.
+        prefix: Text that the encoder reads before each row's, such as E5's `"query: "`. By default
+            it is a pretrained model's own default prompt, if it has one.
+        fine_tune: Whether to train a pretrained encoder or a network too. If not, text keeps its
+            words beside its embedding.
         checkpoint: A folder from which an interrupted training of the encoder resumes.
         optimizer: An optax optimiser for an encoder or a module, which then trains in mini-batches.
         random_state: Seeds inner folds, orders and sampled figures.
@@ -124,6 +105,7 @@ class MultiLabelEstimator(
         penalties_: The penalty on each group of weights.
         penalty_: That on the features' weights, or on their first group, and `label_penalty_`
             that on the parents'.
+        encoder_: The encoder as the fit left it, which another estimator takes as `encoder=`.
         label_names_: The labels' names, or None if they had none.
         thresholds_: Each label's threshold for `micro_f1` and for `macro_f1`, if they were tuned.
     """
@@ -138,7 +120,8 @@ class MultiLabelEstimator(
     n_landmarks: int = LANDMARKS
     constraints: Constraints | None = None
     tune_thresholds: bool = False
-    encoder: str | os.PathLike[str] | Network | None = None
+    encoder: EncoderLike | None = None
+    prefix: str | None = None
     fine_tune: bool = True
     checkpoint: str | os.PathLike[str] | None = None
     optimizer: "optax.GradientTransformation | None" = None
@@ -171,121 +154,86 @@ class MultiLabelEstimator(
         """
         self._check_parameters()
         align = RowNames(X=X, y=y, sample_weight=sample_weight).align
-        y, sample_weight = align(y, "y"), align(sample_weight, "sample_weight")
+        y = align(y, "y")
+        sample_weight = align(sample_weight, "sample_weight")
         groups = align(groups, "groups")
         Y, targets = read_targets(y, type(self).__name__, sparse_if_many=True)
-        n, inputs, network = Y.shape[0], X, None
-        if self.encoder is not None and not isinstance(self.encoder, str | os.PathLike):
-            network = Encoded(self.encoder)
-        X = as_features(X) if network is None else network(X)
-        if shape(X)[:1] != (n,):
-            raise ValueError(f"X has shape {shape(X)}, but the labels have {n} rows.")
-        # Without features there is still a joint distribution to learn, but not of one target.
-        if shape(X)[1:] == (0,) and targets.classes is not None:
-            raise ValueError(
-                f"X has 0 feature(s) (shape={shape(X)}) while a minimum of 1 is required."
-            )
-        recipe, seed = self._recipe(targets), self._draw_seed()
-        weight, groups = checked_weights(sample_weight, n), checked_groups(groups, n)
+        n = Y.shape[0]
+        recipe = self._recipe(targets)
+        seed = self._draw_seed()
+        key = key_from(seed)
+        weight = checked_weights(sample_weight, n)
+        groups = checked_groups(groups, n)
+
+        embedder = _encoders.embedder_for(self.encoder, self.prefix, X)
+        table = embedder.table(X, self._verbose())
+        _check_shape(table, n, targets)
         with on_host():
-            encoder = Encoder.fit(X, weight, self.missing_indicators)
-            self._check_hosts_agree(X, encoder)
-            X = encoder.transform(X)
+            columns = Encoder.fit(table, weight, self.missing_indicators)
+            self._check_hosts_agree(table, columns)
+            encoded = columns.transform(table)
         options, rules = self._options(targets)
-        Y = self._within_memory(X, Y, options)
+        Y = self._within_memory(encoded, Y, options)
         if rules is not None:
             counted = np.where(weight[:, None] > 0, Y, np.nan)
             refuse_impossible(rules, counted, "y", targets.format.names)
 
-        recipe, key = partial(recipe, **options), key_from(seed)
-        given, kinds = Labelled(X, Y, weight, groups), dict(encoder.columns_by_kind())
-        text_encoder, held_out = None, None
-        if is_name(self.encoder):
-            text_encoder, tokens = load_text_encoder(self.encoder, encoder, inputs)
-            if self.fine_tune:
-                text_encoder, held_out = fine_tuned(
-                    text_encoder, tokens, encoder, given, rules, self._run(key)
-                )
-            given = given._replace(X=text_encoder.appended(X, tokens))
-            kinds["embeddings"] = np.arange(shape(X)[1], shape(given.X)[1])
-        if network is not None and self.fine_tune:
-            network, found = self._fit_with_network(recipe, network, inputs, given, key)
-            X = np.asarray(network(inputs), float)
-        else:
-            found = self._fit_rows(recipe, given, kinds, held_out, encoder, key)
-        self._keep(found, encoder, targets, seed, rules)
-        self._network, self._text_encoder = network, text_encoder
-        self._seen_rows = SeenRows.of(X, Y, weight)
+        recipe = partial(recipe, **options)
+        training = _encoders.Training(
+            X=X,
+            columns=columns,
+            rows=TrainingRows(encoded, Y, weight, groups, columns.columns_by_kind()),
+            rules=rules,
+            fit_model=partial(self._fit_rows, recipe, key),
+            recipe=recipe,
+            tune_thresholds=self.tune_thresholds,
+            run=_encoders.run_for(self, key),
+            verbose=self._verbose(),
+        )
+        embedder, fit, encoded = embedder.fit(training)
+        self._keep(fit, columns, targets, seed, rules)
+        self._embedder = embedder
+        self._seen_rows = SeenRows.of(encoded, Y, weight)
         return self
 
-    def _fit_rows(
-        self,
-        recipe: Recipe,
-        given: Labelled,
-        kinds: Kinds,
-        held_out: Bool[np.ndarray, " n"] | None,
-        encoder: Encoder,
-        key: PRNGKeyArray,
-    ) -> Fit:
-        """Scale the rows and run the recipe. Any fine-tuned encoder saw all but the `held_out`."""
+    def _fit_rows(self, recipe: Recipe, key: PRNGKeyArray, given: TrainingRows) -> Fit:
+        """Scale the rows and run the recipe. Any that an encoder held out choose the penalties."""
         with on_host():
-            rows = training_set(*given, self._scaled_by(), self.mesh, kinds)
-        recipe, validation = partial(recipe, columns=rows.columns, key=key), {}
+            rows = training_set(
+                given.X,
+                given.Y,
+                given.weight,
+                given.groups,
+                self._scaled_by(),
+                self.mesh,
+                given.kinds,
+            )
+        recipe = partial(recipe, columns=rows.columns, key=key)
+        held_out = None if given.held_out is None else given.held_out[rows.places]
         if held_out is not None:
-            validation = {"validation": (held_out := held_out[rows.places])}
-            recipe = self._on_embeddings(recipe, other_columns(encoder, shape(rows.X)[1]))
+            recipe = self._on_embeddings(recipe, given.without_words())
         fit = partial(recipe, rows.X, rows.Y, groups=rows.groups, columns=rows.columns)
-        core, info = fit(sample_weight=rows.weight, **validation)
+        core, info = fit(sample_weight=rows.weight, validation=held_out)
         if not (info.converged or self._is_svm() or scipy.sparse.issparse(rows.Y)):
             _refuse_impossible_rows(core, rows)
+
         thresholds = self._own_thresholds(info)
         if self.tune_thresholds and held_out is None:
-            thresholds = thresholds_on_table(recipe, *rows[:4], key, self.memory_budget)
+            thresholds = recipes.thresholds_on_table(
+                recipe, rows.X, rows.Y, rows.weight, rows.groups, key, self.memory_budget
+            )
         elif self.tune_thresholds and held_out is not None:
-            fixed = {"penalty": info.penalties, "label_penalty": None}
-            without = fit(sample_weight=rows.weight * ~held_out, **fixed)[0]
-            thresholds = thresholds_on_rows(
-                without, rows.X[held_out], rows.Y[held_out], rows.weight[held_out], key
+            unaware, _ = fit(
+                sample_weight=rows.weight * ~held_out, penalty=info.penalties, label_penalty=None
+            )
+            thresholds = recipes.thresholds_on_rows(
+                unaware, rows.X[held_out], rows.Y[held_out], rows.weight[held_out], key
             )
         return Fit(core, info, rows.scaling, thresholds)
 
     def _on_embeddings(self, recipe: Recipe, without_words: Int[np.ndarray, " some"]) -> Recipe:
         """The recipe for columns among which are a fine-tuned encoder's, in place of the words."""
-        return on_columns(recipe, without_words)
-
-    def _fit_with_network(
-        self,
-        recipe: Recipe,
-        network: Encoded,
-        inputs: FeaturesLike,
-        rows: Labelled,
-        key: PRNGKeyArray,
-    ) -> tuple[Encoded, Fit]:
-        """Run the recipe on a user's encoder's first output, and then train the two together."""
-        from ..fine_tuning import fit_with_encoder
-
-        X, Y, weight, groups = rows
-        held_out, m = rows.held_out(key), shape(X)[1]
-        head, info = recipe(X, Y, key=key, sample_weight=weight * ~held_out, groups=groups)
-        given = network.encoder, head, inputs, Y, weight, held_out
-        trained, head, report = fit_with_encoder(*given, **self._run(key))
-        network, thresholds = Encoded(trained), None
-        if self.tune_thresholds:
-            scored = network(item(inputs, held_out)), Y[held_out], weight[held_out]
-            thresholds = thresholds_on_rows(head, *scored, key)
-        info = info._replace(converged=np.asarray(report.converged))
-        return network, Fit(head, info, Standardize(np.zeros(m), np.ones(m)), thresholds)
-
-    def _run(self, key: PRNGKeyArray) -> "Run":
-        task = f"{type(self).__name__}, training the encoder"
-        progress = Progress(task, unit="steps", verbose=getattr(self, "verbose", "auto"))
-        return {
-            "key": key,
-            "optimizer": self.optimizer,
-            "mesh": self.mesh,
-            "checkpoint": self.checkpoint,
-            "progress": progress.reach,
-        }
+        return recipes.on_columns(recipe, without_words)
 
     def _as_part(self, role: str, whole: "MultiLabelEstimator", targets: Targets) -> Recipe:
         """This estimator's recipe, for the arrays that the `whole` model has encoded and scaled."""
@@ -320,7 +268,8 @@ class MultiLabelEstimator(
 
     def _options(self, targets: Targets) -> tuple[dict[str, Any], Rules | None]:
         """The recipe's arguments about the model, and the rules that every answer keeps."""
-        d, names = targets.format.n_labels, targets.format.names
+        d = targets.format.n_labels
+        names = targets.format.names
         constraints = (targets.format.constraints | self.constraints).by_position(d, names)
         passed = "penalty", "label_penalty", "conditional", "n_landmarks", "mesh", "memory_budget"
         options = {name: getattr(self, name) for name in (*passed, "l1_ratio")} | {
@@ -345,10 +294,13 @@ class MultiLabelEstimator(
     def _within_memory(self, X: Matrix, Y: Matrix, options: Mapping[str, Any]) -> Any:
         """The labels as the recipe takes them, unless the fit is too large for this machine."""
         is_sparse = not isinstance(Y, np.ndarray)
-        stays = is_sparse and self._takes_sparse_labels() and stays_sparse(Settings(**options), Y)
-        stays = stays and not (self.tune_thresholds or self.encoder or self.constraints)
-        sizes = shape(X)[0], shape(X)[1], shape(Y)[1], self._copies_of_weights
-        refuse_too_large(type(self).__name__, *sizes, is_dense=not stays)
+        needs_dense = self.tune_thresholds or self.encoder is not None or self.constraints
+        may_stay = self._takes_sparse_labels() and not needs_dense
+        stays = is_sparse and may_stay and recipes.stays_sparse(Settings(**options), Y)
+        n, m = shape(X)
+        refuse_too_large(
+            type(self).__name__, n, m, shape(Y)[1], self._copies_of_weights, is_dense=not stays
+        )
         return Y.toarray() if is_sparse and not stays else Y
 
     def _draw_seed(self) -> int:
@@ -360,20 +312,26 @@ class MultiLabelEstimator(
         self, fit: Fit, encoder: Encoder, targets: Targets, seed: int, rules: Rules | None
     ) -> None:
         """Take on a finished fit. Its arrays leave any mesh, which belongs to one process."""
-        core, info, scaling, thresholds = fit
+        info = fit.info
         if not info.converged:
             advice = "The solver did not converge. Raise the penalty, or standardize the features."
-            is_trained = isinstance(self.encoder, eqx.Module) and self.fine_tune
-            if is_module(self.conditional) or is_trained:
-                part = "encoder" if is_trained else "conditional"
-                advice = f"The {part} was still improving when its training ended."
+            if _encoders.is_network(self.encoder) and self.fine_tune:
+                advice = "The encoder was still improving when its training ended."
+            elif is_module(self.conditional):
+                advice = "The conditional was still improving when its training ended."
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
-        self._encoder, self._scaling, self._targets, self._seed = encoder, scaling, targets, seed
-        self._rules, self._thresholds = rules, thresholds
-        fitted = self._off_the_mesh((core, info.details, info.curvature))
-        self._core, self.info_, self._curvature = fitted
+        self._encoder = encoder
+        self._scaling = fit.scaling
+        self._targets = targets
+        self._seed = seed
+        self._rules = rules
+        self._thresholds = fit.thresholds
         self._calibration = None
-        self.penalty_, self.label_penalty_ = float(info.penalty), float(info.label_penalty)
+        self._core = self._off_the_mesh(fit.model)
+        self._curvature = self._off_the_mesh(info.curvature)
+        self.info_ = self._off_the_mesh(info.details)
+        self.penalty_ = float(info.penalty)
+        self.label_penalty_ = float(info.label_penalty)
         self.penalties_ = {name: float(value) for name, value in info.penalties.items()}
 
     def _check_parameters(self) -> None:
@@ -387,7 +345,7 @@ class MultiLabelEstimator(
         check_choice("standardize", self.standardize, ("auto", True, False, "ranks"))
         for name in ("missing_indicators", "tune_thresholds", "fine_tune"):
             check_choice(name, getattr(self, name), (True, False))
-        check_conditional(self.conditional)
+        recipes.check_conditional(self.conditional)
         check_count("n_landmarks", self.n_landmarks)
         check_count("memory_budget", self.memory_budget)
         if not isinstance(self.mesh, Mesh | None):
@@ -396,37 +354,12 @@ class MultiLabelEstimator(
             raise ValueError(f"constraints is a jmlcc.Constraints, not {self.constraints!r}.")
         if self.tune_thresholds and self._is_svm():
             raise ValueError("tune_thresholds needs probabilities, which an SVM does not give.")
-        if self.encoder is not None:
-            self._check_encoder()
-        elif not self.fine_tune:
-            raise ValueError("fine_tune=False keeps an encoder as it is, but there is no encoder.")
-        is_trained = self.encoder is not None and self.fine_tune
-        if self.checkpoint is not None and not is_trained:
-            raise ValueError("checkpoint is for a fit that trains an encoder. Leave it out.")
-        if self.optimizer is not None and not (is_trained or self._takes_steps()):
+        _encoders.check_encoder(self)
+        if self.optimizer is not None and not (_encoders.is_trained(self) or self._takes_steps()):
             raise ValueError('An optimizer is for an encoder, a module, or fitting="gradient".')
 
     def _takes_steps(self) -> bool:
         return is_module(self.conditional)
-
-    def _check_encoder(self) -> None:
-        is_own = isinstance(self.encoder, eqx.Module) and callable(self.encoder)
-        if not (is_own or is_name(self.encoder)):
-            raise ValueError(
-                "encoder is the name or folder of a pretrained model, or an equinox.Module that is "
-                f"called as encoder(X, key=key), not {self.encoder!r}."
-            )
-        if not self.fine_tune:
-            return
-        is_plain = is_module(self.conditional) or self.conditional == "linear"
-        if not is_plain:
-            raise ValueError(
-                'With a trained encoder, conditional is "linear" or a module. For another, '
-                "give fine_tune=False."
-            )
-        for name in ("l1_ratio", "class_weight", "standardize", "missing_indicators") * is_own:
-            if getattr(self, name) != getattr(MultiLabelEstimator, name):
-                raise ValueError(f"{name} has no effect beside an encoder. Leave it out.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -435,6 +368,16 @@ class MultiLabelEstimator(
         # `poor_score` also lets `predict` differ from `predict_proba` rounded, as a mode does.
         tags.classifier_tags = ClassifierTags(poor_score=True, multi_class=False, multi_label=True)
         return tags
+
+
+def _check_shape(table: FeaturesLike, n: int, targets: Targets) -> None:
+    if shape(table)[:1] != (n,):
+        raise ValueError(f"X has shape {shape(table)}, but the labels have {n} rows.")
+    # Without features there is still a joint distribution to learn, but not of one target.
+    if shape(table)[1:] == (0,) and targets.classes is not None:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={shape(table)}) while a minimum of 1 is required."
+        )
 
 
 def _refuse_impossible_rows(model: Model, rows: TrainingSet) -> None:

@@ -1,5 +1,6 @@
 """Why a fitted estimator gives a label: its coefficients, and each row's terms."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ from .. import explanation
 from .._alignment import RowNames
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from .._wording import listed
+from ._encoders import CutTextWarning
 from ._fitted import Fitted
 from ._parameters import check_count
 from ._queries import Query
@@ -34,10 +36,12 @@ class Explanations(Fitted):
         all rows one length, the weights are for a row of that `attrs["row_length"]`.
         """
         model = self.model_
-        if self._text_encoder or (experts := explanation.linear_models(model)) is None:
+        experts = None if self._embedder.reads_text else explanation.linear_models(model)
+        if experts is None:
             raise ValueError("This model is not linear, so it has no coefficients. Use explain(X).")
-        about = self._encoder, explained_labels(self), model if hasattr(model, "local") else None
-        return explanation.coefficient_table(experts, *about)
+        on_graph = model if hasattr(model, "local") else None
+        names = explained_labels(self)
+        return explanation.coefficient_table(experts, self._encoder, names, on_graph)
 
     def explain(
         self,
@@ -68,10 +72,12 @@ class Explanations(Fitted):
         """
         if top is not None:
             check_count("top", top)
-        if self._network is not None:
+        if self._embedder.replaces_rows:
             raise ValueError("An encoder's inputs are not columns or words, so there are no terms.")
-        query, names = self._query(X, known, graph), explained_labels(self)
-        row_names, wanted = query.row_names, np.zeros(query.known.shape, bool)
+        query = self._query(X, known, graph)
+        names = explained_labels(self)
+        row_names = query.row_names
+        wanted = np.zeros(query.known.shape, bool)
         wanted[np.ix_(_picked(rows, row_names, "row"), _picked(labels, names, "label"))] = 1
         wanted &= np.isnan(query.known)
         if len(chosen := np.flatnonzero(wanted.any(1))) == 0:
@@ -97,7 +103,7 @@ def _method(
     estimator: Fitted, query: Query
 ) -> tuple[str, Callable[[np.ndarray], explanation.Terms]]:
     """The name of the method that suits a model, and a function from some rows to their terms."""
-    is_embedded = estimator._text_encoder is not None
+    is_embedded = estimator._embedder.reads_text
     features = explanation.Features(estimator._encoder, query.given_X, every_word=is_embedded)
     names = explained_labels(estimator)
     experts = None if query.edges or is_embedded else explanation.linear_models(estimator.model_)
@@ -109,12 +115,18 @@ def _method(
     def log_odds(
         X: FeaturesLike, known: np.ndarray, graph: GraphLike | None, rows: np.ndarray
     ) -> np.ndarray:
-        return estimator._query(X, known, graph).log_odds(rows)
+        # The query has said how many texts are cut, and these are only copies of them.
+        with warnings.catch_warnings(action="ignore", category=CutTextWarning):
+            return estimator._query(X, known, graph).log_odds(rows)
 
-    about = log_odds, features, query.known, names
-    if not query.edges:
-        return "occlusion", partial(explanation.occlude_on_table, *about)
-    return "occlusion", partial(explanation.occlude_on_graph, *about, query.edges, query.row_names)
+    def occluded(rows: np.ndarray) -> explanation.Terms:
+        if not query.edges:
+            return explanation.occlude_on_table(log_odds, features, query.known, names, rows)
+        return explanation.occlude_on_graph(
+            log_odds, features, query.known, names, query.edges, query.row_names, rows
+        )
+
+    return "occlusion", occluded
 
 
 def _refuse_a_large_graph(query: Query, n_chosen: int) -> None:

@@ -15,9 +15,9 @@ from .._alignment import numbered_columns
 from .._backend import Tree, as_array, device_get, device_put
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from ..fitting import Curvature, Thresholds
-from ..models import Encoded, Model, Rules, SeenSets, Standardize
+from ..models import Model, Rules, SeenSets, Standardize
 from ..preprocessing import Encoder, Matrix, shape
-from ._encoders import TextEncoder
+from ._encoders import Embedder, EncoderLike
 from ._parameters import AMONG_SEEN, ConditionalLike
 from ._queries import Query, key_from
 from ._targets import Targets
@@ -37,28 +37,32 @@ class Fitted:
     _seed: int
     _rules: Rules | None = None
     _thresholds: Thresholds | None = None
-    _network: Encoded | None = None
-    _text_encoder: TextEncoder | None = None
+    _embedder: Embedder = Embedder()
     _curvature: Curvature | None = None
 
     @property
     def model_(self) -> Any:
         """The whole predictor. It takes numeric features as `fit` did, or `model_inputs(X)`."""
-        model, first = self._predictor(), () if self._network is None else (self._network,)
-        return dataclasses.replace(
-            model, features=(*first, self._scaling.for_float32(), *model.features)
-        )
+        model = self._predictor()
+        features = (*self._embedder.feature_maps(), self._scaling.for_float32(), *model.features)
+        return dataclasses.replace(model, features=features)
+
+    @property
+    def encoder_(self) -> EncoderLike:
+        """The encoder as the fit left it, which another estimator takes as `encoder=`."""
+        return self._fitted()._embedder.as_parameter()
 
     def model_inputs(self, X: FeaturesLike) -> PyTree[Float[np.ndarray, "n ..."]]:
         """What `model_` takes for these rows, under `jit` and `jax.export` too: a dense matrix.
 
         Categories, text and gaps are encoded. A column whose differences float32 would lose, such
-        as a timestamp, is repeated at the end in standard units. The inputs of an encoder of your
+        as a timestamp, is repeated at the end in standard units. The inputs of a network of your
         own come back as they are.
         """
-        if self._fitted()._network is not None:
+        if self._fitted()._embedder.feature_maps():
             return X
-        encoded, fine = self._encode(X), list(self._scaling.for_float32().fine)
+        encoded = self._encode(X)
+        fine = list(self._scaling.for_float32().fine)
         n, m = shape(encoded)
         if scipy.sparse.issparse(encoded) and 4 * n * m > self.memory_budget:
             raise ValueError(
@@ -107,7 +111,8 @@ class Fitted:
 
     def _predictor(self) -> Model:
         """The pure model of scaled features, with the label sets that `inference` picks among."""
-        core, inference = self._fitted()._core, self._inference()
+        core = self._fitted()._core
+        inference = self._inference()
         seen = getattr(core, "seen", None)
         if seen is None or (inference == "powerset" and seen.powerset is not None):
             return core
@@ -130,12 +135,15 @@ class Fitted:
         return Query(self._fitted(), X, known, Y)
 
     def _encode(self, X: FeaturesLike) -> Matrix:
-        encoder, text_encoder = self._fitted()._encoder, self._text_encoder
-        X = numbered_columns(X, encoder.names, "X") if self._network is None else self._network(X)
-        encoded = encoder.transform(X, owner=type(self).__name__)
-        if text_encoder is None:
-            return encoded
-        return text_encoder.appended(encoded, text_encoder.tokens(encoder, X))
+        """The features that the model reads, before they are scaled."""
+        columns = self._fitted()._encoder
+        verbose = "auto" if self._verbose() else False
+        table = numbered_columns(self._embedder.table(X, verbose), columns.names, "X")
+        encoded = columns.transform(table, owner=type(self).__name__)
+        return self._embedder.with_embeddings(encoded, table, columns, verbose)
+
+    def _verbose(self) -> bool | str:
+        return getattr(self, "verbose", "auto")
 
     def _off_the_mesh(self, arrays: Tree) -> Tree:
         return arrays if self.mesh is None else device_put(device_get(arrays))

@@ -5,7 +5,8 @@ from collections import deque
 from statistics import median_low
 from time import monotonic
 
-QUIET_SECONDS, INTERVAL_SECONDS = 10, 5
+QUIET_SECONDS = 10
+INTERVAL_SECONDS = 5
 
 
 class Progress:
@@ -19,15 +20,20 @@ class Progress:
     """
 
     def __init__(self, task: str, total: int = 0, unit: str = "rows", verbose: bool | str = "auto"):
-        self.task, self.total, self.unit, self.verbose = task, total, unit, verbose
+        self.task = task
+        self.total = total
+        self.unit = unit
+        self.verbose = verbose
         self.start = self.latest = monotonic()
-        self.done, self.paces = 0, deque[float](maxlen=200)
+        self.done = 0
+        self.paces = deque[float](maxlen=200)
         self.last_line: float | None = None
 
     def reach(self, done: int, total: int) -> None:
         """`advance` for work that counts for itself, and may have resumed or grown."""
         if not self.total:
-            self.latest, self.done = monotonic(), done
+            self.latest = monotonic()
+            self.done = done
         self.total = total
         self.advance(done - self.done)
 
@@ -35,9 +41,11 @@ class Progress:
         """Count some units as done, and say how long the others will take."""
         if count == 0:
             return
-        now, self.done = monotonic(), self.done + count
+        now = monotonic()
+        self.done += count
         self.paces.append((now - self.latest) / count)
-        self.latest, counts = now, f"{self.done:,} of {self.total:,} {self.unit}"
+        self.latest = now
+        counts = f"{self.done:,} of {self.total:,} {self.unit}"
         if self.done >= self.total:
             if self.last_line is not None:
                 self.report(counts)

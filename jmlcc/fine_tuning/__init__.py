@@ -3,7 +3,6 @@
 It needs optax, which is slow to import, so other packages import this one when they first use it.
 """
 
+from ._examples import encode
 from ._heads import Run, fine_tune_under_chain, fit_with_encoder
-from ._loop import encode, fine_tune
-
-__all__ = ["Run", "encode", "fine_tune", "fine_tune_under_chain", "fit_with_encoder"]
+from ._loop import fine_tune

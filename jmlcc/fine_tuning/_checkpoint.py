@@ -6,12 +6,15 @@ import re
 import secrets
 import zipfile
 from pathlib import Path
+from typing import TypeGuard
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
+
+Leaf = jax.Array | np.ndarray | np.generic
 
 FILE_NAME = "fine-tuning.npz"
 MARK = "jmlcc_fine_tuning_1"
@@ -39,8 +42,7 @@ class Checkpoint:
         leaves, structure = jax.tree.flatten(start)
         try:
             with np.load(self.path) as saved:
-                # NumPy's files keep the bytes of bfloat16, but not its name.
-                arrays = [saved[f"arr_{i}"].view(leaf.dtype) for i, leaf in enumerate(leaves)]
+                arrays = [_like(leaf, saved[f"arr_{i}"]) for i, leaf in enumerate(leaves)]
         except (zipfile.BadZipFile, KeyError):
             raise ValueError(f"{self.path} is damaged. Remove it, to start afresh.") from None
         return jax.tree.unflatten(structure, arrays)
@@ -52,7 +54,8 @@ class Checkpoint:
         try:
             with file:
                 marked = {MARK: np.array(list(self.fingerprints.values()))}
-                np.savez(file, *jax.tree.leaves(state), allow_pickle=False, **marked)
+                arrays = map(_as_numbers, jax.tree.leaves(state))
+                np.savez(file, *arrays, allow_pickle=False, **marked)
                 file.flush()
                 os.fsync(file.fileno())
             if os.path.lexists(self.path):
@@ -84,7 +87,20 @@ def fingerprint(tree: PyTree) -> str:
     description = eqx.tree_pformat(tree)
     digest = hashlib.sha256(re.sub(r" at 0x[0-9a-fA-F]+", "", description).encode())
     for leaf in jax.tree.leaves(eqx.filter(tree, eqx.is_array)):
-        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            leaf = jax.random.key_data(leaf)
-        digest.update(np.ascontiguousarray(leaf).ravel().view(np.uint8).data)
+        digest.update(_as_numbers(leaf).ravel().view(np.uint8).data)
     return digest.hexdigest()
+
+
+def _is_key(leaf: Leaf) -> TypeGuard[jax.Array]:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _as_numbers(leaf: Leaf) -> np.ndarray:
+    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
+def _like(leaf: Leaf, saved: np.ndarray) -> Leaf:
+    """A saved array with the type of `leaf`. NumPy's files know neither keys nor bfloat16."""
+    if _is_key(leaf):
+        return jax.random.wrap_key_data(jnp.asarray(saved), impl=jax.random.key_impl(leaf))
+    return saved.view(leaf.dtype)

@@ -8,9 +8,9 @@ from typing import TypedDict, Unpack
 import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Bool, Float, Int, PRNGKeyArray, PyTree
 
-from .._backend import device_put, map_arrays, real
+from .._backend import device_put, real
 from ..models import Encoder, Expert, Linear, Model, Rules, chain_of, with_constraints
 from ._loop import FineTuningInfo, fine_tune
 
@@ -22,13 +22,14 @@ class Run(TypedDict):
     optimizer: optax.GradientTransformation | None
     mesh: Mesh | None
     checkpoint: str | os.PathLike[str] | None
-    progress: Callable[[int, int], object] | None
+    progress: Callable[[int, int], None] | None
 
 
 def fine_tune_under_chain(
     encoder: Encoder,
     width: int,
     X: PyTree,
+    n_windows: Int[np.ndarray, " n"],
     columns: Float[np.ndarray, "n c"],
     Y: Float[np.ndarray, "n d"],
     weight: Float[np.ndarray, " n"],
@@ -40,15 +41,26 @@ def fine_tune_under_chain(
 
     The commonest label comes first. Any model may then be fitted to the encoder's output.
     """
-    d, counted = Y.shape[1], weight[:, None] * ~np.isnan(Y)
-    rate = ((counted * np.nan_to_num(Y)).sum(0) + 0.5) / (counted.sum(0) + 1)
+    d = Y.shape[1]
+    m = width + columns.shape[1]
+    cell_weight = weight[:, None] * ~np.isnan(Y)
+    rate = ((cell_weight * np.nan_to_num(Y)).sum(0) + 0.5) / (cell_weight.sum(0) + 1)
     structure = with_constraints(chain_of(np.argsort(-rate, stable=True)), rules)
-    start = np.zeros((d, width + columns.shape[1])), np.zeros((d, d)), np.log(rate / (1 - rate))
-    head = device_put(
-        Expert(structure, Linear(*map_arrays(lambda each: each.astype(real()), start)))
+    linear = Linear(
+        weights=np.zeros((d, m), real()),
+        label_weights=np.zeros((d, d), real()),
+        intercept=np.log(rate / (1 - rate)).astype(real()),
     )
     trained, _ = fine_tune(
-        encoder, head, X, Y, held_out=held_out, sample_weight=weight, columns=columns, **run
+        encoder,
+        device_put(Expert(structure, linear)),
+        X,
+        Y,
+        held_out=held_out,
+        sample_weight=weight,
+        columns=columns,
+        n_windows=n_windows,
+        **run,
     )
     return trained.encoder
 

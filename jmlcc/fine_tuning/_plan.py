@@ -1,29 +1,24 @@
-"""What an encoder may declare, and the batches, epochs and learning rates that follow from it.
+"""What an encoder may declare, and the batches and epochs that follow from it.
 
 An encoder is an Equinox module that is called as `encoder(X, key=key)`. It may also be any of
-`Pretrained`, `PartlyFrozen` and `Padded`, just by having their attributes.
+`Pretrained`, `PartlyFrozen`, `Padded` and `Windowed`, just by having their attributes.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
 import numpy as np
-import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
+from .._backend import is_cpu
 from ..models import Encoder, Mixture, Model
 
-FEATURE_RATE, LABEL_RATE, OTHER_RATE = 4e-2, 3e-2, 2e-3
-"""A head's peak learning rates above a pretrained encoder. See `optimizer_for`."""
-
-LABEL_WEIGHTS = "label_weights", "listed_weights", "intercept", "bonus"
-WARM_UP = 0.1
-
-TOKENS_AT_ONCE_ON_CPU, TOKENS_AT_ONCE = 1024, 8192
+TOKENS_AT_ONCE_ON_CPU = 1024
+TOKENS_AT_ONCE = 8192
 """For each device. This bounds the memory that a gradient takes, however long the rows are."""
 
 
@@ -56,6 +51,17 @@ class Padded(Protocol):
 
     def trim(self, X: PyTree, length: int) -> PyTree:
         """The same rows at this length, which none of them exceeds."""
+        ...
+
+
+@runtime_checkable
+class Windowed(Protocol):
+    """An encoder that reads a long row in several windows."""
+
+    def pool_windows(
+        self, embeddings: Float[ArrayLike, "w m"], texts: Int[ArrayLike, " w"], n: int
+    ) -> Float[Array, "n m"]:
+        """The features of `n` rows. `texts` has each window's row, or `n` if it is padding."""
         ...
 
 
@@ -97,40 +103,6 @@ def trainable(network: Network) -> PyTree[bool]:
     frozen = encoder.frozen() if isinstance(encoder, PartlyFrozen) else ()
     chosen = {*map(id, jax.tree.leaves((encoder, own)))} - {*map(id, jax.tree.leaves(frozen))}
     return jax.tree.map(lambda leaf: eqx.is_inexact_array(leaf) and id(leaf) in chosen, network)
-
-
-def optimizer_for(
-    encoder: Encoder, plan: Plan, some_features: Callable[[], Float[np.ndarray, "n m"]]
-) -> optax.GradientTransformation:
-    """The default optimiser of a `Network`, whose head starts out reading `some_features()`."""
-    if not isinstance(encoder, Pretrained):
-        return optax.adam(3e-3)
-    steps = plan.epochs * plan.steps_per_epoch
-    warm_up = math.ceil(WARM_UP * steps)
-    schedule = optax.warmup_cosine_decay_schedule(1 / warm_up, 1, warm_up, steps + 1)
-    # Some encoders give features of length 1, and others of length 20. The median is deaf to
-    # the few features that are far larger than the rest, and to a few further columns.
-    features = some_features()
-    m, scales = features.shape[1], np.sqrt(np.mean(features**2, axis=0))
-    length = math.sqrt(m) * float(np.median(scales[scales > 0])) if scales.any() else 1.0
-    # A power of √2, so that rounding in the features cannot change it.
-    feature_rate = FEATURE_RATE / 2 ** (round(2 * math.log2(length)) / 2)
-
-    def rate(path: jax.tree_util.KeyPath, weights: Array) -> float:
-        if path[0] == jax.tree_util.GetAttrKey("encoder"):
-            return encoder.fine_tuning_rate
-        if jax.tree_util.keystr(path[-1:], simple=True) in LABEL_WEIGHTS:
-            return LABEL_RATE
-        return feature_rate if m in weights.shape else OTHER_RATE
-
-    def at_own_rates(updates: optax.Updates, _: optax.Params | None) -> optax.Updates:
-        return jax.tree.map_with_path(lambda path, each: rate(path, each) * each, updates)
-
-    return optax.chain(
-        optax.clip_by_global_norm(1),
-        optax.adam(schedule),
-        optax.stateless(at_own_rates),
-    )
 
 
 def lengths_of(encoder: Encoder, X: PyTree) -> Int[np.ndarray, " n"]:
@@ -177,7 +149,7 @@ def micro_batches(
     mesh: Mesh | None,
 ) -> Iterator[MicroBatch]:
     """`rows` in parts that fit in memory, the longest first. Each length has one shape."""
-    at_once = TOKENS_AT_ONCE_ON_CPU if jax.default_backend() == "cpu" else TOKENS_AT_ONCE
+    at_once = TOKENS_AT_ONCE_ON_CPU if is_cpu() else TOKENS_AT_ONCE
     n_devices = 1 if mesh is None else mesh.size
     left = rows[np.argsort(-lengths[rows], kind="stable")]
     while len(left):

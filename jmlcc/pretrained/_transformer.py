@@ -1,4 +1,4 @@
-"""The network of BERT (Devlin et al. 2019), which RoBERTa and XLM-R share."""
+"""The network of BERT (Devlin et al. 2019), which RoBERTa, XLM-R, DistilBERT and MPNet share."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from .._backend import is_cpu
 from ._tokenizer import Tokens
 
 Pooling = Literal["mean", "cls", "max", "mean_sqrt_len_tokens"]
@@ -55,15 +56,14 @@ class Layer(eqx.Module):
     def __call__(
         self,
         x: Float[Array, "n length width"],
-        mask: Bool[Array, "n length"],
+        attention_bias: Float[Array, "n heads queries length"],
         seeds: Sequence[UInt32[Array, ""] | None],
     ) -> Float[Array, "n length width"]:
         n, length, _ = x.shape
         by_head = self.query_key_value(x).reshape(n, length, 3, self.n_heads, -1)
         queries, keys, values = by_head.transpose(2, 0, 3, 1, 4)
         scores = product(queries / math.sqrt(queries.shape[-1]), keys.mT)
-        # On a CPU, adding the mask takes half as long as choosing by it.
-        attention = jax.nn.softmax(scores + jnp.where(mask, 0, -1e30)[:, None, None])
+        attention = jax.nn.softmax(scores + attention_bias)
         attended = product(dropout(attention, self.attention_dropout, seeds[0]), values)
         attended = self.attention_output(attended.swapaxes(1, 2).reshape(x.shape))
         x = self.attention_norm(x + dropout(attended, self.dropout, seeds[1]))
@@ -86,6 +86,7 @@ class Transformer(eqx.Module):
         pooling: How the last layer's tokens become one embedding, in sentence-transformers' words.
         normalize: Whether that embedding is scaled to length 1.
         fine_tuning_rate: The peak learning rate that suits these weights.
+        relative_bias: What MPNet adds to each head's attention, by the distance between tokens.
     """
 
     words: Float[Array, "vocabulary width"]
@@ -97,20 +98,35 @@ class Transformer(eqx.Module):
     pooling: Pooling = eqx.field(static=True)
     normalize: bool = eqx.field(static=True)
     fine_tuning_rate: float = eqx.field(static=True)
+    relative_bias: Float[Array, "buckets heads"] | None = None
 
     def __call__(self, X: Tokens, *, key: PRNGKeyArray | None = None) -> Float[Array, "n width"]:
-        mask, length = jnp.asarray(X.mask, bool), X.ids.shape[1]
+        mask = jnp.asarray(X.mask, bool)
+        length = X.ids.shape[1]
         self._check_length(length)
         count = 1 + 3 * len(self.layers)
         seeds = [None] * count if key is None else list(jax.random.bits(key, (count,), jnp.uint32))
         x = self.norm(jnp.asarray(self.words)[X.ids] + self.positions[None, :length])
         x = dropout(x, self.dropout, seeds[-1])
+        # On a CPU, adding the mask takes half as long as choosing by it.
+        attention_bias = jnp.where(mask, 0, -1e30)[:, None, None]
+        if self.relative_bias is not None:
+            by_pair = jnp.asarray(self.relative_bias)[distance_buckets(length)]
+            attention_bias = attention_bias + by_pair.transpose(2, 0, 1)[None]
         for number, layer in enumerate(self.layers):
-            x = layer(x, mask, seeds[3 * number : 3 * number + 3])
-        x = pool(x, mask, self.pooling)
-        if not self.normalize:
-            return x
-        return x * jax.lax.rsqrt(jnp.maximum((x * x).sum(1, keepdims=True), 1e-24))
+            x = layer(x, attention_bias, seeds[3 * number : 3 * number + 3])
+        return self._normalized(pool(x, mask, self.pooling))
+
+    def pool_windows(
+        self,
+        embeddings: Float[ArrayLike, "windows width"],
+        texts: Int[ArrayLike, " windows"],
+        n: int,
+    ) -> Float[Array, "n width"]:
+        """One embedding for each of `n` texts: the mean of its windows'. `texts` says whose."""
+        totals = jax.ops.segment_sum(embeddings, texts, n)
+        counts = jnp.bincount(texts, length=n)
+        return self._normalized(totals / jnp.maximum(counts, 1)[:, None])
 
     def frozen(self) -> Float[Array, "vocabulary width"]:
         """What fine-tuning leaves as it is: the words, most of which no batch would hold."""
@@ -130,9 +146,15 @@ class Transformer(eqx.Module):
 
     def trim(self, X: Tokens, length: int) -> Tokens:
         """The same rows, with just enough padding to be `length` tokens long."""
-        padding = (0, 0), (0, max(length - X.ids.shape[1], 0))
-        ids, mask = (np.pad(each[:, :length], padding) for each in (X.ids, X.mask))
+        padding = [(0, 0), (0, max(length - X.ids.shape[1], 0))]
+        ids = np.pad(X.ids[:, :length], padding)
+        mask = np.pad(X.mask[:, :length], padding)
         return Tokens(ids, mask, X.truncated)
+
+    def _normalized(self, x: Float[Array, "n width"]) -> Float[Array, "n width"]:
+        if not self.normalize:
+            return x
+        return x * jax.lax.rsqrt(jnp.maximum((x * x).sum(1, keepdims=True), 1e-24))
 
     def _check_length(self, length: int) -> None:
         if length > len(self.positions):
@@ -150,13 +172,26 @@ def pool(
         return x[:, 0]
     if pooling == "max":
         return jnp.where(mask[..., None], x, -jnp.inf).max(1)
-    total, count = (x * mask[..., None]).sum(1), jnp.maximum(mask.sum(1, keepdims=True), 1)
+    total = (x * mask[..., None]).sum(1)
+    count = jnp.maximum(mask.sum(1, keepdims=True), 1)
     return total / (count if pooling == "mean" else jnp.sqrt(count))
+
+
+def distance_buckets(length: int) -> Int[np.ndarray, "length length"]:
+    """Which of MPNet's 32 biases each query has for each key.
+
+    Distances up to 7 have one each, and the others share 8 on a log scale that ends at 128. Keys
+    after the query have 16 of their own.
+    """
+    places = np.arange(length)
+    offsets = places[None] - places[:, None]
+    least_distances = [*range(1, 8), *np.ceil(8 * 2 ** (np.arange(8) / 2))]
+    return np.digitize(abs(offsets), least_distances) + 16 * (offsets > 0)
 
 
 def product(left: Float[Array, "... i j"], right: Float[Array, "... j k"]) -> Array:
     """A matrix product, in bfloat16 on an accelerator."""
-    dtype = left.dtype if jax.default_backend() == "cpu" else jnp.bfloat16
+    dtype = left.dtype if is_cpu() else jnp.bfloat16
     return (left.astype(dtype) @ right.astype(dtype)).astype(left.dtype)
 
 

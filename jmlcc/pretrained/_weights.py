@@ -11,6 +11,25 @@ from jaxtyping import Float
 from ._settings import WAY_OUT, Settings
 from ._transformer import Dense, Layer, LayerNorm, Transformer
 
+_AS_IN_BERT = {
+    # A model with a head puts a prefix on its names.
+    r"^(bert|roberta|distilbert|mpnet)\.": "",
+    # The first BERTs.
+    r"Norm\.gamma": "Norm.weight",
+    r"Norm\.beta": "Norm.bias",
+    # DistilBERT and MPNet.
+    r"^transformer\.": "encoder.",
+    r"attention\.(q_lin|attn\.q)\.": "attention.self.query.",
+    r"attention\.(k_lin|attn\.k)\.": "attention.self.key.",
+    r"attention\.(v_lin|attn\.v)\.": "attention.self.value.",
+    r"attention\.(out_lin|attn\.o)\.": "attention.output.dense.",
+    r"sa_layer_norm|attention\.LayerNorm": "attention.output.LayerNorm",
+    r"ffn\.lin1": "intermediate.dense",
+    r"ffn\.lin2": "output.dense",
+    r"output_layer_norm": "output.LayerNorm",
+}
+"""Patterns in the names of arrays, and what BERT has in their place."""
+
 
 def read_transformer(path: Path, settings: Settings) -> Transformer:
     """The encoder in a safetensors file. Any head that the model was trained with is left there."""
@@ -19,7 +38,7 @@ def read_transformer(path: Path, settings: Settings) -> Transformer:
     try:
         with safe_open(path, "numpy") as file:
             names = file.keys()
-            stored = {_plain(name): name for name in names}
+            stored = {_name_in_bert(name): name for name in names}
 
             def read(name: str) -> Float[np.ndarray, "..."]:
                 if name not in stored:
@@ -31,10 +50,10 @@ def read_transformer(path: Path, settings: Settings) -> Transformer:
         raise ValueError(f"{path} is damaged ({error}). Copy or download it again.") from None
 
 
-def _plain(name: str) -> str:
-    """A model with a head puts a prefix on its names, and the first BERTs say gamma and beta."""
-    name = re.sub(r"^(bert|roberta)\.", "", name)
-    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+def _name_in_bert(name: str) -> str:
+    for pattern, replacement in _AS_IN_BERT.items():
+        name = re.sub(pattern, replacement, name)
+    return name
 
 
 def _transformer(
@@ -47,35 +66,42 @@ def _transformer(
         return Dense(jnp.asarray(weights), jnp.asarray(bias))
 
     def norm(name: str) -> LayerNorm:
-        scale, bias = (jnp.asarray(read(f"{name}.LayerNorm.{x}")) for x in ("weight", "bias"))
+        scale = jnp.asarray(read(f"{name}.LayerNorm.weight"))
+        bias = jnp.asarray(read(f"{name}.LayerNorm.bias"))
         return LayerNorm(scale, bias, settings.epsilon)
 
     def layer(name: str) -> Layer:
+        attention = f"{name}.attention.self"
         return Layer(
-            dense(*(f"{name}.attention.self.{part}" for part in ("query", "key", "value"))),
-            dense(f"{name}.attention.output.dense"),
-            norm(f"{name}.attention.output"),
-            dense(f"{name}.intermediate.dense"),
-            dense(f"{name}.output.dense"),
-            norm(f"{name}.output"),
-            settings.n_heads,
-            settings.dropout,
-            settings.attention_dropout,
+            query_key_value=dense(f"{attention}.query", f"{attention}.key", f"{attention}.value"),
+            attention_output=dense(f"{name}.attention.output.dense"),
+            attention_norm=norm(f"{name}.attention.output"),
+            hidden=dense(f"{name}.intermediate.dense"),
+            output=dense(f"{name}.output.dense"),
+            output_norm=norm(f"{name}.output"),
+            n_heads=settings.n_heads,
+            dropout=settings.dropout,
+            attention_dropout=settings.attention_dropout,
         )
 
     words = jnp.asarray(read("embeddings.word_embeddings.weight"))
     positions = read("embeddings.position_embeddings.weight")[settings.first_position :]
-    # Only the second text of a pair has another token type than the first.
-    positions = positions + read("embeddings.token_type_embeddings.weight")[:1]
+    if settings.architecture not in ("distilbert", "mpnet"):
+        # Only the second text of a pair has another token type than the first.
+        positions = positions + read("embeddings.token_type_embeddings.weight")[:1]
+    relative_bias = None
+    if settings.architecture == "mpnet":
+        relative_bias = jnp.asarray(read("encoder.relative_attention_bias.weight"))
     return Transformer(
-        words,
-        jnp.asarray(positions),
-        norm("embeddings"),
-        tuple(layer(f"encoder.layer.{number}") for number in range(settings.n_layers)),
-        settings.dropout,
-        settings.pooling,
-        settings.normalize,
-        fine_tuning_rate(words.shape[1], settings.n_layers),
+        words=words,
+        positions=jnp.asarray(positions),
+        norm=norm("embeddings"),
+        layers=tuple(layer(f"encoder.layer.{number}") for number in range(settings.n_layers)),
+        dropout=settings.dropout,
+        pooling=settings.pooling,
+        normalize=settings.normalize,
+        fine_tuning_rate=fine_tuning_rate(words.shape[1], settings.n_layers),
+        relative_bias=relative_bias,
     )
 
 

@@ -37,7 +37,7 @@ def chain(folder):
 
 
 def test_fine_tuning_changes_the_encoder_and_other_columns_join_it(chain, folder):
-    start, trained = jmlcc.pretrained.load(folder)[0], chain._text_encoder.transformer
+    start, trained = jmlcc.pretrained.load(folder)[0], chain.encoder_[0]
     assert abs(trained.layers[0].hidden.weights - start.layers[0].hidden.weights).max() > 1e-4
     assert ((chain.predict(TEST[0]) == TEST[1]).mean(0) > [0.8, 0.8, 0.95]).all()
     assert set(chain.penalties_) == {"embeddings", "measurements", "labels"}
@@ -108,10 +108,14 @@ def test_unknown_labels_weights_groups_and_rules_work_and_a_checkpoint_resumes(
     np.testing.assert_allclose(again, first, atol=1e-5)
 
 
-def test_the_fit_says_how_many_texts_were_cut(folder):
-    texts = sentences([30] * 3 + [4] * 37)
-    with pytest.warns(UserWarning, match="The text of 3 rows of 40 is cut to the 22 tokens"):
-        jmlcc.BinaryRelevance(encoder=folder, fine_tune=False).fit(texts, Y[:40])
+def test_fit_and_predict_both_say_how_many_texts_were_cut(folder):
+    texts = sentences([32 * 20 + 1] * 3 + [32 * 20] + [4] * 36)
+    with pytest.warns(UserWarning, match="3 rows of 40 is cut to the 32 windows of 22 tokens"):
+        model = jmlcc.BinaryRelevance(encoder=folder, fine_tune=False).fit(texts, Y[:40])
+    for ask in model.predict, model.explain:
+        with pytest.warns(UserWarning, match="1 row of 3 is cut") as caught:
+            ask(texts[2:5])
+        assert len(caught) == 1
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, _: header.update(version=4), "format 4, from a newer jmlcc"),
+        (lambda header, _: header.update(version=99), "format 99, from a newer jmlcc"),
         (lambda header, _: header["model"].update(kind="forest"), "'forest'"),
         (lambda header, _: header["model"]["parameters"].update(depth=3), "newer jmlcc"),
         (lambda header, _: header.update(model=3), "a fitted estimator"),

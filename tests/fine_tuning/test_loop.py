@@ -13,9 +13,8 @@ import pytest
 from scipy.special import expit
 
 import jmlcc
-from jmlcc.fine_tuning import _loop, _plan
+from jmlcc.fine_tuning import _gradients, _loop, _plan, _rates, encode, fine_tune
 from jmlcc.fine_tuning._checkpoint import FILE_NAME, fingerprint
-from jmlcc.fine_tuning._loop import encode, fine_tune
 from jmlcc.fine_tuning._plan import Network, Plan, batches_of_epoch, plan_for
 from jmlcc.pretrained import load
 from tests.pretrained.tiny import WIDTH, last_layer, sentences, write_model
@@ -199,14 +198,14 @@ def test_each_group_of_weights_warms_up_to_its_own_rate_and_decays():
 
     def steps(scale):
         features = np.full((9, 4), scale)
-        adam = _plan.optimizer_for(network.encoder, Plan(8, 50, 2, 2), lambda: features)
+        adam = _rates.optimizer_for(network, Plan(8, 50, 2, 2), lambda: features)
         uphill = jax.tree.map(jnp.ones_like, weights)
         _, updates = jax.lax.scan(
             lambda state, _: adam.update(uphill, state)[::-1], adam.init(weights), length=100
         )
         return -np.array([np.reshape(x, (100, -1))[:, 0] for x in jax.tree.leaves(updates)])
 
-    rates, plan = steps(0.5), _plan
+    rates, plan = steps(0.5), _rates
     peaks = [1e-3, plan.FEATURE_RATE, plan.LABEL_RATE, plan.LABEL_RATE]
     np.testing.assert_allclose(rates[:, 10], peaks, rtol=1e-3)
     assert (rates.argmax(1) == 10).all()
@@ -224,13 +223,13 @@ def test_a_pretrained_encoder_gets_more_epochs_on_fewer_rows():
 def test_a_mesh_splits_each_batch_and_gives_the_same_result(shape, monkeypatch):
     mesh = jax.make_mesh(shape, ("a", "b")[: len(shape)], devices=jax.devices()[: np.prod(shape)])
     given = arguments(encoder=bag(dropout=0), optimizer=SGD, epochs=1)
-    expected, gradient, shards = fine_tune(**given), _loop._gradient, set()
+    expected, gradient, shards = fine_tune(**given), _gradients._gradient, set()
 
     def watched(weights, fixed, X, *others):
         shards.add(X["ids"].sharding.shard_shape(X["ids"].shape))
         return gradient(weights, fixed, X, *others)
 
-    monkeypatch.setattr(_loop, "_gradient", watched)
+    monkeypatch.setattr(_gradients, "_gradient", watched)
     found = fine_tune(**given, mesh=mesh)
     assert_close(found, expected, 1e-4)
     assert shards == {(-(-64 // mesh.size), 5)}

@@ -3,38 +3,111 @@
 import pickle
 import shutil
 import sys
+from types import SimpleNamespace
 
 import equinox as eqx
 import huggingface_hub
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from huggingface_hub.utils import filter_repo_objects
 from safetensors.numpy import load_file, save_file
 
 from jmlcc.pretrained import embed, load
-from tests.pretrained.tiny import add_modules, change_json, sentences
+from tests.pretrained.tiny import add_modules, change_json, sentences, write_json
+
+SETTINGS = [
+    "modules.json",
+    "tokenizer_config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+]
 
 
 def change_arrays(folder, change):
     save_file(change(load_file(folder / "model.safetensors")), folder / "model.safetensors")
 
 
+def files_in(folder):
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+
+
+def copy_files(files, source, destination):
+    for file in files:
+        (destination / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source / file, destination / file)
+
+
 @pytest.fixture
 def cache(folder, tmp_path, monkeypatch):
     """Where a stand-in for the Hub puts the files of `folder` that are asked for."""
 
-    def snapshot_download(name, allow_patterns):
+    def snapshot_download(name, revision, allow_patterns):
         if name != "someone/tiny":
             raise ConnectionError("No route.")
-        files = [x.relative_to(folder).as_posix() for x in folder.rglob("*") if x.is_file()]
-        for file in filter_repo_objects(files, allow_patterns=allow_patterns):
-            (tmp_path / "cache" / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(folder / file, tmp_path / "cache" / file)
+        wanted = filter_repo_objects(files_in(folder), allow_patterns=allow_patterns)
+        copy_files(wanted, folder, tmp_path / "cache")
         return str(tmp_path / "cache")
 
+    def listing(name, revision):
+        return [SimpleNamespace(path=file) for file in files_in(folder)]
+
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    monkeypatch.setattr(huggingface_hub, "get_cached_repo_tree", listing)
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def offline(folder, tmp_path, monkeypatch):
+    """A function that fills the real client's cache from `folder`, while the Hub is off."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    repository = tmp_path / "hub" / "models--someone--tiny"
+
+    def fill(revision="main", commit="a" * 40, unfetched=(), absent=()):
+        copy_files(
+            set(files_in(folder)) - set(unfetched), folder, repository / "snapshots" / commit
+        )
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs" / revision).write_text(commit)
+        for file in absent:
+            write_json(repository / ".no_exist" / commit / file, None)
+
+    return fill
+
+
+def make_a_whole_sentence_model(folder):
+    add_modules(folder, {"pooling_mode": "cls"}, "Normalize")
+    for file in SETTINGS[1:]:
+        change_json(folder / file)
+
+
+@pytest.mark.parametrize("file", [*SETTINGS, "model.safetensors"])
+def test_a_file_that_was_never_fetched_is_not_taken_for_absent(file, folder, offline):
+    make_a_whole_sentence_model(folder)
+    offline(unfetched=[file])
+    with pytest.raises(OSError, match=f"holds only part of someone/tiny.* its {file}"):
+        load("someone/tiny")
+    offline()
+    assert eqx.tree_equal(load("someone/tiny"), load(folder))
+
+
+def test_each_revision_loads_offline_once_the_hub_has_said_what_it_lacks(folder, offline):
+    plain = load(folder)
+    offline("v1", "b" * 40, absent=SETTINGS)
+    make_a_whole_sentence_model(folder)
+    offline()
+    assert load("someone/tiny")[0].normalize
+    for revision in "v1", "b" * 40:
+        assert eqx.tree_equal(load(f"someone/tiny@{revision}"), plain)
+
+
+def test_an_adapter_is_refused(folder, cache):
+    change_json(folder / "adapter_config.json", peft_type="LORA")
+    for name in folder, "someone/tiny":
+        with pytest.raises(ValueError, match=r"has an adapter.*merge_and_unload"):
+            load(name)
 
 
 def test_a_name_downloads_the_settings_and_weights_and_no_code(folder, cache):
@@ -47,8 +120,8 @@ def test_a_name_downloads_the_settings_and_weights_and_no_code(folder, cache):
 
 
 def test_another_architecture_is_refused_before_its_weights_are_downloaded(folder, cache):
-    change_json(folder / "config.json", model_type="mpnet")
-    with pytest.raises(ValueError, match=r"someone/tiny has the architecture 'mpnet'.*only BERT"):
+    change_json(folder / "config.json", model_type="deberta")
+    with pytest.raises(ValueError, match=r"someone/tiny has the architecture 'deberta'.*only BERT"):
         load("someone/tiny")
     assert not (cache / "model.safetensors").exists()
 
@@ -93,7 +166,7 @@ def test_the_encoder_and_the_tokenizer_outlive_their_folder(folder):
     expected, pickled = embed(encoder, tokenizer(texts)), pickle.dumps((encoder, tokenizer))
     shutil.rmtree(folder)
     encoder, tokenizer = pickle.loads(pickled)
-    assert [type(value) for value in vars(tokenizer).values()] == [str, int, bool]
+    assert [type(value) for value in vars(tokenizer).values()] == [str, int, bool, str, str]
     np.testing.assert_array_equal(embed(encoder, tokenizer(texts)), expected)
 
 
@@ -104,7 +177,6 @@ def test_the_encoder_and_the_tokenizer_outlive_their_folder(folder):
         ("config.json", "position_embedding_type", "relative_key"),
         ("config.json", "is_decoder", True),
         ("config.json", "auto_map", {"AutoModel": "modeling.Model"}),
-        ("config_sentence_transformers.json", "default_prompt_name", "query"),
         ("config_sentence_transformers.json", "truncate_dim", 4),
     ],
 )

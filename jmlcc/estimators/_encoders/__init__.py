@@ -1,0 +1,7 @@
+"""What `encoder=` may be. An estimator sees each kind as an `Embedder`."""
+
+from ._choice import EncoderLike, check_encoder, embedder_for, is_frozen, is_trained, run_for
+from ._embedder import Embedder, Fit, Recipe, Training, TrainingRows
+from ._frozen import FrozenRowEncoder, FrozenTextEncoder
+from ._network import NetworkEncoder, is_network
+from ._text import CutTextWarning, TextEncoder
