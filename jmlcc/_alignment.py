@@ -8,6 +8,7 @@ be meant either way is refused.
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 from pandas.api import types
 
@@ -74,12 +75,9 @@ def _refuse_two_readings(index: pd.Index, owner: str, name: str) -> None:
 
 
 def _refuse_shuffled_overlap(index: pd.Index, given: pd.Index, owner: str, name: str) -> None:
-    """This is what a split by position leaves of the same names in another order.
-
-    Numbers are let through, since ids overlap by chance with the numbers of a default index.
-    """
+    """This is what a split by position leaves of the same names in another order."""
     is_comparable = (len(index), index.nlevels) == (len(given), given.nlevels)
-    if not is_comparable or types.is_numeric_dtype(index) or types.is_numeric_dtype(given):
+    if not is_comparable or _overlap_by_chance(index, given):
         return
     if not index[index.isin(given)].unique().equals(given[given.isin(index)].unique()):
         raise ValueError(
@@ -87,6 +85,20 @@ def _refuse_shuffled_overlap(index: pd.Index, given: pd.Index, owner: str, name:
             f"{name}.loc[{owner}.index], before any split, to match the rows by name, or "
             f"{name}.to_numpy() to match them by position."
         )
+
+
+def _overlap_by_chance(first: pd.Index, second: pd.Index) -> bool:
+    """Whether two indexes may be ids and the numbers of a default index, which share some."""
+    if not (types.is_numeric_dtype(first) and types.is_numeric_dtype(second)):
+        return False
+    for index in first, second:
+        is_slice_of_default = isinstance(index, pd.RangeIndex) and index.name is None
+        if are_positions(index) or is_slice_of_default:
+            return True
+    # A split has been through them. They were not the same ids if both were in ascending order
+    # before it, or if one has far larger numbers.
+    smaller, larger = sorted(np.abs(each.to_numpy(float)).max() for each in (first, second))
+    return larger > 3 * smaller or np.array_equal(first.argsort(), second.argsort())
 
 
 def by_label(values: object, labels: Sequence[Hashable], name: str) -> object:
@@ -118,7 +130,8 @@ def numbered_columns(
         return values
     if trained is None:
         return values if _counts(values.columns) else values.sort_index(axis="columns")
-    names, numbers = list(map(str, trained)), list(map(str, values.columns))
+    names = list(map(str, trained))
+    numbers = list(map(str, values.columns))
     if _counts(values.columns) and names != numbers and sorted(names) == sorted(numbers):
         raise _numbers_or_names(name, trained)
     return values

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 
 import jmlcc
@@ -99,7 +99,7 @@ def test_row_numbers_in_another_order_are_refused(call):
     [
         (ORDER, ORDER),
         (ORDER // 2, ORDER // 2),
-        (1 + ORDER, None),
+        (1000 + ORDER, None),
         (None, NAMES["text"][ORDER]),
         (NAMES["text"], NAMES["text"][ORDER] + "!"),
         (NAMES["dates"], NAMES["dates"].shift(1)),
@@ -121,6 +121,30 @@ def test_a_split_by_position_of_reordered_names_is_refused():
     frames = pd.DataFrame(X, NAMES["text"]), pd.DataFrame(Y, NAMES["text"]).iloc[ORDER]
     with pytest.raises(ValueError, match="before any split"):
         cross_val_score(chain(), *frames, cv=KFold(2), error_score="raise")
+
+
+@pytest.mark.parametrize("ids", [np.arange(N), 1 + np.arange(N), 1000 + 7 * np.arange(N)])
+def test_a_split_by_position_of_reordered_whole_numbers_is_refused(ids):
+    frames = pd.DataFrame(X, ids), pd.DataFrame(Y, ids).iloc[ORDER]
+    features, _, labels, _ = train_test_split(*frames, random_state=0)
+    with pytest.raises(ValueError, match="before any split"):
+        chain().fit(features, labels)
+
+
+@pytest.mark.parametrize(
+    ("ids", "rows"),
+    [
+        (1 + ORDER, slice(None)),
+        (1 + ORDER, slice(50, None)),
+        (1 + np.arange(N), ORDER[:150]),
+        (np.arange(N) * 3 // 2, ORDER[:150]),
+        (5 * ORDER, ORDER[:150]),
+    ],
+    ids=["whole", "sliced", "counted from 1", "filtered", "sampled"],
+)
+def test_ids_beside_a_default_index_go_by_position(ids, rows):
+    model = chain().fit(pd.DataFrame(X, ids).iloc[rows], pd.DataFrame(Y).iloc[rows])
+    assert_array_equal(model.predict_proba(X), chain().fit(X[rows], Y[rows]).predict_proba(X))
 
 
 def test_reordered_groups_keep_noise_from_scoring():
