@@ -10,6 +10,7 @@ from ._frames import column_names as column_names
 from ._frames import to_pandas as to_pandas
 from ._hashes import hash_rows as hash_rows
 from ._kinds import FEW_CATEGORIES as FEW_CATEGORIES
+from ._kinds import is_free_text as is_free_text
 from ._matrices import LARGEST as LARGEST
 from ._matrices import Matrix as Matrix
 from ._matrices import as_csr as as_csr

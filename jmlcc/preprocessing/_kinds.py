@@ -1,6 +1,8 @@
 """Whether a column of a data frame holds numbers, categories or text."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 import pandas as pd
@@ -11,6 +13,10 @@ from . import _tokens
 from ._cells import is_missing
 
 FEW_CATEGORIES = 20
+RARE = 4
+"""A category in so few rows would teach a model next to nothing."""
+LONGEST_NAME = 4
+"""A category's name seldom has more words."""
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _AMOUNT = re.compile(r"[^\w\s]*\s*\d[\d.,\s]*[^\w\s]*")
@@ -42,8 +48,21 @@ def kind_of(column: pd.Series) -> Literal["numbers", "categories", "text"]:
             f"X, column {quoted(column.name)} seems to hold numbers, but {quoted(others[0])} is "
             "not one. Convert it to numbers, with NaN for a gap, or give it the dtype category."
         )
-    phrases = {str(cell) for cell in cells if _tokens.is_phrase(str(cell))}
-    return "text" if 2 * len(phrases) > len(cells) else "categories"
+    return "text" if is_free_text(cells) else "categories"
+
+
+def is_free_text(cells: Iterable[object]) -> bool:
+    """Whether cells hold phrases that new rows will seldom repeat, and not names of categories.
+
+    Either most cells are distinct phrases, or most distinct values are phrases that are too rare or
+    too long for a category. Blank cells count for neither.
+    """
+    counts = Counter(str(cell).strip() for cell in cells if not is_missing(cell))
+    phrases = [value for value in counts if _tokens.is_phrase(value)]
+    if 2 * len(phrases) > counts.total():
+        return True
+    free = [x for x in phrases if counts[x] <= RARE or len(_tokens.words(x)) > LONGEST_NAME]
+    return len(free) > max(FEW_CATEGORIES, len(counts) / 2)
 
 
 def _are_codes(digits: set[str], has_gaps: bool) -> bool:

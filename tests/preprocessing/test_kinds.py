@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import jmlcc
 from jmlcc.preprocessing import Encoder, to_pandas
 
 WEIGHTS = np.random.default_rng(0).normal(70, 9, 50).round(1)
@@ -85,3 +86,27 @@ def test_a_polars_enum_keeps_the_classes_that_no_row_has():
     pl = pytest.importorskip("polars")
     column = pl.Series(["mild", None], dtype=pl.Enum(["none", "mild", "severe"]))
     assert to_pandas(column).cat.categories.tolist() == ["none", "mild", "severe"]
+
+
+def reviews(n, seed):
+    """Five words each, one of which gives the label."""
+    random = np.random.default_rng(seed)
+    y = random.integers(2, size=n)
+    filler = [" ".join(f"w{k}" for k in row) for row in random.integers(200, size=(n, 4))]
+    return np.array([f"{['bad', 'good'][k]} {x}" for k, x in zip(y, filler, strict=True)]), y
+
+
+@pytest.mark.parametrize(("times", "blank"), [(2, ""), (10, ""), (1, ""), (1, "no comment")])
+def test_text_that_repeats_or_is_mostly_blank_is_still_text(times, blank):
+    texts, y = (np.repeat(each, times) for each in reviews(200, 0))
+    if times == 1:
+        texts[:120], y[:120] = blank, 0
+    model = jmlcc.BinaryRelevance().fit(pd.DataFrame({"review": texts}), y)
+    new, truth = reviews(200, 1)
+    assert model.score(pd.DataFrame({"review": new}), truth) == 1
+
+
+@pytest.mark.parametrize("count", [5, 100])
+def test_names_of_several_words_that_repeat_are_categories(count):
+    towns = [f"San Town{number}" for number in range(count)] * 10 + [""] * 2000
+    assert len(Encoder.fit(pd.DataFrame({"town": towns})).categories) == 1
