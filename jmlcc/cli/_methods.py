@@ -59,6 +59,7 @@ def make_estimator(
             raise ValueError(f"--encoder is for methods on tables, and {name} is for graphs.")
         changes |= {"encoder": training.encoder, "fine_tune": training.fine_tune}
         changes["checkpoint"] = training.checkpoint
+        changes["prefix"] = training.prefix
     changes["random_state"] = training.seed
     if training.memory_budget is not None:
         changes["memory_budget"] = int(training.memory_budget * 2**30)
@@ -116,8 +117,8 @@ def check_flags(methods: list[str], training: Training) -> None:
         raise ValueError("--effort is for the method auto.")
     if training.members and "auto" not in methods:
         raise ValueError("--members is for the method auto.")
-    if not training.encoder and (training.checkpoint or not training.fine_tune):
-        raise ValueError("--checkpoint and --no-fine-tune are for an --encoder.")
+    if not training.encoder and (training.prefix or training.checkpoint or not training.fine_tune):
+        raise ValueError("--prefix, --checkpoint and --no-fine-tune are for an --encoder.")
     unused = _model_settings(training).keys() - {"tune_thresholds", "missing_indicators"}
     if methods == ["auto"] and unused:
         flag = min(unused).replace("_", "-")

@@ -114,6 +114,9 @@ class Training:
     encoder: Annotated[
         str | None, Option(metavar="NAME", help="A pretrained model for the text, or its folder.")
     ] = None
+    prefix: Annotated[
+        str | None, Option(metavar="TEXT", help="What the encoder reads before each text.")
+    ] = None
     fine_tune: Annotated[
         bool, Option(help="Train the encoder too, or keep it as it is beside the words.")
     ] = True

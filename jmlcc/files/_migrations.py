@@ -145,3 +145,14 @@ def _widen_the_code_of_an_mlp(node: Node) -> None:
         node["fields"]["code_shape"] = {
             "tuple": [sum(_array(inner["fields"]["output"]).shape[-2:])]
         }
+
+
+@step(3, *_ESTIMATORS_1, "auto_classifier")
+def _hold_any_encoder_in_one_field(node: Node) -> None:
+    """A user's network and a pretrained encoder each had a field of their own."""
+    network = node["fitted"].pop("network", None)
+    text_encoder = node["fitted"].pop("text_encoder", None)
+    if network is not None:
+        node["fitted"]["embedder"] = {"kind": "network_encoder", "fields": network["fields"]}
+    elif text_encoder is not None:
+        node["fitted"]["embedder"] = text_encoder

@@ -22,8 +22,7 @@ _FITTED = {
     "seen_rows": optional("_seen_rows", None),
     "rules": optional("_rules", None),
     "thresholds": optional("_thresholds", None),
-    "network": optional("_network", None),
-    "text_encoder": optional("_text_encoder", None),
+    "embedder": optional("_embedder"),
     "curvature": optional("_curvature", None),
 }
 _ON_GRAPHS = _FITTED | {
@@ -110,12 +109,33 @@ PARTS = MODELS | {
             "class_weight",
         ),
     ),
-    "text_encoder": Kind("estimators._encoders:TextEncoder", "transformer", "tokenizer"),
-    "tokenizer": Kind("pretrained._tokenizer:Tokenizer", "json", "max_length", "lowercase"),
+    "no_encoder": Kind("estimators._encoders:Embedder"),
+    "network_encoder": Kind("estimators._encoders:NetworkEncoder", "encoder"),
+    "frozen_text_encoder": Kind(
+        "estimators._encoders:FrozenTextEncoder", "encoder", "prefix", "width"
+    ),
+    "frozen_row_encoder": Kind(
+        "estimators._encoders:FrozenRowEncoder", "encoder", "prefix", "width", "column"
+    ),
+    "text_encoder": Kind(
+        "estimators._encoders:TextEncoder",
+        "transformer",
+        "tokenizer",
+        max_windows=optional("max_windows", 1),
+    ),
+    "tokenizer": Kind(
+        "pretrained._tokenizer:Tokenizer",
+        "json",
+        "max_length",
+        "lowercase",
+        prefix=optional("prefix", ""),
+        truncation_side=optional("truncation_side", "right"),
+    ),
     "transformer": Kind(
         "pretrained._transformer:Transformer",
         *("words", "positions", "norm", "layers"),
         *("dropout", "pooling", "normalize", "fine_tuning_rate"),
+        relative_bias=optional("relative_bias", None),
     ),
     "transformer_layer": Kind(
         "pretrained._transformer:Layer",

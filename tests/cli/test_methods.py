@@ -20,6 +20,7 @@ def test_penalties_by_group_members_and_encoders_reach_the_estimator():
     assert made("pcc", penalty=["words=2,labels=0.5"]).penalty == {"words": 2, "labels": 0.5}
     assert list(made("auto", members=["ctbn,epcc"]).members) == ["ctbn", "epcc"]
     assert not made("auto", encoder="folder", fine_tune=False).fine_tune
+    assert made("pcc", encoder="folder", prefix="query: ").prefix == "query: "
     for penalty in "1,2", "words=x", "-1", "nan", "1,words=2":
         with pytest.raises(ValueError, match="--penalty is one number"):
             made("pcc", penalty=[penalty])

@@ -96,6 +96,7 @@ class CollectiveClassifier(MultiLabelEstimator):
     edge_type: str | None = "auto"
     # These parameters are for tables alone.
     encoder: None = field(default=None, init=False)
+    prefix: None = field(default=None, init=False)
     fine_tune: bool = field(default=True, init=False)
     checkpoint: None = field(default=None, init=False)
     optimizer: None = field(default=None, init=False)
