@@ -186,6 +186,10 @@ PARTS = MODELS | {
         sparse=optional("sparse", False),
         limits=optional("limits", None),
         fine=optional("fine", ()),
+        codes=optional("codes", None),
+    ),
+    "missing_codes": Kind(
+        "models._codes:MissingCodes", "values", "fill", "marked_columns", "marked_values"
     ),
     "nystrom": Kind(
         "models._features:Nystrom",

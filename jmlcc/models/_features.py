@@ -30,6 +30,7 @@ from .._backend import (
     take_columns,
     xp,
 )
+from ._codes import MissingCodes
 from ._outside import Encoded
 
 FeatureMap = Callable[[Matrix], Matrix]
@@ -54,6 +55,7 @@ class Standardize(eqx.Module):
     sparse: bool = eqx.field(static=True, default=False)
     limits: Float[Array, "2 m"] | None = None
     fine: tuple[int, ...] = eqx.field(static=True, default=())
+    codes: MissingCodes | None = None
 
     def __call__(self, X: Matrix) -> Matrix:
         m = len(self.scale)
