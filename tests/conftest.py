@@ -23,6 +23,12 @@ if SHARED.is_dir():
 MAPPINGS = Path("/proc/self/maps")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_state_folder(tmp_path_factory):
+    """Commands record the files that they write, and must not do so among the user's own."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(autouse=True)
 def room_for_compiled_code():
     """Each compiled kernel takes memory mappings, and Linux ends a process at 65,530 of them."""

@@ -3,6 +3,6 @@
 `_schema` lists what a file may hold, and `_migrations` brings older formats up to date.
 """
 
-from ._archive import load, save
+from ._archive import load, save, write_model
 
-__all__ = ["load", "save"]
+__all__ = ["load", "save", "write_model"]

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from .._atomic import atomic_write
+from .._atomic import atomic_write, destination
 from ._describe import describe, estimator_kind
 from ._kind import Value, kind_of
 from ._matching import match_own_parts
@@ -26,7 +26,35 @@ def save(model: PyTree, path: str | os.PathLike[str]) -> None:
     """Write a model to one file, which `jmlcc.load` opens in every later release.
 
     `model` is a fitted estimator, an `Expert`, a `Mixture`, or what `collective.fit` returns.
+    An earlier model file is replaced. Any other file is refused, unless it is empty.
     """
+    _check_model(model)
+    target = destination(path)
+    if target.exists() and target.stat().st_size > 0 and not _is_model_file(target):
+        raise ValueError(
+            f"{path} exists, and is not a jmlcc model file. Save to another path, or remove it."
+        )
+    with atomic_write(path) as file:
+        write_model(model, file)
+
+
+def write_model(model: PyTree, file: BinaryIO) -> None:
+    """Write what `save` does to an open file."""
+    arrays: dict[str, np.ndarray | jax.Array] = {}
+    header = {"format": "jmlcc", "version": FORMAT, "model": describe(model, "model", arrays)}
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(file, allow_pickle=False, header=text, **arrays)
+
+
+def _is_model_file(path: os.PathLike[str]) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return b'"format": "jmlcc"' in archive.read("header.npy")
+    except (zipfile.BadZipFile, KeyError):
+        return False
+
+
+def _check_model(model: PyTree) -> None:
     if estimator_kind(model):
         model._fitted()
     elif kind_of(type(model), MODELS):
@@ -37,11 +65,6 @@ def save(model: PyTree, path: str | os.PathLike[str]) -> None:
             "save takes a jmlcc estimator, an Expert, a Mixture or a collective model, and then "
             f"a path. It was given a {type(model).__name__}.{hint}"
         )
-    arrays: dict[str, np.ndarray | jax.Array] = {}
-    header = {"format": "jmlcc", "version": FORMAT, "model": describe(model, "model", arrays)}
-    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, header=text, **arrays)
 
 
 def load(path: str | os.PathLike[str], *, like: Value = None) -> Any:

@@ -272,3 +272,23 @@ def test_what_could_not_be_opened_again_is_not_saved(tmp_path, model, cause):
 
 def test_everything_that_fit_learns_is_saved(path):
     assert vars(fitted()).keys() <= vars(jmlcc.load(path)).keys()
+
+
+def test_save_replaces_a_model_and_no_other_file(tmp_path):
+    linear = jmlcc.Linear(np.zeros((1, 1)), np.zeros((1, 1)), np.ones(1))
+    model = jmlcc.Expert(jmlcc.structures.independent(1), linear)
+    (tmp_path / "rows.csv").write_text("x,y\n1,0\n")
+    np.savez(tmp_path / "rows.npz", header=np.ones(3))
+    for path in list(tmp_path.iterdir()):
+        before = path.read_bytes()
+        with pytest.raises(ValueError, match="is not a jmlcc model file"):
+            jmlcc.save(model, path)
+        assert path.read_bytes() == before
+
+    path = tmp_path / "model"
+    path.touch()
+    jmlcc.save(model, path)
+    jmlcc.save(model, path)
+    path.chmod(0o444)
+    with pytest.raises(ValueError, match="write-protected"):
+        jmlcc.save(model, path)
