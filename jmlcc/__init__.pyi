@@ -34,10 +34,13 @@ from .inference import marginals as marginals
 from .inference import mode as mode
 from .inference import sample as sample
 from .inference import top_label_sets as top_label_sets
+from .mixtures import boosting_weights as boosting_weights
 from .mixtures import em_step as em_step
 from .mixtures import fit_em as fit_em
 from .mixtures import fit_gradient as fit_gradient
 from .mixtures import grow as grow
+from .mixtures import m_step as m_step
+from .mixtures import responsibilities as responsibilities
 from .models import MLP as MLP
 from .models import Conditional as Conditional
 from .models import Expert as Expert

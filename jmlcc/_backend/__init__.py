@@ -1,7 +1,6 @@
 """NumPy or JAX, blocks, devices, sparse products and random numbers. Internal."""
 
 from ._blocks import (
-    MEMORY_BUDGET,
     block_size,
     bucket,
     by_blocks_of_rows,
@@ -11,19 +10,25 @@ from ._blocks import (
     n_threads,
     without_zeros,
 )
-from ._choice import declares, in_jax, in_numpy, is_cpu, on_host, runs_in_numpy, suits_numpy, xp
-from ._entries import Compressed, Entries, cut_into_chunks, with_budget
-from ._loops import choose, cond, where_first_axis, while_loop
-from ._placement import (
-    as_array,
-    as_matrix,
-    is_compiled,
-    over_hosts,
-    pad_rows,
-    place,
-    place_column,
-    row_sharding,
+from ._calls import Job, entry, entry_for, in_batches_of_a_job, is_for_numpy
+from ._choice import (
+    Backend,
+    all_run_in_numpy,
+    current,
+    declares,
+    in_jax,
+    in_numpy,
+    is_cpu,
+    is_on_host,
+    on_host,
+    runs_in_numpy,
+    suits_numpy,
+    xp,
 )
+from ._entries import Compressed, Entries, cut_into_chunks
+from ._loops import choose, cond, where_first_axis, while_loop
+from ._memory import MEMORY_BUDGET, budget, within_budget
+from ._placement import as_array, as_matrix, over_hosts, pad_rows, place, place_column, row_sharding
 from ._random import Seed, fold_in, key_of, logistic, seed_of, uniform
 from ._sparse import (
     Features,
@@ -34,6 +39,7 @@ from ._sparse import (
     by_dense_blocks,
     call_on_host,
     clip_columns,
+    cost_of_a_row,
     densify,
     for_products,
     last_columns,
@@ -49,7 +55,7 @@ from ._sparse import (
     take_rows,
     update_rows,
 )
-from ._steps import entry, host_step, jax_step, part_step, step
+from ._steps import host_step, jax_step, part_step, step
 from ._transfer import device_get, device_put, in_chunks
 from ._types import (
     Array,

@@ -19,13 +19,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from ._choice import in_numpy, is_cpu
+from ._memory import bytes_for_blocks
 from ._types import Array, Tree, item, map_arrays, real
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MEMORY_BUDGET = 2**30
-"""Bytes of working memory for the blocks in progress, beside the data and the result."""
 MAX_THREADS = 8
 """Threads take turns at the Python between NumPy's calls, so more would only wait."""
 
@@ -46,15 +45,16 @@ def _all_threads() -> int:
     return min(int(asked) if asked.isdigit() and int(asked) else _count_cores(), MAX_THREADS)
 
 
-def block_size(floats_each: int, memory_budget: int, *, on_cpu: int) -> int:
+def block_size(floats_each: int, *, on_cpu: int) -> int:
     """The most items in a block that keep within the budget.
 
     A CPU is quickest on blocks that stay in its cache, of `on_cpu` items. An accelerator is
     quickest when it is full.
     """
-    bytes_each = max(1, floats_each) * real().itemsize * (_all_threads() if in_numpy() else 1)
-    fitting = int(memory_budget) // bytes_each
-    return max(1, min(fitting, on_cpu) if in_numpy() or is_cpu() else fitting)
+    blocks_at_once = _all_threads() if in_numpy() else 1
+    bytes_each = max(1, floats_each) * real().itemsize * blocks_at_once
+    within_room = bytes_for_blocks() // bytes_each
+    return max(1, min(within_room, on_cpu) if in_numpy() or is_cpu() else within_room)
 
 
 def map_blocks(

@@ -1,7 +1,8 @@
 """Which library the mathematics runs in. It is chosen once, where a call enters the core.
 
 On a CPU our work is mostly matrix products, which NumPy runs as fast as XLA does, with no seconds
-of compiling first. JAX takes over under a transformation, on an accelerator and on a mesh.
+of compiling first. JAX takes over under a transformation, on a mesh, for data that is on an
+accelerator, and for a job that is large enough to repay compiling for one.
 `xp` stands for whichever was chosen, and for JAX outside any call.
 """
 
@@ -9,8 +10,9 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, contextmanager
+from enum import StrEnum
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,6 +20,7 @@ import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import Mesh
+from jaxtyping import PyTree
 from threadpoolctl import ThreadpoolController
 
 from . import _jax, _numpy
@@ -44,23 +47,62 @@ def in_numpy() -> bool:
     return _library.get() is _numpy
 
 
+@jax.tree_util.register_static
+class Backend(StrEnum):
+    """The name of a library. Unlike a plain string, it can be part of a result under `jit`."""
+
+    NUMPY = "numpy"
+    JAX = "jax"
+
+
+def current() -> Backend:
+    """The library that was chosen."""
+    return Backend.NUMPY if in_numpy() else Backend.JAX
+
+
+def _forced() -> Backend | None:
+    asked = os.environ.get("JMLCC_BACKEND", "").lower()
+    if asked not in ("", *Backend):
+        raise ValueError(f'JMLCC_BACKEND is "jax", "numpy" or not set, not {asked!r}.')
+    return Backend(asked) if asked else None
+
+
 def is_cpu() -> bool:
-    """Whether to compute as suits a CPU. `JMLCC_BACKEND=jax` makes one act as an accelerator."""
-    if (asked := os.environ.get("JMLCC_BACKEND", "").lower()) not in ("", "jax"):
-        raise ValueError(f'JMLCC_BACKEND is "jax" or not set, not {asked!r}.')
+    """Whether JAX computes as suits a CPU. `JMLCC_BACKEND=jax` makes one act as an accelerator."""
     chosen = jax.config.values["jax_default_device"]
-    return not asked and (getattr(chosen, "platform", chosen) or jax.default_backend()) == "cpu"
+    platform = getattr(chosen, "platform", chosen) or jax.default_backend()
+    return platform == "cpu" and _forced() != Backend.JAX
 
 
-def suits_numpy(*values: object) -> bool:
-    """Whether this is a CPU, and all these arrays are known and on it alone."""
+def needs_jax(values: PyTree) -> bool:
+    """Whether any of the values is traced, or is a mesh, or is split over one."""
 
-    def needs_jax(leaf: object) -> bool:
-        if not isinstance(leaf, jax.Array):
-            return isinstance(leaf, Mesh)
-        return is_traced(leaf) or [device.platform for device in leaf.devices()] != ["cpu"]
+    def is_beyond_numpy(leaf: PyTree) -> bool:
+        if isinstance(leaf, jax.Array):
+            return is_traced(leaf) or len(leaf.devices()) > 1
+        return isinstance(leaf, Mesh)
 
-    return is_cpu() and not any(map(needs_jax, jax.tree.leaves(values)))
+    return any(map(is_beyond_numpy, jax.tree.leaves(values)))
+
+
+def is_on_host(data: PyTree) -> bool:
+    """Whether NumPy could read all these arrays where they are."""
+    if needs_jax(data):
+        return False
+    arrays = [leaf for leaf in jax.tree.leaves(data) if isinstance(leaf, jax.Array)]
+    return all(device.platform == "cpu" for array in arrays for device in array.devices())
+
+
+def suits_numpy(data: PyTree, is_small: Callable[[], bool]) -> bool:
+    """Whether to run a job on this data in NumPy, given that nothing in it `needs_jax`.
+
+    `is_small()` says whether NumPy would finish before an accelerator's code had compiled.
+    """
+    if in_numpy():
+        return True
+    if (forced := _forced()) is not None:
+        return forced == Backend.NUMPY
+    return is_on_host(data) and (is_cpu() or is_small())
 
 
 def runs_in_numpy(part: Part) -> Part:
@@ -69,7 +111,7 @@ def runs_in_numpy(part: Part) -> Part:
     return part
 
 
-def declares(part: object, name: str) -> bool:
+def declares(part: PyTree, name: str) -> bool:
     """Whether a function, or a module's own class, has this attribute.
 
     A declaration is not inherited, since a subclass may compute something else.
@@ -78,14 +120,14 @@ def declares(part: object, name: str) -> bool:
     return bool(getattr(owner, "__dict__", {}).get(name))
 
 
-def all_run_in_numpy(*values: object) -> bool:
+def all_run_in_numpy(*values: PyTree) -> bool:
     """Whether every module and function among the values declares that it runs in NumPy."""
 
-    def needs_jax(node: object) -> bool:
+    def is_for_jax(node: PyTree) -> bool:
         is_code = eqx.Module in type(node).__mro__ or callable(node)
         return is_code and not declares(node, "runs_in_numpy")
 
-    return not any(map(needs_jax, jax.tree.leaves(values, is_leaf=needs_jax)))
+    return not any(map(is_for_jax, jax.tree.leaves(values, is_leaf=is_for_jax)))
 
 
 class _OneBlasThread:
@@ -117,14 +159,15 @@ _one_blas_thread = _OneBlasThread()
 
 @contextmanager
 def _using(library: ModuleType) -> Generator[None]:
-    tokens = _library.set(library), PRECISION.set(real())
+    library_before = _library.set(library)
+    precision_before = PRECISION.set(real())
     try:
         # NumPy must not warn of the infinities that JAX takes in silence.
         with _one_blas_thread, np.errstate(all="ignore"):
             yield
     finally:
-        _library.reset(tokens[0])
-        PRECISION.reset(tokens[1])
+        _library.reset(library_before)
+        PRECISION.reset(precision_before)
 
 
 def on_host() -> AbstractContextManager[None]:

@@ -13,9 +13,9 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from ._blocks import MEMORY_BUDGET, block_size, bucket, map_blocks, n_threads
+from ._blocks import block_size, bucket, map_blocks, n_threads
 from ._choice import is_cpu, runs_in_numpy
-from ._types import Array, PlainModule, Tree, shape_of
+from ._types import Array, PlainModule, shape_of
 
 CHUNK = 16
 CACHED_COLUMNS = 64
@@ -34,7 +34,6 @@ class Chunks(PlainModule):
     row: Int[Array, "S C"]
     n_rows: int = eqx.field(static=True)
     n_columns: int = eqx.field(static=True)
-    memory_budget: int = eqx.field(static=True, default=MEMORY_BUDGET)
 
     @property
     def n_shards(self) -> int:
@@ -42,7 +41,7 @@ class Chunks(PlainModule):
 
     def times(self, dense: Float[Array, "*S m B"]) -> Float[Array, "S n B"]:
         """Each shard times one dense matrix, or times its own."""
-        size = block_size(3 * self.row.size, self.memory_budget, on_cpu=CACHED_COLUMNS)
+        size = block_size(3 * self.row.size, on_cpu=CACHED_COLUMNS)
         if size >= dense.shape[-1]:
             return self._product(dense)
 
@@ -97,7 +96,7 @@ class Chunks(PlainModule):
         shape = (self.n_shards * self.n_rows, self.n_columns)
         kept = values != 0
         matrix = scipy.sparse.csr_array((values[kept], (rows[kept], columns[kept])), shape)
-        return Compressed(matrix, self.memory_budget)
+        return Compressed(matrix)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,7 +104,6 @@ class Compressed:
     """A SciPy matrix with the methods of `Chunks`. Its products need no working memory."""
 
     matrix: scipy.sparse.csr_array | scipy.sparse.csc_array
-    memory_budget: int = MEMORY_BUDGET
     n_shards = 1
 
     @property
@@ -142,7 +140,7 @@ class Compressed:
     def _with_values(self, values: Array) -> Compressed:
         matrix = self.matrix
         parts = values, matrix.indices, matrix.indptr
-        return Compressed(type(matrix)(parts, matrix.shape), self.memory_budget)
+        return Compressed(type(matrix)(parts, matrix.shape))
 
     def coordinates(self) -> tuple[Array, Array, Array]:
         matrix = self.matrix
@@ -155,26 +153,13 @@ class Compressed:
 
     @functools.cached_property
     def _chunks(self) -> Chunks:
-        return cut_into_chunks([scipy.sparse.csr_array(self.matrix)], self.memory_budget)
+        return cut_into_chunks([scipy.sparse.csr_array(self.matrix)])
 
 
 Entries = Chunks | Compressed
 
 
-def with_budget(tree: Tree, memory_budget: int) -> Tree:
-    """The same values, whose sparse products keep within this budget."""
-
-    def change(node: object) -> object:
-        if isinstance(node, Entries) and node.memory_budget != memory_budget:
-            return dataclasses.replace(node, memory_budget=memory_budget)
-        return node
-
-    return jax.tree.map(change, tree, is_leaf=lambda node: isinstance(node, Entries))
-
-
-def cut_into_chunks(
-    shards: list[scipy.sparse.csr_array], memory_budget: int = MEMORY_BUDGET
-) -> Chunks:
+def cut_into_chunks(shards: list[scipy.sparse.csr_array]) -> Chunks:
     """CSR matrices of one shape as chunks, in NumPy arrays that are not yet on any device."""
     chunks_per_row = [-(-np.diff(part.indptr) // CHUNK) for part in shards]
     count = bucket(int(max(chunks.sum() for chunks in chunks_per_row)))
@@ -189,4 +174,4 @@ def cut_into_chunks(
         values[shard][place] = part.data
         row[shard, : chunks.sum()] = np.repeat(np.arange(n_rows), chunks)
     columns, values = (each.reshape(-1, count, CHUNK).mT.copy() for each in (columns, values))
-    return Chunks(columns, values, row, n_rows, n_columns, memory_budget)
+    return Chunks(columns, values, row, n_rows, n_columns)

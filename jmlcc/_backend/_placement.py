@@ -9,7 +9,7 @@ import scipy.sparse
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from numpy.typing import ArrayLike
 
-from ._choice import all_run_in_numpy, in_numpy, suits_numpy
+from ._choice import in_numpy
 from ._entries import Chunks
 from ._sparse import Features, Matrix, SparseMatrix, append_columns, from_scipy, in_shards
 from ._transfer import device_put
@@ -35,11 +35,6 @@ def as_matrix(X: Features) -> Matrix:
     if len(shape := matrix.shape) != 2:
         raise ValueError(f"X must have a row per example and a column per feature, not {shape}.")
     return matrix
-
-
-def is_compiled(*values: object) -> bool:
-    """Whether a call on these values runs compiled code, so that common shapes save compiling."""
-    return not (suits_numpy(values) and all_run_in_numpy(values))
 
 
 def row_sharding(mesh: Mesh) -> NamedSharding:

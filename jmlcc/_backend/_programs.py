@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from ._choice import in_jax, is_cpu
+from ._memory import budget
 from ._transfer import in_chunks
 from ._types import Array, is_traced, real
 
@@ -46,7 +47,7 @@ def run_compiled(function: Callable[..., Result], args: tuple, kwargs: dict) -> 
         for leaf in leaves
     )
     with _lookup:
-        program = _program(function, structure, signature, is_cpu())
+        program = _program(function, structure, signature, is_cpu(), budget())
     with jax.enable_x64(real() == np.float64):
         return program(*filter(eqx.is_array, leaves))
 
@@ -61,10 +62,15 @@ class _Static(NamedTuple):
 
 @functools.lru_cache(MAX_PROGRAMS)
 def _program(
-    function: Callable[..., Result], structure: _Structure, signature: tuple, for_cpu: bool
+    function: Callable[..., Result],
+    structure: _Structure,
+    signature: tuple,
+    for_cpu: bool,
+    memory_budget: int,
 ) -> Callable[..., Result]:
     """A function for one signature alone, so that its compiled code goes when it is dropped.
 
+    The code also depends on `for_cpu` and `memory_budget`, which it reads as it is traced.
     Equinox's `filter_jit` would keep the function alive in a cache of its own.
     """
 

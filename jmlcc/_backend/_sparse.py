@@ -11,8 +11,9 @@ from jaxtyping import Bool, Float, Int
 from ._blocks import map_blocks
 from ._choice import in_numpy, runs_in_numpy, xp
 from ._entries import CHUNK, Chunks, Compressed, Entries, cut_into_chunks
+from ._memory import budget
 from ._transfer import device_put
-from ._types import Array, PlainModule, Table, real, shape_of
+from ._types import Array, PlainModule, SciPySparse, Table, real, shape_of
 
 
 @runs_in_numpy
@@ -182,7 +183,7 @@ def for_products(X: Matrix) -> Matrix:
     """`X` in the storage whose products are quickest, within a quarter of the memory budget."""
     if not (isinstance(X, SparseMatrix) and isinstance(chunks := X.rows, Chunks)):
         return X
-    most = min(DENSE_SHARE * chunks.values.size, chunks.memory_budget // (4 * real().itemsize))
+    most = min(DENSE_SHARE * chunks.values.size, budget() // (4 * real().itemsize))
     return densify(X) if chunks.n_shards == 1 and X.shape[0] * X.shape[1] <= most else X
 
 
@@ -210,8 +211,8 @@ def take_columns(X: Matrix, places: Int[Array, " k"]) -> Matrix:
     by_row = number[rows.columns], rows.values * kept[rows.columns], rows.row
     by_column = transposed.columns, transposed.values * kept[transposed.row][:, None]
     return SparseMatrix(
-        Chunks(*by_row, rows.n_rows, len(places), rows.memory_budget),
-        Chunks(*by_column, number[transposed.row], len(places), rows.n_rows, rows.memory_budget),
+        Chunks(*by_row, rows.n_rows, len(places)),
+        Chunks(*by_column, number[transposed.row], len(places), rows.n_rows),
         X.dense,
     )
 
@@ -294,3 +295,11 @@ def update_rows(
     if not in_numpy():
         return jnp.where(where[:, None], function(X), values)
     return xp.write(values, rows := np.flatnonzero(where), function(take_rows(X, rows)))
+
+
+def cost_of_a_row(X: Features) -> float:
+    """What a product with a row costs, counted in dense columns. A sparse entry costs eight."""
+    n, m = shape_of(X)
+    if isinstance(X, SciPySparse):
+        return 8 * scipy.sparse.csr_array(X).nnz / max(n, 1)
+    return m

@@ -1,6 +1,6 @@
 """Decorators that say where a function runs.
 
-A call comes in through an `entry`, which chooses the backend, and runs a few steps. In JAX each
+A call comes in through an entry, which chooses the backend, and runs a few steps. In JAX each
 step is one compiled program, so the code between steps does no arithmetic on arrays.
 
 | decorator | where NumPy was chosen | where JAX was |
@@ -15,27 +15,13 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from ._choice import all_run_in_numpy, in_jax, in_numpy, on_host, suits_numpy
+from ._choice import all_run_in_numpy, in_jax, in_numpy, on_host
 from ._programs import run_compiled
-from ._transfer import device_get, device_put
+from ._transfer import device_get
 from ._types import is_traced
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-
-def entry(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Choose the backend that suits the arguments. Users get JAX's arrays back from either."""
-
-    @functools.wraps(function)
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if suits_numpy(args, kwargs):
-            result = _in_numpy(function, args, kwargs)
-            return result if in_numpy() else device_put(result)
-        with in_jax():
-            return device_put(function(*args, **kwargs))
-
-    return call
 
 
 def step(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -77,14 +63,15 @@ def host_step(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if not is_traced(args, kwargs):
-            return _in_numpy(function, args, kwargs)
+            return run_in_numpy(function, args, kwargs)
         with in_jax():
             return function(*args, **kwargs)
 
     return call
 
 
-def _in_numpy(function: Callable[..., Result], args: tuple, kwargs: dict) -> Result:
+def run_in_numpy(function: Callable[..., Result], args: tuple, kwargs: dict) -> Result:
+    """Call the function on NumPy's arrays, with `xp` as NumPy."""
     args, kwargs = device_get((args, kwargs))
     with on_host():
         return function(*args, **kwargs)

@@ -31,6 +31,15 @@ def device_put(tree: Tree) -> Tree:
     return jax.tree.map(put, in_chunks(tree), is_leaf=lambda x: getattr(x, "is_precise", False))
 
 
+def as_jax_on_host(tree: Tree) -> Tree:
+    """`device_put` to the CPU. The arrays are not tied to it, and so can join any computation."""
+    platforms = jax.config.values["jax_platforms"]
+    if platforms and "cpu" not in platforms.split(","):
+        return device_put(tree)
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        return device_put(tree)
+
+
 def in_chunks(tree: Tree) -> Tree:
     """The same values, with sparse matrices in the layout that JAX takes."""
     return _converted("on_device", tree)

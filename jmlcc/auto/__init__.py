@@ -2,4 +2,4 @@
 
 from ._choice import EFFORTS
 from ._further import Recipe
-from ._model import fit_automatic
+from ._model import AutoInfo, fit_automatic

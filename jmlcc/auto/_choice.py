@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from .. import models
-from .._backend import Array, Seed, SparseMatrix, as_array, as_scipy, device_get, fold_in
+from .. import _backend as backend
+from .. import fitting, models
+from .._backend import Array, Seed, SparseMatrix
 from ..features import (
     boost,
     grow_forest,
@@ -18,7 +19,7 @@ from ..features import (
     with_kernel_like,
     with_ranks,
 )
-from ..fitting import Penalties, Rows
+from ..fitting import Convex, Penalties, Rows
 from ..models import Affine, FeatureMap, L2Normalization, Linear, Nystrom, Rules, Standardize
 from ._members import (
     Folds,
@@ -79,21 +80,22 @@ def fit_members(training: Training) -> Iterator[Members]:
     n, d = rows.Y.shape
     is_sparse = isinstance(rows.X, SparseMatrix)
 
-    def tuned(name: str, rows: Rows) -> list[Member]:
-        return [fit_logistic(name, rows, held_out, best_penalties(rows, held_out))[0]]
+    def tuned(name: str, rows: Rows, fitter: Convex = fitting.LOGISTIC) -> list[Member]:
+        penalties = best_penalties(rows, held_out, fitter)
+        return [fit_logistic(name, rows, held_out, penalties, fitter)[0]]
 
     penalties = best_penalties(rows, held_out)
     linear, by_fold = fit_logistic("linear", rows, held_out, penalties)
     yield Members((), [linear])
-    if len(varying_columns(as_scipy(rows.X), np.asarray(rows.weight))) == 0:
+    if len(varying_columns(backend.as_scipy(rows.X), np.asarray(rows.weight))) == 0:
         return
 
     maps, ranked = with_ranks(rows)
     if maps and not is_sparse:
         yield Members(maps, tuned("linear on ranks", ranked))
     if d <= models.MANY:
-        lasso = ranked._replace(l1_ratio=as_array(L1_RATIO)).with_features(ranked.X, ranked.columns)
-        yield Members(maps, tuned("sparse linear", lasso))
+        lasso = fitting.convex_named("linear", L1_RATIO)
+        yield Members(maps, tuned("sparse linear", ranked, lasso))
 
     if count := _landmarks(ranked, effort):
         before = maps
@@ -108,7 +110,7 @@ def fit_members(training: Training) -> Iterator[Members]:
             yield _relevant_kernel(training._replace(rows=rows), count, by_fold, linear, penalties)
         # With many labels there is no lasso or boosting, which leaves time for a second kernel.
         if not is_sparse and d > models.MANY and effort.work >= 1:
-            to_unit = L2Normalization(as_array(1.0))
+            to_unit = L2Normalization(backend.as_array(1.0))
             normalised = training._replace(rows=rows.mapped(to_unit))
             features, members = _kernel(normalised, count, rules, " on normalised rows")
             yield Members((to_unit, *features), members)
@@ -120,7 +122,7 @@ def fit_members(training: Training) -> Iterator[Members]:
     for name, randomised in (("extra trees", True), ("random forest", False)) * (n_trees >= 30):
         forest = grow_forest(
             ranked._replace(design=None),
-            fold_in(training.seed, randomised),
+            backend.fold_in(training.seed, randomised),
             n_trees=n_trees,
             randomised=randomised,
             share_of_features=0.3 * (not is_sparse and (randomised or rows.X.shape[1] < 100)),
@@ -141,7 +143,7 @@ def _landmarks(rows: Rows, effort: Effort) -> int:
     """As many as the memory budget and the effort allow, or none if that is too few to help."""
     n, d = rows.Y.shape
     m = rows.X.shape[1]
-    floats = rows.memory_budget // 4
+    floats = backend.budget() // 4
     limits = floats / (6 * n), (floats / 12) ** 0.5, floats / (8 * m), 1e10 * effort.work / (n * d)
     count = int(min(n, effort.landmarks, *limits))
     return count if count >= min(n, 200) and 8 * count**2 >= m * min(n, 200) else 0
@@ -155,7 +157,7 @@ def _selected(
     held_out = some.search_folds(seed) if held_out is None else held_out
     alone = models.no_parents(some.Y.shape[1], 0)
     kernel, _, penalties = select_kernel(
-        alone, some, held_out, {}, min(count, SEARCH_LANDMARKS), seed
+        fitting.LOGISTIC, alone, some, held_out, {}, min(count, SEARCH_LANDMARKS), seed
     )
     return kernel, penalties
 
@@ -171,7 +173,10 @@ def _kernel(training: Training, count: int, rules: Rules | None, suffix: str = "
         members.append(fit_logistic(name, ruled, held_out, best_penalties(ruled, held_out))[0])
     squares = least_squares(mapped, count, validation)
     penalty = squares.best_penalty(held_out[:2])
-    powerset = squares.on_all_rows(penalty), *device_get(squares.in_folds(held_out, penalty))
+    powerset = (
+        squares.on_all_rows(penalty),
+        *backend.device_get(squares.in_folds(held_out, penalty)),
+    )
     return Members((kernel,), [*members, Member(f"kernel powerset{suffix}", *powerset)])
 
 
@@ -180,15 +185,15 @@ def _relevant_kernel(
 ) -> Members:
     """A kernel on features that are scaled by their relevance, which each fold finds for itself."""
     rows, held_out, validation, _, seed = training
-    of_kinds = device_get(scale_by_penalties(rows, of_linear)).scale
+    of_kinds = backend.device_get(scale_by_penalties(rows, of_linear)).scale
 
     def scaled(weights: Array, share: Array | int) -> tuple[Standardize, Rows]:
         scaling = Standardize(
-            None, device_get(relevance_scaling(rows, weights, share)).scale * of_kinds
+            None, backend.device_get(relevance_scaling(rows, weights, share)).scale * of_kinds
         )
         return scaling, rows.mapped(scaling)
 
-    weights = device_get(by_fold.weights)
+    weights = backend.device_get(by_fold.weights)
     small, penalties = _selected(scaled(weights[0], 1 - held_out[0])[1], count, seed, held_out[:1])
     parts = []
     penalty = None
@@ -197,7 +202,10 @@ def _relevant_kernel(
         squares = least_squares(mapped, count, validation)
         penalty = squares.best_penalty(fold) if penalty is None else penalty
         parts.append(
-            (in_folds(mapped, fold, penalties)[1], *device_get(squares.in_folds(fold, penalty)))
+            (
+                in_folds(mapped, fold, penalties)[1],
+                *backend.device_get(squares.in_folds(fold, penalty)),
+            )
         )
     logits, *of_ridge = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
     assert isinstance(linear.model, Affine)

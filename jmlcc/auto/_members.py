@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from .. import _backend as backend
 from .. import fitting
 from .._backend import Array, Scalar, xp
-from ..fitting import Penalties, Rows, Task
+from ..fitting import Convex, Penalties, Rows, Task
 from ..models import (
     MANY,
     Affine,
@@ -58,20 +58,18 @@ def for_search(rows: Rows) -> Rows:
     return rows if rows.Y.shape[1] <= MANY // 2 else rows.sampled_labels()
 
 
-def best_penalties(rows: Rows, held_out: Folds) -> Penalties:
+def best_penalties(rows: Rows, held_out: Folds, fitter: Convex = fitting.LOGISTIC) -> Penalties:
     """The penalties that suit a regression for each label."""
     some = for_search(rows)
     alone = with_constraints(no_parents(some.Y.shape[1], 0), some.rules)
-    return fitting.tune_linear(
-        fitting.LOGISTIC, alone, some, held_out[: some.n_folds], {}
-    ).penalties
+    return fitting.tune_linear(fitter, alone, some, held_out[: some.n_folds], {}).penalties
 
 
 def in_folds(
-    rows: Rows, held_out: Folds, penalties: Penalties
+    rows: Rows, held_out: Folds, penalties: Penalties, fitter: Convex = fitting.LOGISTIC
 ) -> tuple[Linear, Float[Array, "n d"]]:
     """Each fold's regressions, and their log-odds at the rows that it holds out, or else 0."""
-    models = fitting.fit_alone(rows, held_out, penalties, MEMBER_TOLERANCE)
+    models = fitting.fit_without_parents(fitter, rows, held_out, penalties, MEMBER_TOLERANCE)
     return models, backend.device_get(_held_out_logits(models, rows, held_out))
 
 
@@ -85,24 +83,26 @@ def _held_out_logits(models: Linear, rows: Rows, held_out: Folds) -> Float[Array
 
 
 @backend.step
-def on_all_rows(rows: Rows, penalties: Penalties, start: Linear | None = None) -> Affine:
+def on_all_rows(
+    rows: Rows, penalties: Penalties, start: Linear | None = None, fitter: Convex = fitting.LOGISTIC
+) -> Affine:
     alone = with_constraints(no_parents(rows.Y.shape[1], 0), rows.rules)
     task = Task(
         backend.item(alone, None), xp.ones((1, len(rows.Y))), penalties, backend.item(start, None)
     )
     found = fitting.as_linear(
-        fitting.fit_stacked(fitting.LOGISTIC, rows, task, MEMBER_TOLERANCE)[0].conditional
+        fitting.fit_stacked(fitter, rows, task, MEMBER_TOLERANCE)[0].conditional
     )
     return Affine(found.weights[0], found.intercept[0], rows.rules)
 
 
 def fit_logistic(
-    name: str, rows: Rows, held_out: Folds, penalties: Penalties
+    name: str, rows: Rows, held_out: Folds, penalties: Penalties, fitter: Convex = fitting.LOGISTIC
 ) -> tuple[Member, Linear]:
     """A regression for each label, and those of the folds."""
-    models, logits = in_folds(rows, held_out, penalties)
+    models, logits = in_folds(rows, held_out, penalties, fitter)
     return Member(
-        name, on_all_rows(rows, penalties, fitting.mean_of_folds(models, held_out)), logits
+        name, on_all_rows(rows, penalties, fitting.mean_of_folds(models, held_out), fitter), logits
     ), models
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from .. import _backend as backend
 from .. import fitting
-from .._backend import Array, Seed, xp
+from .._backend import Array, Backend, Seed, xp
 from ..features import list_label_sets
 from ..fitting import Penalties, Rows, Task, Thresholds
 from ..inference import Joint, batch_of
@@ -34,6 +34,7 @@ from ._stacking import stacking_weights
 MOST_VALIDATION_ROWS = 4000
 FEWEST_VALIDATION_ROWS = 30
 MOST_SETS = 2048
+ON_LOGITS = fitting.LOGISTIC._replace(reads_logits=True)
 
 
 class AutoInfo(NamedTuple):
@@ -46,6 +47,7 @@ class AutoInfo(NamedTuple):
         set_losses: The mean `−ln P(y | x)` under the chains alone, and with the reranker, where
             the model has those.
         thresholds: For micro-F1 and macro-F1.
+        backend: `"numpy"` or `"jax"`: the library that the fit ran in.
     """
 
     names: tuple[str, ...]
@@ -53,6 +55,7 @@ class AutoInfo(NamedTuple):
     weights: Float[Array, " M+1"]
     set_losses: Float[Array, " _"]
     thresholds: Thresholds
+    backend: Backend | None = None
 
 
 class _Chains(NamedTuple):
@@ -119,9 +122,7 @@ def fit_automatic(
     scores = logits if rules is None else backend.host_step(rules.free_logits)(logits)
     at = slice(None) if embedded is None else np.flatnonzero(unseen)
     by_row = {name: getattr(labels, name)[at] for name in ("Y", "observed", "weight", "group")}
-    scored = labels._replace(**by_row, own_scores=True).with_features(
-        np.ascontiguousarray(scores[at])
-    )
+    scored = labels._replace(**by_row).with_features(np.ascontiguousarray(scores[at]))
     reranking = None
     set_losses = []
     if d > MANY:
@@ -139,6 +140,7 @@ def fit_automatic(
 
     ensemble = _ensemble(groups, weights, intercept, reranking, rules)
     model = Mixture(chains.experts, features=(ensemble,), reranker=reranking and reranking.reranker)
+    library = backend.current()
     with backend.on_host():
         truth = np.where(labels.observed, labels.Y, np.nan)
         info = AutoInfo(
@@ -147,6 +149,7 @@ def fit_automatic(
             np.r_[weights.mean(1), weights.mean(1).sum()],
             np.array(set_losses, backend.real()),
             fitting.tune_thresholds(xp.sigmoid(logits), truth, labels.weight),
+            library,
         )
     return model, info, chains.penalties, chains.converged
 
@@ -163,7 +166,7 @@ def _commonest_sets(
     picked = np.sort(order[whole[order]][:MOST_VALIDATION_ROWS])
     if d > MANY or d == 1 or len(picked) < FEWEST_VALIDATION_ROWS:
         return label_sets[:0], ValidationRows(picked[:0], classes, 0)
-    room = max(16, rows.memory_budget // (64 * len(picked)))
+    room = max(16, backend.budget() // (64 * len(picked)))
     n_sets = min(len(np.unique(classes[rows.weight > 0])), MOST_SETS, room)
     return label_sets[:n_sets], ValidationRows(picked, classes, n_sets)
 
@@ -184,7 +187,7 @@ def _chains(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> _Chains:
         chain_of(np.vstack([orders, orders[:, ::-1]])[:count]), rows.rules
     )
     penalties = fitting.tune_linear(
-        fitting.LOGISTIC, backend.item(structures, 0), rows, held_out[: rows.n_folds], {}
+        ON_LOGITS, backend.item(structures, 0), rows, held_out[: rows.n_folds], {}
     ).penalties
     # The last slots have no fold held out.
     shares = np.repeat(np.vstack([1 - held_out, np.ones_like(held_out[:1])]), count, axis=0)
@@ -192,9 +195,7 @@ def _chains(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> _Chains:
         lambda leaf: np.concatenate([leaf] * (len(held_out) + 1)), structures
     )
     experts, info = backend.device_get(
-        fitting.fit_stacked(
-            fitting.LOGISTIC, rows, Task(repeated, shares, penalties), MEMBER_TOLERANCE
-        )
+        fitting.fit_stacked(ON_LOGITS, rows, Task(repeated, shares, penalties), MEMBER_TOLERANCE)
     )
     *by_fold, whole = (
         backend.item(experts, slice(first, first + count)) for first in range(0, len(shares), count)
@@ -216,22 +217,20 @@ def _log_probs(
     for mixture, own in zip(by_fold, is_in, strict=True):
         # All folds have one shape, and so one program.
         at = np.resize(validation.rows[own], is_in.sum(1).max())
-        log_probs = _score_sets(mixture, scores[at], rows.Y[at], label_sets, rows.memory_budget)
+        log_probs = _score_sets(mixture, scores[at], rows.Y[at], label_sets)
         found[own] = np.asarray(log_probs)[: own.sum()]
     return found
 
 
 @backend.step
-def _score_sets(
-    mixture: Mixture, X: Array, Y: Array, label_sets: Array, memory_budget: int
-) -> Array:
+def _score_sets(mixture: Mixture, X: Array, Y: Array, label_sets: Array) -> Array:
     def on_block(joint: Joint, own: Array) -> Array:
         return xp.hstack(
             [joint.log_prob(xp.floats(label_sets)[None]), joint.log_prob(own[:, None])]
         )
 
     floats = 5 * len(mixture.active) * label_sets.size
-    return batch_of(mixture, X, Y, memory_budget).map(on_block, floats, by_expert=True)
+    return batch_of(mixture, X, Y).map(on_block, floats, by_expert=True)
 
 
 def _ensemble(

@@ -65,7 +65,7 @@ def fit(
     if conditional not in ("svm", "linear"):
         raise ValueError(f'conditional is "svm" or "linear", not {conditional!r}.')
     dependencies = checked_dependencies(dependencies)
-    nodes = nodes_of(X, Y, graph, sample_weight, mesh=mesh, memory_budget=memory_budget)
+    nodes = nodes_of(X, Y, graph, sample_weight, mesh=mesh)
     aggregate = aggregate_named(aggregate, nodes.Y)
     graph = nodes.graph
     labelled = nodes.labelled()
@@ -81,6 +81,6 @@ def fit(
     penalties = given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty)
     structure = separate(d, dependencies) if structure is None else structure
     local, info = fit_local(fitter, structure, rows, penalties, fold_in(0), tolerance, joint)
-    attributes, ml_ica = bootstrap_models(bootstrap_from, fitter.loss, rows, penalties, tolerance)
+    attributes, ml_ica = bootstrap_models(bootstrap_from, fitter, rows, penalties, tolerance)
     described = joint, graph.directed, len(graph.edge_types)
     return CollectiveModel(local, aggregate, *described, attributes, ml_ica=ml_ica), info

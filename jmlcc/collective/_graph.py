@@ -151,7 +151,7 @@ def _converted(edges: object, directed: bool | str, coloured: bool, mesh: Mesh |
 
     colours = put(backend.pad_rows(_colour(matrices), size * shards)) if coloured else None
     converted = Graph(tuple(map(adjacency, matrices)), colours, n)
-    return converted if backend.suits_numpy(mesh) else backend.device_put(converted)
+    return converted if backend.in_numpy() else backend.device_put(converted)
 
 
 def as_graph(

@@ -11,8 +11,8 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from .. import _backend as backend
+from .. import inference
 from .._backend import Array, Features, Table, Tree, xp
-from ..inference import clamp
 from ..models import Expert, Model, no_parents, refuse_non_binary, scale_first
 from ._aggregates import Labels
 from ._graph import Edges, as_graph, in_mean_edges
@@ -59,7 +59,7 @@ class Inference(NamedTuple):
     history: Int[Array, "rounds n d"] | None
 
 
-@backend.entry
+@inference.query
 def step(
     model: CollectiveModel,
     X: Features,
@@ -75,13 +75,13 @@ def step(
     """The labels one round after `labels`. `infer` describes the other arguments."""
     if model.stack is not None or update == "cautious":
         raise ValueError("A stacked or cautious round needs more than the labels. Use infer.")
-    request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
+    request = request_of(model, X, graph, known, update, key, mesh)
     if backend.shape_of(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
         raise ValueError(f"Expected labels of shape {shape}, not {backend.shape_of(labels)}.")
     return _step(request, backend.place_column(mesh, backend.as_array(labels)))
 
 
-@backend.entry
+@inference.query
 def infer(
     model: CollectiveModel,
     X: Features,
@@ -117,7 +117,7 @@ def infer(
         mesh: Devices to split the nodes over.
         memory_budget: Bytes of working memory for a block of products or predictions.
     """
-    request = request_of(model, X, graph, known, update, key, mesh, memory_budget)
+    request = request_of(model, X, graph, known, update, key, mesh)
     # Gibbs sampling takes thousands of small steps, which repays compiling them.
     run, rounds = (_compiled_infer, n_sweeps) if update == "gibbs" else (_infer_step, max_rounds)
     return with_suited_model(lambda request: run(request, rounds, history), request)
@@ -131,7 +131,6 @@ def request_of(
     update: Update,
     key: PRNGKeyArray | None,
     mesh: Mesh | None,
-    memory_budget: int,
 ) -> Request:
     """Check the arguments against the model, and put them on devices."""
     if update not in get_args(Update):
@@ -157,12 +156,10 @@ def request_of(
     features, X = scale_first(model.features, X)
     X = backend.place(mesh, X)
     known = backend.place_column(mesh, known)
-    X, graph = backend.with_budget(
-        (X, in_mean_edges(graph) if model.mean_edges else graph), memory_budget
-    )
+    graph = in_mean_edges(graph) if model.mean_edges else graph
     model = dataclasses.replace(model, features=features)
     seed = key if key is None else backend.seed_of(key)
-    return Request(model, X, graph, known, update, seed, memory_budget)
+    return Request(model, X, graph, known, update, seed)
 
 
 def with_suited_model(answer: Callable[[Request], Tree], request: Request) -> Tree:
@@ -193,7 +190,7 @@ def _knows_few(known: Labels, n: int, share: Array) -> Bool[Array, ""]:
 @backend.part_step
 def _step(request: Request, labels: Labels) -> Labels:
     context = context_of(request)
-    new = advance(context, context.pick(clamp(labels, request.known)), None, request.seed)
+    new = advance(context, context.pick(inference.clamp(labels, request.known)), None, request.seed)
     return context.spread(new.labels)[: request.graph.n_nodes]
 
 
@@ -218,7 +215,7 @@ def _infer(request: Request, max_rounds: int, history: bool) -> Inference:
         if past is not None:
             is_last = (xp.arange(len(past)) >= result.rounds)[:, None, None]
             past = xp.where(is_last, labels[None].astype(past.dtype), past)
-    scores = scores if model.is_svm else context.spread(clamp(scores, context.known))
+    scores = scores if model.is_svm else context.spread(inference.clamp(scores, context.known))
     past = None if past is None else xp.stack([context.spread(each)[:n] for each in past])
     return result._replace(
         labels=context.spread(labels)[:n].astype(int), scores=scores[:n], history=past
@@ -229,7 +226,7 @@ _infer_step = backend.part_step(_infer)
 _compiled_infer = backend.jax_step(_infer)
 
 
-@backend.entry
+@inference.query
 def last_round(
     model: CollectiveModel,
     X: Features,
@@ -244,7 +241,7 @@ def last_round(
     """The local model that suits so many known labels, and what `_settled` gives."""
     return with_suited_model(
         lambda request: (request.model.local, _settled(request, max_rounds)),
-        request_of(model, X, graph, known, update, key, mesh, memory_budget),
+        request_of(model, X, graph, known, update, key, mesh),
     )
 
 
@@ -332,7 +329,7 @@ def settle(
     labels = state.labels
     scores = state.scores
     if sampling and max_rounds:
-        labels = scores = clamp(total / (max_rounds - burn_in), context.known)
+        labels = scores = inference.clamp(total / (max_rounds - burn_in), context.known)
     if past is not None:
         past = past[xp.minimum(xp.arange(max_rounds + 1), rounds)]
     repeats = (fingerprints == fingerprints[rounds]) & (xp.arange(max_rounds + 1) < rounds)

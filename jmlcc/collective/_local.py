@@ -9,7 +9,7 @@ from .. import fitting
 from .._backend import Array, Scalar, Seed, fold_in, host_step, in_jax, real, xp
 from ..fitting import Convex, FitInfo, Fitter, Gradient, Penalties, RelationalInputs, Rows
 from ..models import Conditional, Expert, Linear, Structure, no_parents
-from ..solvers import MAX_STEPS, BinaryLoss
+from ..solvers import MAX_STEPS
 from ._model import Relational
 
 Bootstrap = Literal["auto", "ml-ica", "zeros", "attributes"]
@@ -32,7 +32,7 @@ def fit_local(
 
 
 def bootstrap_models(
-    bootstrap: str, loss: BinaryLoss, rows: Rows, penalties: Penalties, tolerance: Scalar
+    bootstrap: str, fitter: Convex, rows: Rows, penalties: Penalties, tolerance: Scalar
 ) -> tuple[Linear | None, Linear | None]:
     """The model of the `"attributes"` alone, or that of `"ml-ica"`, if the bootstrap needs one."""
     if bootstrap not in ("attributes", "ml-ica"):
@@ -43,7 +43,7 @@ def bootstrap_models(
         )
     alone = no_parents(rows.Y.shape[1], 0)
     found = fitting.as_linear(
-        fit_local(Convex(loss), alone, rows, penalties, fold_in(0), tolerance, False)[0].conditional
+        fit_local(fitter, alone, rows, penalties, fold_in(0), tolerance, False)[0].conditional
     )
     return (found, None) if bootstrap == "attributes" else (None, found)
 

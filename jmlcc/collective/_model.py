@@ -71,6 +71,10 @@ class CollectiveModel(eqx.Module):
         return self._expert.structure.order.shape[-1]
 
     @property
+    def n_experts(self) -> int:
+        return self.local.n_experts
+
+    @property
     def is_svm(self) -> bool:
         return isinstance(getattr(self._expert.conditional, "loss", None), SquaredHinge)
 

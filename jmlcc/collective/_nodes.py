@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting
-from .._backend import Array, Features, Matrix, Scalar, Seed, Table, Tree, place, xp
+from .._backend import Array, Features, Matrix, Seed, Table, Tree, place, xp
 from ..fitting import Rows
 from ._graph import Edges, Graph, as_graph
 
@@ -48,7 +48,8 @@ class Nodes(NamedTuple):
         whole: Whether every node has all its labels or none.
         place: Each labelled node's place in a random order, if there are inner folds.
         held_out: Which nodes each of those holds out.
-        columns, own_scores, l1_ratio: As for `Rows`.
+        columns: As for `Rows`.
+        are_logits: Whether the features are one logit for each label.
     """
 
     X: Matrix
@@ -56,12 +57,10 @@ class Nodes(NamedTuple):
     weight: Float[Array, " n"]
     graph: Graph
     whole: bool
-    memory_budget: int
     place: Int[Array, " n"] | None = None
     held_out: Float[Array, "F n"] | None = None
     columns: Mapping[str, ArrayLike] | None = None
-    own_scores: bool = False
-    l1_ratio: Scalar = 0
+    are_logits: bool = False
 
     @property
     def folds(self) -> Float[Array, "F n"]:
@@ -120,12 +119,10 @@ class Nodes(NamedTuple):
             Y,
             weight,
             columns=self.columns,
-            memory_budget=self.memory_budget,
             for_folds=False,
-            l1_ratio=self.l1_ratio,
         )
         group = rows.group if order is None else order
-        return Labelled(rows._replace(group=group, own_scores=self.own_scores), nodes, held_out)
+        return Labelled(rows._replace(group=group), nodes, held_out)
 
 
 def nodes_of(
@@ -136,7 +133,6 @@ def nodes_of(
     *,
     directed: bool | str = "auto",
     mesh: Mesh | None,
-    memory_budget: int,
 ) -> Nodes:
     """Check a graph's arrays, and put them where they are computed on."""
     Y, weight = fitting.checked_labels(X, Y, sample_weight, None)
@@ -145,8 +141,7 @@ def nodes_of(
     Y = backend.place_column(mesh, Y)
     weight = backend.place_column(mesh, weight)
     weight, whole = _weigh_labelled(Y, weight)
-    X, graph = backend.with_budget((X, graph), memory_budget)
-    return Nodes(X, Y, weight, graph, not backend.is_traced(whole) and bool(whole), memory_budget)
+    return Nodes(X, Y, weight, graph, not backend.is_traced(whole) and bool(whole))
 
 
 @backend.step

@@ -32,7 +32,6 @@ class Request(NamedTuple):
     known: Labels
     update: Update
     seed: Seed | None
-    memory_budget: int
 
 
 class Round(NamedTuple):
@@ -83,7 +82,6 @@ class Context(NamedTuple):
     known: Float[Array, "f d"]
     update: Update
     seed: Seed | None
-    memory_budget: int
     nodes: Int[np.ndarray, " f"] | None
     rows: tuple[Adjacency, ...]
     all_known: Labels
@@ -120,9 +118,7 @@ class Context(NamedTuple):
         known = (
             self.known if backend.is_traced(self.known) or not np.isnan(self.known).all() else None
         )
-        return function(
-            self.model.local, inputs, known=known, memory_budget=self.memory_budget, **options
-        )
+        return function(self.model.local, inputs, known=known, **options)
 
     def squash(self, logits: Array) -> Array:
         return logits if self.model.is_svm else xp.sigmoid(logits)
@@ -134,7 +130,7 @@ class Context(NamedTuple):
 
 def context_of(request: Request, all_nodes: bool = False) -> Context:
     """The part of a request that the rounds work on."""
-    model, X, graph, known, update, seed, memory_budget = request
+    model, X, graph, known, update, seed = request
     nodes = None
     if backend.in_numpy() and not all_nodes:
         free = np.isnan(known).any(1)
@@ -143,9 +139,7 @@ def context_of(request: Request, all_nodes: bool = False) -> Context:
     separate = None if model.joint else separate_of(model.local, X)
     rows = tuple(A.into(nodes) for A in graph.relations)
     own_known = known if nodes is None else known[nodes]
-    return Context(
-        model, X, graph, own_known, update, seed, memory_budget, nodes, rows, known, separate
-    )
+    return Context(model, X, graph, own_known, update, seed, nodes, rows, known, separate)
 
 
 def bootstrap(context: Context) -> Round:

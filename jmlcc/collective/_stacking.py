@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
 from .._backend import Array, Matrix, xp
-from ..fitting import LOGISTIC, Penalties, Rows, Trial, cross_validate, mean_of_folds, out_of_fold
+from ..fitting import Convex, Penalties, Rows, Trial, cross_validate, mean_of_folds, out_of_fold
 from ..inference import clamp
 from ..models import Linear, no_parents, repeat
 from ._aggregates import Aggregate, Labels, known_inputs, label_rates, log_odds
@@ -128,6 +128,7 @@ class _Growth(NamedTuple):
 
 
 def fit_stack(
+    fitter: Convex,
     aggregate: Aggregate,
     nodes: Nodes,
     known: Labels | None,
@@ -154,7 +155,7 @@ def fit_stack(
     def validate(own: Guesses, start: Linear | None) -> Trial:
         rows = rows_with(sample, inputs_of(sample, own))
         return cross_validate(
-            LOGISTIC, no_parents(d, 0), rows, sample.folds, penalties, start, STACK_TOLERANCE
+            fitter, no_parents(d, 0), rows, sample.folds, penalties, start, STACK_TOLERANCE
         )
 
     def add_round(state: _Growth) -> _Growth:

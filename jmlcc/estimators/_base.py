@@ -28,7 +28,7 @@ from ..fitting import Thresholds
 from ..inference import log_prob
 from ..models import Model, Rules, refuse_impossible, rules_of
 from ..preprocessing import Encoder, Matrix, shape
-from ..recipes import RecipeInfo, Settings, is_module
+from ..recipes import Options, RecipeInfo
 from . import _encoders
 from ._calibration import Calibration
 from ._encoders import EncoderLike, Fit, Recipe, TrainingRows
@@ -283,7 +283,9 @@ class MultiLabelEstimator(
     def _table_options(self) -> dict[str, object]:
         among = self._inference() if self._inference() in AMONG_SEEN else "exact"
         options: dict[str, object] = {"relevance": self.standardize == "auto", "inference": among}
-        return options | ({"optimizer": self.optimizer} if is_module(self.conditional) else {})
+        return options | (
+            {"optimizer": self.optimizer} if recipes.is_module(self.conditional) else {}
+        )
 
     def _has_distribution(self) -> bool:
         return not self._is_svm()
@@ -296,7 +298,7 @@ class MultiLabelEstimator(
         is_sparse = not isinstance(Y, np.ndarray)
         needs_dense = self.tune_thresholds or self.encoder is not None or self.constraints
         may_stay = self._takes_sparse_labels() and not needs_dense
-        stays = is_sparse and may_stay and recipes.stays_sparse(Settings(**options), Y)
+        stays = is_sparse and may_stay and recipes.stays_sparse(Options(**options), Y)
         n, m = shape(X)
         refuse_too_large(
             type(self).__name__, n, m, shape(Y)[1], self._copies_of_weights, is_dense=not stays
@@ -317,7 +319,7 @@ class MultiLabelEstimator(
             advice = "The solver did not converge. Raise the penalty, or standardize the features."
             if _encoders.is_network(self.encoder) and self.fine_tune:
                 advice = "The encoder was still improving when its training ended."
-            elif is_module(self.conditional):
+            elif recipes.is_module(self.conditional):
                 advice = "The conditional was still improving when its training ended."
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
         self._encoder = encoder
@@ -359,7 +361,7 @@ class MultiLabelEstimator(
             raise ValueError('An optimizer is for an encoder, a module, or fitting="gradient".')
 
     def _takes_steps(self) -> bool:
-        return is_module(self.conditional)
+        return recipes.is_module(self.conditional)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

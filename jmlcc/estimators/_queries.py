@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.special import logit
 
+from .. import _backend as backend
 from .._alignment import RowNames, index_of
-from .._backend import Array, as_array, bucket, is_compiled, on_host, pad_rows
+from .._backend import Array
 from .._inputs import FeaturesLike
 from ..inference import (
     Marginals,
@@ -24,6 +25,7 @@ from ..inference import (
     flip_odds,
     greedy,
     greedy_margins,
+    is_compiled,
     log_prob,
     marginals,
     mode,
@@ -68,6 +70,8 @@ class Query:
     """
 
     edges: tuple[csr_array, ...] = ()
+    _n_rows_in_all = 0
+    """If this is one part of a larger query, the size of that."""
 
     def __init__(self, estimator: "Fitted", X: FeaturesLike, known: object, Y: object = None):
         self.estimator, self.given_X, self.X = estimator, X, estimator._encode(X)
@@ -107,7 +111,9 @@ class Query:
             return
         progress = self._progress(len(self.known))
         for first in range(0, len(self.known), size):
-            yield (part := self.take(np.arange(first, min(first + size, len(self.known)))))
+            part = self.take(np.arange(first, min(first + size, len(self.known))))
+            part._n_rows_in_all = len(self.known)
+            yield part
             progress.advance(len(part.known))
 
     @property
@@ -199,8 +205,10 @@ class Query:
 
     def best_allowed(self, gains: Float[np.ndarray, "n d"]) -> Int[np.ndarray, "n d"]:
         """The labels of greatest total gain that keep the rules and agree with `known`."""
-        with on_host():
-            found = best_allowed(self.estimator._rules, as_array(gains), as_array(self.known))
+        with backend.on_host():
+            found = best_allowed(
+                self.estimator._rules, backend.as_array(gains), backend.as_array(self.known)
+            )
         return np.asarray(found, int)
 
     def _direct_labels(self) -> Int[np.ndarray, "n d"]:
@@ -233,15 +241,20 @@ class Query:
         given = self.known if given is None else given
         is_free = len(rows) > 0 and np.isnan(given[rows]).all()
         options |= {"mesh": estimator.mesh, "memory_budget": estimator.memory_budget}
-        is_padded = is_compiled(estimator.mesh, estimator._core)
-        size = min(bucket(len(rows)) if is_padded else max(len(rows), 1), self._batch_rows())
+        n_in_all = max(len(rows), self._n_rows_in_all)
+        with backend.in_batches_of_a_job(n_in_all):
+            is_padded = is_compiled(estimator._core, self.X, estimator.mesh)
+        size = min(
+            backend.bucket(len(rows)) if is_padded else max(len(rows), 1), self._batch_rows()
+        )
         answers, progress = [], self._progress(len(rows))
         for some in np.split(rows, range(size, len(rows), size)):
             length = size if is_padded else max(len(some), 1)
             # Rows of zeros could break a rule, so the padding repeats real ones.
             known = None if is_free else np.resize(given[some], (length, given.shape[1]))
-            X = pad_rows(self.scaled(self.X[some]), length)
-            found = function(self._model_for(some, length), X, known=known, **options)
+            X = backend.pad_rows(self.scaled(self.X[some]), length)
+            with backend.in_batches_of_a_job(n_in_all):
+                found = function(self._model_for(some, length), X, known=known, **options)
             answers.append(jax.device_get(found))
             progress.advance(len(some))
 

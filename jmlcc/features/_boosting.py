@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._backend import Array, Seed, densify, fold_in, host_step, in_threads, n_threads, real, xp
+from .. import _backend as backend
+from .._backend import Array, Seed, xp
 from ..fitting import Rows
 from ..models import Boosted
 from ..solvers import Logistic
@@ -39,7 +40,7 @@ class _Splits(NamedTuple):
     passed: Float[np.ndarray, "n c"]
 
 
-@host_step
+@backend.host_step
 def boost(
     rows: Rows, held_out: Float[Array, "F n"], learning_rate: float, depth: int, seed: Seed
 ) -> tuple[Boosted, Float[np.ndarray, "n d"]]:
@@ -47,18 +48,18 @@ def boost(
 
     Each label keeps as many rounds as give it the least loss out of fold.
     """
-    X = np.asfortranarray(densify(rows.X))
+    X = np.asfortranarray(backend.densify(rows.X))
     n, d = rows.Y.shape
     weight = np.asarray(rows.weight)
     columns = varying_columns(X, weight)
     # A column that is mostly zero seldom gives the best split.
-    odds = np.sqrt((weight > 0) @ (X != 0).astype(real()))[columns].astype(float)
+    odds = np.sqrt((weight > 0) @ (X != 0).astype(backend.real()))[columns].astype(float)
     count = min(max(SPLITS, SPLITS_PER_COLUMN * len(columns)), MOST_SPLITS)
-    count = min(count, max(SPLITS, rows.memory_budget // (16 * n * n_threads())))
-    shares = np.vstack([np.ones((1, n), real()), 1 - held_out])
+    count = min(count, max(SPLITS, backend.budget() // (16 * n * backend.n_threads())))
+    shares = np.vstack([np.ones((1, n), backend.real()), 1 - held_out])
 
     def draw(number: int) -> _Splits:
-        random = np.random.default_rng(fold_in(seed, number))
+        random = np.random.default_rng(backend.fold_in(seed, number))
         feature = random.choice(columns, count, p=odds / odds.sum())
         values = X[:, feature]
         # Groups are numbered by what they hold, so the draw ignores the order of the rows.
@@ -68,15 +69,17 @@ def boost(
         passed = values > threshold[None]
         # Halfway to the next value, so that no rounding of a row moves it across.
         threshold = threshold / 2 + values.min(0, where=passed, initial=np.inf) / 2
-        return _Splits(feature, threshold, passed.astype(real()))
+        return _Splits(feature, threshold, passed.astype(backend.real()))
 
     by_group = np.lexsort((np.asarray(rows.group), weight == 0))[: (weight > 0).sum()]
     Y = np.asarray(rows.Y).T
     counts = (np.asarray(rows.observed) * weight[:, None]).T
     each = 4 * n * len(shares) * (2**depth + 12)
-    size = max(1, min(-(-d // n_threads()), rows.memory_budget // n_threads() // each))
+    size = max(
+        1, min(-(-d // backend.n_threads()), backend.budget() // backend.n_threads() // each)
+    )
     blocks = np.array_split(np.arange(d), -(-d // size))
-    found = in_threads(
+    found = backend.in_threads(
         lambda at: _grow(Y[at], counts[at], shares, learning_rate, depth, draw), blocks
     )
     intercept, logits = (np.concatenate([block[part] for block in found]) for part in (0, 1))
@@ -95,10 +98,10 @@ def _grow(
     """Some labels' intercepts, their log-odds out of fold, and their trees on all the rows."""
     weights = counts[:, None] * shares[None]
     rate = (np.vecdot(weights, Y[:, None]) + 0.5) / (weights.sum(2) + 1)
-    start = Logistic().intercept(rate.clip(1e-6, 1 - 1e-6)).astype(real())
+    start = Logistic().intercept(rate.clip(1e-6, 1 - 1e-6)).astype(backend.real())
     logits = np.repeat(start[:, :, None], Y.shape[1], axis=2)
     trees: list[list[tuple]] = [[] for _ in Y]
-    best = np.zeros(Y.shape, real())
+    best = np.zeros(Y.shape, backend.real())
     least = np.full(len(Y), np.inf)
     kept = np.zeros(len(Y), int)
     for number in range(round(LONGEST / learning_rate)):
@@ -167,16 +170,20 @@ def _trees(
 def _assembled(grown: list[list[tuple]], intercept: Float[np.ndarray, " d"], depth: int) -> Boosted:
     """Each label's trees as one model. A first tree of zeros keeps it from being empty."""
     leaves = 2**depth
-    blank = np.zeros(leaves - 1, int), np.zeros(leaves - 1, real()), np.zeros(leaves, real())
+    blank = (
+        np.zeros(leaves - 1, int),
+        np.zeros(leaves - 1, backend.real()),
+        np.zeros(leaves, backend.real()),
+    )
     trees = [blank, *(tree for own in grown for tree in own)]
     nodes = [
         (
             np.r_[feature, np.full(leaves, -1)],
-            np.r_[np.nan_to_num(threshold), np.zeros(leaves, real())],
+            np.r_[np.nan_to_num(threshold), np.zeros(leaves, backend.real())],
             np.r_[2 + 2 * np.arange(leaves - 1), number * leaves + np.arange(leaves)],
         )
         for number, (feature, threshold, _) in enumerate(trees)
     ]
     label = np.r_[0, np.repeat(np.arange(len(grown)), [len(own) for own in grown])]
-    parts = np.concatenate([tree[2] for tree in trees]).astype(real()), label, intercept
+    parts = np.concatenate([tree[2] for tree in trees]).astype(backend.real()), label, intercept
     return Boosted(joined_trees(nodes), *parts)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .. import _backend as backend
 from .. import fitting
 from .._backend import Array, Features, Scalar, Seed, SparseMatrix, xp
-from ..fitting import Penalties, Rows
+from ..fitting import Convex, Penalties, Rows
 from ..models import Nystrom, Structure, distances
 
 LANDMARKS = 1000
@@ -117,6 +117,7 @@ class _Kernel(NamedTuple):
 
 @backend.step
 def select_kernel(
+    fitter: Convex,
     structure: Structure,
     rows: Rows,
     held_out: Float[Array, "F n"],
@@ -136,7 +137,7 @@ def select_kernel(
         weight = linear if backend.is_traced(geometry, seed) or linear > 0 else None
         feature_map = _nystrom(rows, *geometry, 2**doublings, weight)
         mapped = _mapped(rows, feature_map, geometry[2])
-        found = fitting.tune_linear(fitting.LOGISTIC, structure, mapped, held_out, fixed)
+        found = fitting.tune_linear(fitter, structure, mapped, held_out, fixed)
         return _Kernel(doublings, linear, found.loss, found.penalties, feature_map)
 
     def try_move(state: tuple[_Kernel, Int[Array, ""]]) -> tuple[_Kernel, Int[Array, ""]]:

@@ -22,8 +22,8 @@ def seen_sets(rows: Rows, n_landmarks: int | None) -> SeenSets:
     label_sets, classes = _whole_sets(rows.Y, rows.observed, rows.weight)
     if n_landmarks is None:
         return SeenSets(label_sets)
-    settings = classes, rows.weight, len(label_sets), rows.memory_budget
-    return SeenSets(label_sets, fit_powerset(rows.X, n_landmarks, *settings))
+    powerset = fit_powerset(rows.X, n_landmarks, classes, rows.weight, len(label_sets))
+    return SeenSets(label_sets, powerset)
 
 
 @backend.host_step
@@ -49,7 +49,6 @@ def fit_powerset(
     classes: Int[Array, " n"],
     weight: Float[Array, " n"],
     n_classes: int,
-    memory_budget: int,
 ) -> Powerset:
     """The fit whose penalty gets most rows right when each is left out. Class −1 is ignored."""
     X = backend.last_columns(features, n_landmarks)
@@ -81,7 +80,7 @@ def fit_powerset(
         return xp.scan(under, None, penalties)[1].T
 
     left_out = [each[:: 1 + (len(X) - 1) // LEFT_OUT] for each in (X, classes, weight)]
-    size = backend.block_size(4 * n_classes + 2 * len(axes), memory_budget, on_cpu=512)
+    size = backend.block_size(4 * n_classes + 2 * len(axes), on_cpu=512)
     right = backend.map_blocks(hits, tuple(left_out), size=size)
     penalty = penalties[(left_out[2] @ xp.floats(right)).argmax()]
     weights = axes @ (moments / (variances + penalty)[:, None])

@@ -66,6 +66,7 @@ MODELS = {
 }
 """The pure models, which may have a file to themselves."""
 
+_BACKEND = optional("backend", None)
 _RULES = "implies", "at_most_one", "exactly_one"
 _LINEAR = "weights", "label_weights", "intercept", "loss"
 PARTS = MODELS | {
@@ -168,7 +169,13 @@ PARTS = MODELS | {
     ),
     "model_member": Kind("auto._further:ModelMember", "model", "label_sets"),
     "auto_info": Kind(
-        "auto._model:AutoInfo", "names", "losses", "weights", "set_losses", "thresholds"
+        "auto._model:AutoInfo",
+        "names",
+        "losses",
+        "weights",
+        "set_losses",
+        "thresholds",
+        backend=_BACKEND,
     ),
     "thresholds": Kind("fitting._thresholds:Thresholds", "micro_f1", "macro_f1"),
     "linear": Kind("models._linear:Linear", *_LINEAR),
@@ -209,8 +216,10 @@ PARTS = MODELS | {
         "collective._model:Relational", "inner", "weights", "intercept", "reach", "code_shape"
     ),
     "evidence": Kind("collective._aggregates:Evidence", "rate"),
-    "fit_info": Kind("fitting._fitters:FitInfo", "converged", "steps", "valid"),
-    "growth_info": Kind("mixtures._growth_steps:GrowthInfo", "n_experts", "held_out", "gated"),
+    "fit_info": Kind("fitting._fitters:FitInfo", "converged", "steps", "valid", backend=_BACKEND),
+    "growth_info": Kind(
+        "mixtures._growth:GrowthInfo", "n_experts", "held_out", "gated", backend=_BACKEND
+    ),
     "targets": Kind("estimators._targets:Targets", "format", "classes"),
     "seen_rows": Kind("estimators._seen_rows:SeenRows", "hashes", "n_rows", "n_repeated"),
 }
@@ -225,8 +234,8 @@ STATES = {
 FUNCTIONS = {
     "learn_chain": Kind("search._learners:learn_chain"),
     "learn_tree": Kind("search._learners:learn_tree"),
-    "learn_dag": Kind("search._more_learners:learn_dag"),
-    "learn_trellis": Kind("search._more_learners:learn_trellis"),
+    "learn_dag": Kind("search._bounded_parents:learn_dag"),
+    "learn_trellis": Kind("search._bounded_parents:learn_trellis"),
     "count_aggregate": Kind("collective._aggregates:count"),
     "fraction_aggregate": Kind("collective._aggregates:fraction"),
     "mode_aggregate": Kind("collective._aggregates:majority"),

@@ -1,11 +1,20 @@
 """The two fitters, inner folds and the penalty search. The public names are in `jmlcc`."""
 
 from ._convex import LOGISTIC, ConditionalName, Convex, as_linear, convex_named
+from ._coordinate_descent import Trial, coordinate_descent
 from ._copies import random_direction, repeats_by_chance
-from ._fitters import FINAL_TOLERANCE, FitInfo, Fitter, Task, fit_expert, fit_stacked
-from ._fitting import fit, fit_ensemble, fit_random_chains, random_chains, select_penalty
+from ._fitters import FINAL_TOLERANCE, FitInfo, Fitter, Task, combined, fit_expert, fit_stacked
 from ._folds import FOLDS, deal_folds, find_groups, number_groups, shuffled
-from ._gradient import LBFGS_STEPS, Gradient, Maker, fitter_for, fitter_of, make_module, minimise
+from ._given_structures import fit, fit_ensemble, fit_random_chains, random_chains, select_penalty
+from ._gradient import (
+    LBFGS_STEPS,
+    TOLERANCE_FOR_MODULES,
+    Gradient,
+    Maker,
+    fitter_for,
+    fitter_to_go_on,
+    make_module,
+)
 from ._likelihood import log_likelihoods, weighted_sum
 from ._missing import impute, with_guesses_as_truth
 from ._near_copies import with_near_copies
@@ -18,7 +27,7 @@ from ._optimisers import (
     gradient_steps,
     steps_per_round,
 )
-from ._out_of_fold import fit_alone, mean_of_folds, out_of_fold
+from ._out_of_fold import fit_without_parents, mean_of_folds, out_of_fold
 from ._penalties import (
     Penalties,
     Penalty,
@@ -31,6 +40,7 @@ from ._penalties import (
     refuse_unused,
     total_variance,
 )
+from ._quasi_newton import Losses, quasi_newton
 from ._rows import (
     ClassWeight,
     Columns,
@@ -45,8 +55,6 @@ from ._rows import (
 from ._search import (
     SEARCH_STEPS,
     SEARCH_TOLERANCE,
-    Trial,
-    coordinate_descent,
     cross_validate,
     fold_task,
     search_penalties,

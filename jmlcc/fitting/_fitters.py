@@ -1,16 +1,21 @@
 """What the two fitters have in common. Nothing else asks which one it has."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from jaxtyping import Bool, Float, Int
 
-from .._backend import Array, Scalar, Seed, as_array, item, step, xp
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Backend, Scalar, Seed, xp
 from ..models import AnyConditional, Expert, Structure
 from ..solvers import MAX_STEPS
 from ._penalties import Penalties, Roles
 from ._rows import Rows
 from ._weight_groups import WeightGroups
+
+if TYPE_CHECKING:
+    from ._convex import Convex
 
 FINAL_TOLERANCE = 1e-6
 
@@ -23,11 +28,22 @@ class FitInfo(NamedTuple):
         steps: The most steps that any regression took.
         valid: False for a structure with a cycle, or for labels outside 0 to 1, which cannot be
             refused under `jit`.
+        backend: `"numpy"` or `"jax"`: the library that the fit ran in.
     """
 
     converged: Bool[Array, ""]
     steps: Int[Array, ""]
     valid: Bool[Array, ""]
+    backend: Backend | None = None
+
+
+@backend.host_step
+def combined(infos: Sequence[FitInfo]) -> FitInfo:
+    """One report for several fits."""
+    each = models.stack(infos)
+    return each._replace(
+        converged=each.converged.all(), steps=each.steps.max(), valid=each.valid.all()
+    )
 
 
 class Fitted(NamedTuple):
@@ -40,17 +56,20 @@ class Fitted(NamedTuple):
 
 
 class Task(NamedTuple):
-    """`K` stacked structures to fit, each to its own share of the rows' weights.
+    """`K` stacked structures to fit, each to its own weighting of the rows.
+
+    The `K` fits may be experts, folds or candidates of a search.
 
     Attributes:
+        row_weights: For each fit, a factor on each row's weight.
         start: The conditionals to go on from. A fitter's `start` gives the first.
-        active: The slots to fit. The results for the others mean nothing.
-        held_out: Shares under which to report each slot's loss.
+        active: Which of the fits to make. The results for the others mean nothing.
+        held_out: Other such factors, under which to report each fit's loss.
         to_beat: A fit that is clearly going to have a greater loss than this may stop early.
     """
 
     structures: Structure
-    shares: Float[Array, "K n"]
+    row_weights: Float[Array, "K n"]
     penalties: Penalties
     start: AnyConditional | None = None
     active: Bool[Array, " K"] | None = None
@@ -64,6 +83,15 @@ class Fitter(Protocol):
     @property
     def is_convex(self) -> bool:
         """Whether the start changes nothing but the time, so that a search may use warm starts."""
+        ...
+
+    @property
+    def linear(self) -> "Convex":
+        """The convex fitter that stands in for this one, as when a structure is learned."""
+        ...
+
+    def kept_penalties(self, linear: Penalties) -> Penalties:
+        """Those of a tuned linear model's penalties that suit this conditional as they are."""
         ...
 
     def roles(self, rows: Rows) -> Roles:
@@ -85,11 +113,11 @@ class Fitter(Protocol):
     def fit(
         self, rows: Rows, task: Task, tolerance: Scalar, max_steps: int | Array = MAX_STEPS
     ) -> Fitted:
-        """Lower each slot's penalised loss, from `task.start`."""
+        """Lower each fit's penalised loss, from `task.start`."""
         ...
 
 
-@step
+@backend.step
 def fit_stacked(
     fitter: Fitter,
     rows: Rows,
@@ -101,7 +129,7 @@ def fit_stacked(
     """Stacked experts, from untrained ones."""
     fitted = fitter.fit(rows, task._replace(start=fitter.start(rows, task)), tolerance, max_steps)
     valid = xp.all((rows.Y >= 0) & (rows.Y <= 1)) & (allow_cycles or xp.all(task.structures.valid))
-    info = FitInfo(xp.all(fitted.converged) & valid, fitted.steps.max(), valid)
+    info = FitInfo(xp.all(fitted.converged) & valid, fitted.steps.max(), valid, backend.current())
     return Expert(task.structures, fitted.conditionals), info
 
 
@@ -116,11 +144,14 @@ def fit_expert(
     allow_cycles: bool = False,
 ) -> tuple[Expert, FitInfo]:
     """One structure on all the rows."""
-    given = structure, rows, penalties, fitter.modules([seed]), as_array(tolerance), max_steps
-    return _fit_expert(fitter, *given, allow_cycles)
+    module = fitter.modules([seed])
+    tolerance = backend.as_array(tolerance)
+    return _fit_expert(
+        fitter, structure, rows, penalties, module, tolerance, max_steps, allow_cycles
+    )
 
 
-@step
+@backend.step
 def _fit_expert(
     fitter: Fitter,
     structure: Structure,
@@ -131,6 +162,6 @@ def _fit_expert(
     max_steps: int | Array,
     allow_cycles: bool,
 ) -> tuple[Expert, FitInfo]:
-    task = Task(item(structure, None), xp.ones((1, len(rows.Y))), penalties, module)
+    task = Task(backend.item(structure, None), xp.ones((1, len(rows.Y))), penalties, module)
     experts, info = fit_stacked(fitter, rows, task, tolerance, max_steps, allow_cycles)
-    return item(experts, 0), info
+    return backend.item(experts, 0), info

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jaxtyping import Bool, Float
 
-from .._backend import Array, block_size, map_blocks, part_step, xp
+from .._backend import Array, block_size, jax_step, map_blocks, part_step, xp
 from ..models import Expert, Logits, encode, linear_form
 from ._rows import Rows
 
@@ -18,7 +18,6 @@ def floats_for_module(rows: Rows) -> int:
     return 4 * d * (d + WIDTH)
 
 
-@part_step
 def log_likelihoods(
     experts: Expert,
     rows: Rows,
@@ -29,31 +28,45 @@ def log_likelihoods(
 
     With `smoothing`, each row also counts so much for the opposite value of each label.
     """
-    X = rows.inputs
-    counts = rows.counts
+    # A module is compiled for its gradient in any case, and NumPy would take it row by row.
+    compiled_if_needed = part_step if linear_form(experts.conditional) else jax_step
+    return compiled_if_needed(_log_likelihoods)(experts, rows, active, smoothing)
+
+
+def _log_likelihoods(
+    experts: Expert,
+    rows: Rows,
+    active: Bool[Array, " K"] | None,
+    smoothing: Float[Array, " d"] | None,
+) -> Float[Array, "K n"]:
     n, d = rows.Y.shape
+    X = rows.inputs
+    all_counts = rows.counts
     floats = 6 * d if linear_form(experts.conditional) else floats_for_module(rows)
 
     def of_experts(experts: Expert) -> Float[Array, "k n"]:
         logits = Logits(experts)
 
         def of_rows(block: tuple[Array, Array, Array]) -> Float[Array, "n k"]:
-            codes = block[0].swapaxes(0, 1)
-            Y = block[1][None]
-            counts = block[2][None]
-            against = (
-                xp.where(counts > 0, 1 - 2 * Y, 1) * logits.every(codes, Y[:, :, None])[:, :, 0]
-            )
-            losses = xp.softplus(against := xp.where(counts > 0, against, 0))
+            codes, Y, counts = block
+            is_counted = counts[None] > 0
+            log_odds = logits.every(codes.swapaxes(0, 1), Y[None, :, None])[:, :, 0]
+            against = xp.where(is_counted, 1 - 2 * Y[None], 1) * log_odds
+            against = xp.where(is_counted, against, 0)
+            losses = xp.softplus(against)
             if smoothing is not None:
-                losses = losses + smoothing[None, None] * (losses - against)
-            losses = xp.where(counts > 0, losses, 0)
-            return ((losses if counts.dtype == bool else losses * counts) @ -xp.ones(d)).T
+                # Where the rules force a label, its opposite is impossible, and counts for nothing.
+                is_free = xp.isfinite(against)
+                opposite = is_free * xp.softplus(-xp.where(is_free, against, 0))
+                losses = losses + smoothing[None, None] * opposite
+            losses = xp.where(is_counted, losses, 0)
+            losses = losses if counts.dtype == bool else losses * counts[None]
+            return (losses @ -xp.ones(d)).T
 
-        size = block_size(floats, rows.memory_budget, on_cpu=n)
-        return map_blocks(of_rows, (encode(experts, X).swapaxes(0, 1), rows.Y, counts), size=size).T
+        by_row = encode(experts, X).swapaxes(0, 1), rows.Y, all_counts
+        return map_blocks(of_rows, by_row, size=block_size(floats, on_cpu=n)).T
 
-    size = block_size(n * floats, rows.memory_budget, on_cpu=2**21 // (n * floats))
+    size = block_size(n * floats, on_cpu=2**21 // (n * floats))
     return map_blocks(of_experts, experts, size=size, where=active)
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from .._backend import Array, Seed, cond, fold_in, item, map_arrays, step, while_loop, xp
+from .. import _backend as backend
+from .._backend import Array, Seed, xp
 from ..inference import Joint, batch_of, resample
 from ..models import AnyConditional, Expert, Mixture, Structure, with_constraints
 from ._copies import random_direction
@@ -27,7 +28,7 @@ def draw_unknown(experts: Expert, rows: Rows, seed: Seed) -> Float[Array, "n d"]
         return resample(joint, known, place, 1, tries, seed)[:, 0]
 
     known = xp.where(rows.observed, rows.Y, xp.nan)
-    batch = batch_of(Mixture(experts), rows.inputs, known, rows.memory_budget)
+    batch = batch_of(Mixture(experts), rows.inputs, known)
     # Draws go by the groups and the rows' values, and so not by the order that they came in.
     order = xp.lexsort((rows.X @ random_direction(rows.X, rows.weight, 0), rows.group))
     drawn = batch.map(on_block, 6 * tries * d, xp.argsort(order), where=is_partial)
@@ -50,18 +51,20 @@ def _iterate(
     def iterate(state: _Iteration) -> _Iteration:
         number, latest, mean, Y = state
         experts = Expert(task.structures, latest)
-        Y = cond(number >= 0, lambda: draw_unknown(experts, rows, fold_in(seed, number)), Y)
+        Y = backend.cond(
+            number >= 0, lambda: draw_unknown(experts, rows, backend.fold_in(seed, number)), Y
+        )
         latest = fitter.fit(rows._replace(Y=Y), task._replace(start=latest), EM_TOLERANCE)[0]
         share = 1 / xp.floats(xp.maximum(number - BURN_IN + 1, 1))
-        mean = map_arrays(lambda mean, new: mean + share * (new - mean), mean, latest)
+        mean = backend.map_arrays(lambda mean, new: mean + share * (new - mean), mean, latest)
         return _Iteration(number + 1, latest, mean, Y)
 
     has_unknown = (~rows.observed.all(1) & (rows.weight > 0)).any()
     state = _Iteration(xp.asarray(first), start, start, rows.Y)
-    return while_loop(lambda state: has_unknown & (state.number < end), iterate, state)
+    return backend.while_loop(lambda state: has_unknown & (state.number < end), iterate, state)
 
 
-@step
+@backend.step
 def stochastic_em(
     fitter: Fitter, expert: Expert, rows: Rows, penalties: Penalties, seed: Seed
 ) -> Expert:
@@ -70,10 +73,10 @@ def stochastic_em(
     A drawn label serves only as a parent. As a target it would add noise and slow the iteration,
     and leaving it out keeps the estimate consistent.
     """
-    structures, start = item((expert.structure, expert.conditional), None)
+    structures, start = backend.item((expert.structure, expert.conditional), None)
     task = Task(structures, xp.ones((1, len(rows.Y))), penalties, start)
     end = _iterate(fitter, rows, task, seed, 0, BURN_IN + AVERAGED)
-    return Expert(expert.structure, item(end.mean, 0))
+    return Expert(expert.structure, backend.item(end.mean, 0))
 
 
 def impute(
@@ -94,7 +97,7 @@ def impute(
     return rows._replace(Y=_impute(fitter, structure, rows, penalties, seed, draws))
 
 
-@step
+@backend.step
 def _impute(
     fitter: Fitter,
     structure: Structure,
@@ -103,7 +106,8 @@ def _impute(
     seed: Seed,
     draws: int,
 ) -> Float[Array, "n d"]:
-    task = Task(item(structure, None), xp.ones((1, len(rows.Y))), penalties or first_guess(rows))
+    penalties = penalties or first_guess(rows, fitter.linear.l1_ratio)
+    task = Task(backend.item(structure, None), xp.ones((1, len(rows.Y))), penalties)
     return _iterate(fitter, rows, task, seed, -1, draws).Y
 
 
@@ -116,6 +120,6 @@ def with_guesses_as_truth(rows: Rows) -> Rows:
     )
 
 
-@step
+@backend.step
 def _all_true(mask: Bool[Array, "n d"]) -> Bool[Array, "n d"]:
     return mask | True

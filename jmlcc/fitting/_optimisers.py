@@ -40,11 +40,14 @@ def adam() -> Optimizer:
     return optax.adam(0.01)
 
 
-def first_state(optimizer: Optimizer | None, module: object) -> PyTree:
+def first_state(optimizer: Optimizer | None, module: PyTree) -> PyTree:
+    """The optimiser's state before its first step."""
     return (optimizer or adam()).init(eqx.filter(module, eqx.is_inexact_array))
 
 
 class Minimum(NamedTuple, Generic[Part]):
+    """Where a minimisation ended, and whether it was `abandoned` for overfitting."""
+
     module: Part
     converged: Bool[Array, ""]
     steps: Int[Array, ""]
@@ -70,13 +73,10 @@ def gradient_step(
         return objective(eqx.combine(arrays, module), batch) / total
 
     value, gradient = jax.value_and_grad(value_of)(arrays)
-    given = optimizer or adam()
-    plain = (
-        given
-        if isinstance(given, optax.GradientTransformation)
-        else optax.GradientTransformation(given.init, given.update)
-    )
-    move, state = optax.with_extra_args_support(plain).update(
+    optimizer = optimizer or adam()
+    if not isinstance(optimizer, optax.GradientTransformation):
+        optimizer = optax.GradientTransformation(optimizer.init, optimizer.update)
+    move, state = optax.with_extra_args_support(optimizer).update(
         gradient, state, arrays, value=value, grad=gradient, value_fn=value_of
     )
     return eqx.apply_updates(module, optax.tree.scale(length, move)), state, total * value
@@ -98,12 +98,13 @@ def gradient_steps(
     n = len(rows.Y)
     arrays, static = eqx.partition(module, eqx.is_array)
 
-    def take_step(carry: tuple, number: Array) -> tuple[tuple, Array]:
+    def take_step(carry: tuple[Part, PyTree], number: Array) -> tuple[tuple[Part, PyTree], Array]:
+        arrays, state = carry
         batch = rows
         if batch_size is not None and batch_size < n:
             batch = rows.batch((fold_in(seed, number, jnp.arange(batch_size)) % n).astype(int))
-        module = eqx.combine(carry[0], static)
-        module, state, value = gradient_step(objective, module, carry[1], batch, optimizer, length)
+        module = eqx.combine(arrays, static)
+        module, state, value = gradient_step(objective, module, state, batch, optimizer, length)
         return (eqx.filter(module, eqx.is_array), state), value
 
     (arrays, state), values = jax.lax.scan(take_step, (arrays, state), jnp.arange(steps))
@@ -137,23 +138,42 @@ def mini_batches(
 ) -> Minimum[Part]:
     """Rounds of steps, by default Adam's, kept where the objective on all the rows was least."""
 
-    def train(training: _Training[Part]) -> _Training[Part]:
-        module, state, best, least, _, most_gain, stalls, rounds = training
-        length = 0.5 ** xp.floats(stalls)
-        schedule = fold_in(rounds), steps_per_round(rows), BATCH_SIZE, length
-        module, state, _ = gradient_steps(objective, module, state, rows, optimizer, *schedule)
+    def train(last: _Training[Part]) -> _Training[Part]:
+        length = 0.5 ** xp.floats(last.stalls)
+        module, state, _ = gradient_steps(
+            objective,
+            last.module,
+            last.state,
+            rows,
+            optimizer,
+            seed=fold_in(last.rounds),
+            steps=steps_per_round(rows),
+            length=length,
+        )
         value = objective(module, rows)
-        gain = (least - value) / length
-        stalls = stalls + ~(value < least * (1 - tolerance))
-        best, least = choose(value < least, (module, value), (best, least))
-        most_gain = jnp.fmax(most_gain, gain)
-        return _Training(module, state, best, least, gain, most_gain, stalls, rounds + 1)
+        gain = (last.least - value) / length
+        return _Training(
+            module=module,
+            state=state,
+            best=choose(value < last.least, module, last.best),
+            least=jnp.fmin(value, last.least),
+            gain=gain,
+            most_gain=jnp.fmax(last.most_gain, gain),
+            stalls=last.stalls + ~(value < last.least * (1 - tolerance)),
+            rounds=last.rounds + 1,
+        )
 
-    state = first_state(optimizer, start)
-    zero = xp.zeros(())
-    never = xp.zeros((), int)
-    end = _Training(start, state, start, objective(start, rows), zero, zero, never, never)
-    end = while_loop(lambda each: (each.stalls < STALLS) & (each.rounds < max_rounds), train, end)
+    first = _Training(
+        module=start,
+        state=first_state(optimizer, start),
+        best=start,
+        least=objective(start, rows),
+        gain=xp.zeros(()),
+        most_gain=xp.zeros(()),
+        stalls=xp.zeros((), int),
+        rounds=xp.zeros((), int),
+    )
+    end = while_loop(lambda each: (each.stalls < STALLS) & (each.rounds < max_rounds), train, first)
     # Steps that are far too short also gain little, but as much at the end as at the start.
     has_levelled = (end.stalls == STALLS) & ~(end.gain > 0.7 * end.most_gain)
     return Minimum(end.best, has_levelled & jnp.isfinite(end.least), end.rounds)

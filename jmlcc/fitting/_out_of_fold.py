@@ -4,18 +4,22 @@ from jaxtyping import Float
 
 from .._backend import Array, Matrix, map_arrays, step, update_rows, xp
 from ..models import Linear, no_parents, with_constraints
-from ._convex import LOGISTIC, as_linear
+from ._convex import Convex, as_linear
 from ._penalties import Penalties
 from ._rows import Rows
-from ._search import cross_validate
+from ._search import SEARCH_TOLERANCE, cross_validate
 
 
-def fit_alone(
-    rows: Rows, held_out: Float[Array, "F n"], penalties: Penalties, tolerance: float
+def fit_without_parents(
+    fitter: Convex,
+    rows: Rows,
+    held_out: Float[Array, "F n"],
+    penalties: Penalties,
+    tolerance: float = SEARCH_TOLERANCE,
 ) -> Linear:
-    """Each fold's regressions."""
-    alone = with_constraints(no_parents(rows.Y.shape[1], 0), rows.rules)
-    found = cross_validate(LOGISTIC, alone, rows, held_out, penalties, None, tolerance)
+    """A logistic regression for each label, without each fold."""
+    structure = with_constraints(no_parents(rows.Y.shape[1], 0), rows.rules)
+    found = cross_validate(fitter.logistic, structure, rows, held_out, penalties, None, tolerance)
     return as_linear(found.conditionals)
 
 

@@ -17,7 +17,7 @@ from ..solvers import moments
 from ._rows import Columns, Rows
 
 Penalties = dict[str, Array]
-"""λ in `λ/2·‖weights‖²`, by group. With a leading axis, it differs between the slots of a fit."""
+"""λ in `λ/2·‖weights‖²`, by group. With a leading axis, it differs between the fits of a task."""
 Penalty = Scalar | Literal["auto"]
 Roles = dict[str, str]
 """For each group, which of `"features"`, `"labels"`, `"neighbours"` and `"gate"` it counts as."""
@@ -56,7 +56,9 @@ def fixed_penalties(given: Penalties, roles: Roles) -> Penalties:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def refuse_unused(roles: Roles, penalty: object, label_penalty: object) -> None:
+def refuse_unused(
+    roles: Roles, penalty: Penalty | Mapping[str, Penalty], label_penalty: Penalty | None
+) -> None:
     """Refuse a penalty for a group that the model lacks."""
     named = {*penalty} if isinstance(penalty, Mapping) else set()
     if label_penalty is not None and "labels" not in roles.values():
@@ -83,21 +85,24 @@ def total_variance(rows: Rows) -> Float[Array, ""]:
 
 
 @step
-def first_guess(rows: Rows) -> Penalties:
+def first_guess(rows: Rows, l1_ratio: Float[Array, ""] | None = None) -> Penalties:
     """A linear model's penalties, to the right order: a quarter of the columns' total variance."""
-    row = xp.minimum(rows.weight @ rows.weight / (rows.weight.sum() + 1e-30), 1)
+    one_row = xp.minimum(rows.weight @ rows.weight / (rows.weight.sum() + 1e-30), 1)
     variances = moments(rows.X, rows.weight)[1]
 
     def on_columns(variance: Float[Array, " some"]) -> Float[Array, ""]:
         total = xp.where(variance.sum() > 0, variance.sum(), 1)
-        if rows.l1_ratio is None:
-            return row * total / 4
+        on_squares = one_row * total / 4
+        if l1_ratio is None:
+            return on_squares
         # L1 keeps a weight at zero while its slope is within λ, and noise alone gives it this much.
         typical = variance @ variance / total
-        rates = moments(rows.Y, rows.weight)[1].mean()
-        noise = 0.5 * xp.sqrt(row * rows.weight.sum() * typical * rates) + 1e-3 * row
-        return 1 / (rows.l1_ratio / noise + (1 - rows.l1_ratio) / (row * total / 4))
+        of_labels = moments(rows.Y, rows.weight)[1].mean()
+        noise = 0.5 * xp.sqrt(one_row * rows.weight.sum() * typical * of_labels) + 1e-3 * one_row
+        return 1 / (l1_ratio / noise + (1 - l1_ratio) / on_squares)
 
     guess = {kind: on_columns(variances[places]) for kind, places in rows.columns.items()}
-    on_neighbours = {} if rows.relational is None else {"neighbours": 8 * row * rows.Y.shape[1]}
-    return guess | {"labels": 0.2 * row} | on_neighbours
+    guess["labels"] = 0.2 * one_row
+    if rows.relational is not None:
+        guess["neighbours"] = 8 * one_row * rows.Y.shape[1]
+    return guess

@@ -6,6 +6,7 @@ longer to compile than most fits take to run, so this loop evaluates it in one p
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,14 +20,22 @@ from ._optimisers import Minimum, Part
 
 WINDOW = 10
 """The fit has converged when so many steps together gain less than the tolerance."""
+
 MAX_TRIES = 15
-"""Of a step length."""
+"""A line search gives up after trying so many step lengths."""
 
 
-class _Search(NamedTuple):
-    """A line search: its direction, the slope at its start, the length to try, and bounds on it."""
+class Losses(NamedTuple):
+    """The penalised loss that is being minimised, and the loss of any held-out rows."""
 
-    direction: PyTree[Array]
+    training: Float[Array, "*steps"]
+    held_out: Float[Array, "*steps"]
+
+
+class _LineSearch(NamedTuple):
+    """A direction, the slope at its start, the length to try next, and bounds on the best one."""
+
+    direction: list[Array]
     slope: Float[Array, ""]
     length: Float[Array, ""]
     low: Float[Array, ""]
@@ -35,79 +44,90 @@ class _Search(NamedTuple):
 
 
 class _Descent(NamedTuple):
-    """`history` has the objective and the excess after each of the latest steps."""
+    """`memory` is L-BFGS's own state, and `history` the losses after each of the latest steps."""
 
-    point: PyTree[Array]
+    point: list[Array]
     memory: PyTree
-    history: Float[Array, "WINDOW 2"]
+    history: Losses
     steps: Int[Array, ""]
-    search: _Search
+    search: _LineSearch
 
 
 def quasi_newton(
-    objective: Callable[[Part], tuple[Float[Array, ""], Float[Array, ""]]],
+    losses: Callable[[Part], Losses],
     start: Part,
-    scales: list[Array],
+    curvatures: list[Array],
     tolerance: Scalar,
     max_steps: int | Array,
+    abandon_above: Scalar = math.inf,
 ) -> Minimum[Part]:
-    """Each float array moves in units of its `scales`, in which the objective curves by about 1.
+    """The module with the least training loss, given about how that curves along each float array.
 
-    The `objective` also gives an excess: how far a held-out loss is above the best of a search.
-    Once that is positive and rising, the fit is overfitting, which is slow, and it is abandoned.
+    A fit whose held-out loss is rising, and past `abandon_above`, is overfitting. That is slow, so
+    it is abandoned.
     """
     import optax
 
     arrays, static = eqx.partition(start, eqx.is_inexact_array)
     leaves, structure = jax.tree.flatten(arrays)
     lbfgs = optax.scale_by_lbfgs()
+    origin = [jnp.zeros_like(leaf) for leaf in leaves]
+    no_memory = lbfgs.init(origin)
     zero = xp.zeros(())
-    one = xp.ones(())
-    no_steps = xp.zeros((), int)
 
-    def module_at(point: PyTree[Array]) -> Part:
-        moved = (x + move * scale for x, move, scale in zip(leaves, point, scales, strict=True))
+    def module_at(point: list[Array]) -> Part:
+        """A point is a move from the start, in units along which the loss curves by about 1."""
+        moves = zip(leaves, point, curvatures, strict=True)
+        moved = [leaf + move * curvature**-0.5 for leaf, move, curvature in moves]
         return eqx.combine(structure.unflatten(moved), static)
 
     def dot(first: PyTree[Array], second: PyTree[Array]) -> Float[Array, ""]:
         return sum(map(jnp.vdot, first, second), zero)
 
-    def search_along(direction: PyTree[Array], slope: Array) -> _Search:
-        return _Search(direction, slope, one, zero, one * jnp.inf, no_steps)
+    def search_along(direction: list[Array], slope: Array) -> _LineSearch:
+        return _LineSearch(direction, slope, zero + 1, zero, zero + jnp.inf, xp.zeros((), int))
 
     def attempt(descent: _Descent) -> _Descent:
-        point, memory, history, steps, (direction, slope, length, low, high, tries) = descent
-        tried = [x + length * move for x, move in zip(point, direction, strict=True)]
-        found, gradient = jax.value_and_grad(lambda x: objective(module_at(x)), has_aux=True)(tried)
+        direction, slope, length, low, high, tries = descent.search
+        tried = [x + length * move for x, move in zip(descent.point, direction, strict=True)]
+        evaluate = jax.value_and_grad(lambda point: tuple(losses(module_at(point))), has_aux=True)
+        (loss, held_out), gradient = evaluate(tried)
+
         # Wolfe's conditions: the objective falls enough, and so does its slope.
-        falls = found[0] < history[-1, 0] + 1e-4 * length * slope
-        is_taken = falls & ((dot(gradient, direction) >= 0.9 * slope) | (tries >= MAX_TRIES // 2))
+        falls = loss < descent.history.training[-1] + 1e-4 * length * slope
+        levels_off = dot(gradient, direction) >= 0.9 * slope
+        is_taken = falls & (levels_off | (tries >= MAX_TRIES // 2))
+
         low = jnp.where(falls, length, low)
         high = jnp.where(falls, high, length)
         length = jnp.where(jnp.isinf(high), 4 * length, low + (high - low) / 3)
-        again = descent._replace(search=_Search(direction, slope, length, low, high, tries + 1))
+        again = descent._replace(search=_LineSearch(direction, slope, length, low, high, tries + 1))
 
-        ascent, memory = lbfgs.update(gradient, memory, tried)
-        ascent, memory = choose(dot(gradient, ascent) > 0, (ascent, memory), (gradient, empty))
-        following = search_along(jax.tree.map(jnp.negative, ascent), -dot(gradient, ascent))
-        history = jnp.vstack([history[1:], jnp.stack(found)])
-        return choose(is_taken, _Descent(tried, memory, history, steps + 1, following), again)
+        ascent, memory = lbfgs.update(gradient, descent.memory, tried)
+        ascent, memory = choose(dot(gradient, ascent) > 0, (ascent, memory), (gradient, no_memory))
+        history = Losses(
+            jnp.append(descent.history.training[1:], loss),
+            jnp.append(descent.history.held_out[1:], held_out),
+        )
+        search = search_along(jax.tree.map(jnp.negative, ascent), -dot(gradient, ascent))
+        return choose(is_taken, _Descent(tried, memory, history, descent.steps + 1, search), again)
 
     def is_moving(descent: _Descent) -> Bool[Array, ""]:
-        first = descent.history[0, 0]
-        last = descent.history[-1, 0]
-        return ~(first - last <= tolerance * last) & (descent.search.tries < MAX_TRIES)
+        loss = descent.history.training
+        has_stalled = loss[0] - loss[-1] <= tolerance * loss[-1]
+        return ~has_stalled & (descent.search.tries < MAX_TRIES)
 
     def is_overfitting(descent: _Descent) -> Bool[Array, ""]:
-        return descent.history[-1, 1] > jnp.maximum(descent.history[0, 1], 0)
+        loss = descent.history.held_out
+        return loss[-1] > jnp.maximum(loss[0], abandon_above)
 
     def goes_on(descent: _Descent) -> Bool[Array, ""]:
         return is_moving(descent) & ~is_overfitting(descent) & (descent.steps < max_steps)
 
-    origin = [jnp.zeros_like(leaf) for leaf in leaves]
-    empty = lbfgs.init(origin)
-    unknown = xp.filled((WINDOW, 2), jnp.inf)
-    end = _Descent(origin, empty, unknown, no_steps, search_along(origin, zero))
-    end = while_loop(goes_on, attempt, end)
+    unknown = xp.filled(WINDOW, jnp.inf)
+    first = _Descent(
+        origin, no_memory, Losses(unknown, unknown), xp.zeros((), int), search_along(origin, zero)
+    )
+    end = while_loop(goes_on, attempt, first)
     converged = ~is_moving(end) & (end.steps > 0)
     return Minimum(module_at(end.point), converged, end.steps, is_moving(end) & is_overfitting(end))

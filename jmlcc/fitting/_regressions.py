@@ -30,13 +30,14 @@ class _Regressions(NamedTuple):
     """One regression each: whose it is, its parents, and where it starts.
 
     Attributes:
+        fit: Which of the task's `K` fits it is part of.
         kind: The label again, or `NO_CLASS` or `PADDING`.
         listed: The parents as a list, where a block takes only their columns.
         precision: If given, each coefficient has a Gaussian prior about its start, in place of a
             penalty. It is in the design's basis.
     """
 
-    slot: Int[Array, " B"]
+    fit: Int[Array, " B"]
     label: Int[Array, " B"]
     kind: Int[Array, " B"]
     parent_value: Int[Array, " B"]
@@ -57,6 +58,8 @@ class _Shared(NamedTuple):
     per_parent: bool
     has_bonus: bool
     has_label_weights: bool
+    l1_ratio: Float[Array, ""] | None
+    reads_logits: bool
 
 
 Packed = Float[Array, "K d ... p"]
@@ -69,15 +72,20 @@ def regress(
     tolerance: Scalar,
     max_steps: int | Array,
     precision: Packed | None = None,
+    *,
+    l1_ratio: Float[Array, ""] | None = None,
+    reads_logits: bool = False,
 ) -> Fitted:
-    """Fit every label of every slot.
+    """Fit every label of every structure. `Convex` describes the last two arguments.
 
     Targets that are all alike have no finite optimum: such a label keeps its start, unless that is
     the mean of a prior with this `precision`.
     """
     on_block = partial(_solve_block, tolerance=tolerance, max_steps=max_steps)
-    packed, *report = _over_blocks(on_block, rows, task, start, precision)
-    return Fitted(_unpacked(packed, start), *report)
+    packed, converged, steps, held_out_loss = _over_blocks(
+        on_block, rows, task, start, precision, l1_ratio, reads_logits
+    )
+    return Fitted(_unpacked(packed, start), converged, steps, held_out_loss)
 
 
 def measure_curvature(
@@ -93,51 +101,56 @@ def _over_blocks(
     task: Task,
     start: AbstractLinear,
     precision: Packed | None,
+    l1_ratio: Float[Array, ""] | None = None,
+    reads_logits: bool = False,
 ) -> tuple:
     """Problems are posed a block at a time, so no array of all rows by all problems ever exists."""
     assert rows.design is not None
     structures = task.structures
     shape = start.intercept.shape
     per_parent = isinstance(start, PerParent)
-    slots, d, values = (*shape, 1)[:3]
-    squares = None if rows.relational is None else rows.relational.values**2
-    task = task._replace(
-        penalties={k: xp.broadcast_to(x, slots) for k, x in task.penalties.items()}
-    )
+    K, d, values = (*shape, 1)[:3]
+    task = task._replace(penalties={k: xp.broadcast_to(x, K) for k, x in task.penalties.items()})
     has_parents = structures.max_parents != 0 and not per_parent
-    has_bonus = isinstance(start, LinearWithBonus)
     shared = _Shared(
-        rows, rows.design, rows.counts.T, task, squares, per_parent, has_bonus, has_parents
+        rows=rows,
+        design=rows.design,
+        counts=rows.counts.T,
+        task=task,
+        relational_squares=None if rows.relational is None else rows.relational.values**2,
+        per_parent=per_parent,
+        has_bonus=isinstance(start, LinearWithBonus),
+        has_label_weights=has_parents,
+        l1_ratio=l1_ratio,
+        reads_logits=reads_logits,
     )
-    packed = _packed(start).reshape(slots, d, values, -1)
+    packed = _packed(start).reshape(K, d, values, -1)
     parents = structures.parents
 
     def flat(items: _Regressions, loss: Loss) -> tuple:
         """A softmax's classes go into one block, and there side by side."""
         each = map_arrays(lambda leaf: xp.asarray(leaf).reshape(-1, *leaf.shape[2:]), items)
         found = on_block(each, shared, loss)
-        return map_arrays(lambda leaf: leaf.reshape(*items.slot.shape, *leaf.shape[1:]), found)
+        return map_arrays(lambda leaf: leaf.reshape(*items.fit.shape, *leaf.shape[1:]), found)
 
     def solve_all(loss: Loss, kinds: Int[np.ndarray, "problems C"]) -> tuple:
         """The results for `kinds.ravel()`, along the second axis."""
         count, width = kinds.shape
-        slot, value, problem, place = np.indices((slots, values, count, width)).reshape(
-            4, -1, width
-        )
+        fit, value, problem, place = np.indices((K, values, count, width)).reshape(4, -1, width)
         kind = kinds[problem, place]
         label = np.where(kind < 0, kinds[problem, 0], kind)
-        size = block_of_problems(rows, slot.size)
+        size = block_of_problems(rows, fit.size)
         # Where a block's parents are few among many labels, it takes only their columns.
         is_listed = has_parents and size * (structures.max_parents or d) < d
-        listed = structures.lists[slot, label, : structures.max_parents] if is_listed else None
-        first = packed[slot, label, value]
+        listed = structures.lists[fit, label, : structures.max_parents] if is_listed else None
+        first = packed[fit, label, value]
         first = xp.where(kind[..., None] < 0, 0, first) if width > 1 else first
-        prior = None if precision is None else precision.reshape(packed.shape)[slot, label, value]
-        items = _Regressions(slot, label, kind, value, parents[slot, label], listed, first, prior)
-        wanted = None if task.active is None else task.active[slot[:, 0]]
+        prior = None if precision is None else precision.reshape(packed.shape)[fit, label, value]
+        items = _Regressions(fit, label, kind, value, parents[fit, label], listed, first, prior)
+        wanted = None if task.active is None else task.active[fit[:, 0]]
         found = map_blocks(flat, items, loss, size=max(1, size // width), where=wanted)
         return map_arrays(
-            lambda x: xp.moveaxis(x.reshape(slots, values, -1, *x.shape[2:]), 1, 2), found
+            lambda x: xp.moveaxis(x.reshape(K, values, -1, *x.shape[2:]), 1, 2), found
         )
 
     parts = _problems(structures.rules, d, start.loss)
@@ -168,7 +181,7 @@ def block_of_problems(rows: Rows, count: int) -> int:
     floats = 20 * n + 24 * (rows.X.shape[1] + d)
     # A CPU's threads each get some, unless that leaves them too little to do.
     cached = min(256, max(32, 2**18 // n), max(-(-count // n_threads()), 2**16 // n))
-    return min(count, block_size(floats, rows.memory_budget, on_cpu=cached))
+    return min(count, block_size(floats, on_cpu=cached))
 
 
 def _packed(linear: AbstractLinear) -> Float[Array, "K d ... p"]:
@@ -180,19 +193,19 @@ def _packed(linear: AbstractLinear) -> Float[Array, "K d ... p"]:
     return xp.concatenate(parts, axis=-1)
 
 
-def _unpacked(packed: Float[Array, "K d ... p"], like: AbstractLinear) -> models.AnyConditional:
-    m = like.weights.shape[-1]
+def _unpacked(packed: Float[Array, "K d ... p"], form: AbstractLinear) -> models.AnyConditional:
+    m = form.weights.shape[-1]
     weights = packed[..., :m]
     on_labels = packed[..., m : m + packed.shape[1]]
     intercept = packed[..., -1]
-    if isinstance(like, PerParent):
-        return PerParent(weights, intercept, like.loss)
-    if isinstance(like, LinearWithBonus):
-        return LinearWithBonus(weights, on_labels, intercept, like.loss, bonus=packed[..., -2])
-    if isinstance(like, ListedLinear):
-        on_listed = xp.take_along_axis(on_labels, like.listed, axis=-1)
-        return ListedLinear(weights, like.listed, on_listed, intercept, like.loss)
-    return Linear(weights, on_labels, intercept, like.loss)
+    if isinstance(form, PerParent):
+        return PerParent(weights, intercept, form.loss)
+    if isinstance(form, LinearWithBonus):
+        return LinearWithBonus(weights, on_labels, intercept, form.loss, bonus=packed[..., -2])
+    if isinstance(form, ListedLinear):
+        on_listed = xp.take_along_axis(on_labels, form.listed, axis=-1)
+        return ListedLinear(weights, form.listed, on_listed, intercept, form.loss)
+    return Linear(weights, on_labels, intercept, form.loss)
 
 
 def _solve_block(
@@ -216,11 +229,11 @@ def _measure_block(items: _Regressions, shared: _Shared, loss: Loss) -> tuple:
 
 
 def _targets_and_weights(
-    items: _Regressions, shared: _Shared, loss: Loss, shares: Float[Array, "K n"]
+    items: _Regressions, shared: _Shared, loss: Loss, row_weights: Float[Array, "K n"]
 ) -> tuple[Float[Array, "B n"], Float[Array, "B n"]]:
     rows = shared.rows
     targets = rows.Y.T[items.label]
-    weights = (shares * rows.weight[None])[items.slot]
+    weights = (row_weights * rows.weight[None])[items.fit]
     weights *= shared.counts[items.label]
     if shared.per_parent:
         on = rows.Y.T[items.parents.argmax(1)] * items.parents.any(1, keepdims=True)
@@ -242,7 +255,7 @@ def _label_columns(
         return slice(0), items.parents[:, :0]
     if items.listed is None:
         return slice(None), items.parents
-    own = xp.repeat(xp.eye(len(items.slot), dtype=bool), items.listed.shape[1], axis=1)
+    own = xp.repeat(xp.eye(len(items.fit), dtype=bool), items.listed.shape[1], axis=1)
     return items.listed.ravel(), own & (items.listed.ravel() >= 0)[None]
 
 
@@ -259,11 +272,11 @@ def _pose(items: _Regressions, shared: _Shared, loss: Loss) -> tuple[Inputs, Pro
     rows = shared.rows
     design = shared.design
     start = items.start
-    count = len(items.slot)
+    count = len(items.fit)
     n, d = rows.Y.shape
     m = rows.X.shape[1]
-    penalties = {name: values[items.slot] for name, values in shared.task.penalties.items()}
-    targets, weights = _targets_and_weights(items, shared, loss, shared.task.shares)
+    penalties = {name: values[items.fit] for name, values in shared.task.penalties.items()}
+    targets, weights = _targets_and_weights(items, shared, loss, shared.task.row_weights)
     occurs = xp.vecdot(weights, targets) > 0
     varies = occurs & (xp.vecdot(weights, 1 - targets) > 0)
     if items.precision is not None:
@@ -302,15 +315,15 @@ def _pose(items: _Regressions, shared: _Shared, loss: Loss) -> tuple[Inputs, Pro
     start = design.enter(xp.hstack([xp.where(part.free, part.start, 0) for part in parts]))
     place = xp.arange(free.shape[1])[None]
     prior = None
-    if rows.own_scores:
+    if shared.reads_logits:
         prior = design.enter(xp.floats((items.label[:, None] == place) & varies[:, None]))
     if (given := items.precision) is not None:
         strengths = xp.hstack([given[:, :m], given[:, m:-1][:, picked], given[:, -1:]])
         prior = start
     problems = Problems(targets, weights, free & varies[:, None], strengths, prior)
-    if rows.l1_ratio is not None:
+    if shared.l1_ratio is not None:
         # The relational inputs have penalties that are scaled for squares.
-        ratio = rows.l1_ratio * ((place < m) | (place >= width))
+        ratio = shared.l1_ratio * ((place < m) | (place >= width))
         problems = problems._replace(penalty=(1 - ratio) * strengths, l1=ratio * strengths)
     return Inputs((*blocks, last), (*squares, last**2), design.axes), problems, start
 

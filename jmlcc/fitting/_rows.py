@@ -1,8 +1,10 @@
 """Training data, prepared once for every step of a fit."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
@@ -10,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import models
-from .._backend import Array, Features, Matrix, Scalar, Seed, SparseMatrix, Table, xp
+from .._backend import Array, Features, Matrix, Seed, SparseMatrix, Table, xp
 from ..models import FeatureMap, Rules
 from ..solvers import Design, design_of
 from ._folds import FOLDS, deal_folds, find_groups, folds_for_search
@@ -33,20 +35,17 @@ class RelationalInputs(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Features, labels and row weights.
+    """The training data: features, labels, and how much each row and label counts.
 
     Attributes:
         observed: An unknown label is not observed, and has a guess in `Y` for its children.
         group: Rows of one group are never dealt into different folds.
         design: `X` as the solver takes it.
-        n_folds: How many inner folds a search uses.
+        n_folds: How many of the five inner folds it takes to validate on enough of these rows.
         is_complete: Whether it is known that every label is observed.
         relational: Further inputs, whose weights follow those on `X` in a conditional.
-        own_scores: Whether the features are one logit for each label. A label's weight on its own
-            is then shrunk towards 1, since a rare label has too few rows to learn it again.
-        l1_ratio: The share of each penalty that is on `Σ|weights|`, if any is.
         class_weight: How much a 0 and a 1 of each label count.
-        rules: Constraints that the rows keep. A label that they force teaches nothing.
+        rules: Constraints that the rows keep. A label that they force is not trained on.
         validation: If given, 1 at the only rows on which a search may score.
     """
 
@@ -57,12 +56,9 @@ class Rows(NamedTuple):
     group: Int[Array, " n"]
     columns: Columns
     design: Design | None
-    memory_budget: int
     n_folds: int
     is_complete: bool
     relational: RelationalInputs | None = None
-    own_scores: bool = False
-    l1_ratio: Float[Array, ""] | None = None
     class_weight: Float[Array, "2 d"] | None = None
     rules: Rules | None = None
     validation: Float[Array, " n"] | None = None
@@ -85,6 +81,10 @@ class Rows(NamedTuple):
             else backend.append_columns(self.X, self.relational.values)
         )
 
+    @property
+    def n_inputs(self) -> int:
+        return self.X.shape[1] + (0 if self.relational is None else self.relational.values.shape[1])
+
     def weighted(self, weight: Float[Array, " n"]) -> "Rows":
         """The same rows under other weights: a fold, a bootstrap sample, an expert's share."""
         return self._replace(weight=weight)
@@ -92,17 +92,14 @@ class Rows(NamedTuple):
     @backend.part_step
     def mapped(self, feature_map: FeatureMap) -> "Rows":
         """The same rows under a feature map that leaves each column where it is."""
-        return self.with_features(
-            X := feature_map(self.X), self.columns if X.shape == self.X.shape else None
-        )
+        X = feature_map(self.X)
+        return self.with_features(X, self.columns if X.shape == self.X.shape else None)
 
     @backend.step
     def with_features(self, X: Matrix, columns: Columns | None = None) -> "Rows":
         """The same rows with other features, by default all of one kind."""
         columns = columns or {"features": xp.arange(X.shape[1])}
-        design = design_of(
-            X, self.weight, list(columns.values()) if self.l1_ratio is None else None
-        )
+        design = design_of(X, self.weight, list(columns.values()))
         return self._replace(X=X, columns=columns, design=design)
 
     @backend.step
@@ -126,7 +123,6 @@ class Rows(NamedTuple):
             class_weight=None if self.class_weight is None else self.class_weight[:, labels],
             n_folds=max(self.n_folds, folds_for_search(len(self.Y), len(labels))),
             rules=None,
-            own_scores=False,
         )
 
     def batch(self, picked: Int[Array, " b"]) -> "Rows":
@@ -175,11 +171,9 @@ def rows_of(
     columns: Mapping[str, ArrayLike] | None = None,
     features: tuple[FeatureMap, ...] = (),
     mesh: Mesh | None = None,
-    memory_budget: int = backend.MEMORY_BUDGET,
     for_folds: bool = True,
     for_solver: bool = True,
     padded: bool = False,
-    l1_ratio: Scalar = 0,
     class_weight: ClassWeight = None,
     rules: Rules | None = None,
 ) -> Rows:
@@ -189,34 +183,32 @@ def rows_of(
     of weight zero bring similar sizes, such as those of folds, to one compiled shape.
     """
     features, X = models.scale_first(features, X)
-    is_complete = not models.may_have_unknown(Y) and not (
-        mesh is not None and mesh.is_multi_process
-    )
+    on_several_hosts = mesh is not None and mesh.is_multi_process
+    is_complete = not (models.may_have_unknown(Y) or on_several_hosts)
     Y, weight = checked_labels(X, Y, sample_weight, rules)
     n, d = Y.shape
     group = find_groups(X, Y, weight, groups) if for_folds else np.arange(n)
-    count = (
-        n if backend.is_traced(weight) else backend.over_hosts(np.count_nonzero(weight), mesh).sum()
-    )
-    by_row = [Y, weight, group, *([] if validation is None else [backend.as_array(validation)])]
+    n_counted = n
+    if not backend.is_traced(weight):
+        n_counted = int(backend.over_hosts(np.count_nonzero(weight), mesh).sum())
+
+    by_row = Y, weight, group, None if validation is None else backend.as_array(validation)
     if padded and not (isinstance(X, SparseMatrix) or backend.is_traced(X, by_row)):
         X = backend.pad_rows(X, backend.bucket(n))
-        by_row = [backend.pad_rows(each, backend.bucket(n)) for each in by_row]
-    Y, weight, group, *scored = (backend.place_column(mesh, each) for each in by_row)
+        by_row = jax.tree.map(lambda each: backend.pad_rows(each, backend.bucket(n)), by_row)
+    Y, weight, group, scored = jax.tree.map(partial(backend.place_column, mesh), by_row)
     rows = Rows(
-        backend.with_budget(backend.place(mesh, X), memory_budget),
-        Y,
-        Y,
-        weight,
-        group,
-        _checked_columns(columns, backend.shape_of(X)[1]),
-        None,
-        memory_budget,
-        folds_for_search(int(count), d),
-        is_complete,
-        l1_ratio=backend.as_array(l1_ratio) if backend.is_traced(l1_ratio) or l1_ratio else None,
+        X=backend.place(mesh, X),
+        Y=Y,
+        observed=Y,
+        weight=weight,
+        group=group,
+        columns=_checked_columns(columns, backend.shape_of(X)[1]),
+        design=None,
+        n_folds=folds_for_search(n_counted, d),
+        is_complete=is_complete,
         rules=rules,
-        validation=next(iter(scored), None),
+        validation=scored,
     )
     return _prepare(rows, features, checked_class_weight(class_weight), for_solver)
 
@@ -249,7 +241,7 @@ def checked_labels(
 
 
 def _checked_columns(columns: Mapping[str, ArrayLike] | None, m: int) -> Columns:
-    """Nothing, unless there are several kinds."""
+    """The columns of each kind. If all are of one kind this is empty, as they need no names."""
     kinds = {kind: np.asarray(each, int) for kind, each in (columns or {}).items() if np.size(each)}
     if kinds and not np.array_equal(np.sort(np.concatenate([*kinds.values()])), np.arange(m)):
         raise ValueError(f"columns must list each of the {m} columns of X under one kind.")
@@ -275,7 +267,6 @@ def _prepare(
         # A guess of exactly 0 or 1 could force a label that is known to differ.
         Y = xp.where(observed, Y, (rate if rules is None else rate.clip(1e-3, 1 - 1e-3))[None])
     columns = rows.columns or {"features": xp.arange(X.shape[1])}
-    rows = rows._replace(X=X, Y=Y, observed=observed, columns=columns).with_class_weight(
-        class_weight
-    )
+    rows = rows._replace(X=X, Y=Y, observed=observed, columns=columns)
+    rows = rows.with_class_weight(class_weight)
     return rows.with_features(X, columns) if for_solver else rows

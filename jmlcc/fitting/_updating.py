@@ -14,35 +14,10 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, PRNGKeyArray
 
-from .._backend import (
-    Array,
-    Features,
-    Seed,
-    SparseMatrix,
-    densify,
-    entry,
-    fold_in,
-    host_step,
-    item,
-    seed_of,
-    step,
-    suits_numpy,
-    uniform,
-    xp,
-)
-from ..models import (
-    AbstractLinear,
-    Expert,
-    Linear,
-    ListedLinear,
-    Mixture,
-    Model,
-    PerParent,
-    SeenSets,
-    Structure,
-    as_mixture,
-    linear_form,
-)
+from .. import _backend as backend
+from .. import models
+from .._backend import Array, Features, Seed, SparseMatrix, xp
+from ..models import AbstractLinear, Expert, Linear, ListedLinear, Model, PerParent, Structure
 from ..solvers import MAX_STEPS, Design
 from ._fitters import FINAL_TOLERANCE, FitInfo, Task
 from ._missing import draw_unknown
@@ -80,10 +55,10 @@ def can_keep(m: int, d: int, structure: Structure) -> bool:
     return d * (m + d * (structure.max_parents != 0)) <= MOST_KEPT
 
 
-@step
+@backend.step
 def curvature_of(model: Model, rows: Rows, penalties: Penalties) -> Curvature | None:
     """For linear experts that were fitted to these rows, unless they are too large."""
-    experts, design = as_mixture(model).experts, rows.design
+    experts, design = models.as_mixture(model).experts, rows.design
     if not can_keep(rows.X.shape[1], rows.Y.shape[1], experts.structure):
         return None
     assert design is not None
@@ -100,7 +75,7 @@ def curvature_of(model: Model, rows: Rows, penalties: Penalties) -> Curvature | 
 
 
 def _linear(experts: Expert) -> AbstractLinear:
-    linear = linear_form(experts.conditional)
+    linear = models.linear_form(experts.conditional)
     assert linear is not None
     return linear
 
@@ -114,7 +89,7 @@ def _split(precision: Packed, m: int, structure: Structure) -> tuple[Array, Arra
     )
 
 
-@entry
+@backend.entry
 def update(
     model: Model,
     curvature: Curvature,
@@ -131,40 +106,39 @@ def update(
 
     With `subsample`, each expert sees each row with that probability.
     """
-    experts, curvature = _widened(as_mixture(model).experts, curvature, Y.shape[1])
+    experts, curvature = _widened(models.as_mixture(model).experts, curvature, Y.shape[1])
     rows = rows_of(
         X,
         Y,
         sample_weight,
         features=model.features,
         mesh=mesh,
-        memory_budget=memory_budget,
         for_folds=False,
         for_solver=False,
-        padded=not suits_numpy(mesh),
+        padded=not backend.in_numpy(),
         rules=experts.structure.rules,
     )
-    experts, curvature, info = _update(experts, curvature, rows, seed_of(key), subsample)
-    seen = model.seen and SeenSets(_with_sets_of(model.seen.label_sets, Y, sample_weight))
-    if isinstance(model, Mixture):
+    experts, curvature, info = _update(experts, curvature, rows, backend.seed_of(key), subsample)
+    seen = model.seen and models.SeenSets(_with_sets_of(model.seen.label_sets, Y, sample_weight))
+    if isinstance(model, models.Mixture):
         return dataclasses.replace(model, experts=experts, seen=seen), curvature, info
-    only = host_step(item)(experts, 0)
+    only = backend.host_step(backend.item)(experts, 0)
     return Expert(only.structure, only.conditional, model.features, seen), curvature, info
 
 
-@step
+@backend.step
 def _update(
     experts: Expert, curvature: Curvature, rows: Rows, seed: Seed, subsample: float | None
 ) -> tuple[Expert, Curvature, FitInfo]:
     X, (n, d), structure, linear = rows.X, rows.Y.shape, experts.structure, _linear(experts)
     mean, rotation, slots = curvature.mean, curvature.rotation, len(structure.order)
-    X = X if mean is None else densify(X) - mean[None]
+    X = X if mean is None else backend.densify(X) - mean[None]
     X = X if rotation is None else X @ rotation
     design = Design(X, X**2, xp.zeros(X.shape[1]) if mean is None else mean, rotation, None)
     rows = rows._replace(design=design, class_weight=curvature.class_weight)
     if not rows.is_complete:
-        rows = rows._replace(Y=draw_unknown(experts, rows, fold_in(seed, 0)))
-    draws = uniform(fold_in(seed, 1), xp.arange(slots)[:, None], xp.arange(n)[None])
+        rows = rows._replace(Y=draw_unknown(experts, rows, backend.fold_in(seed, 0)))
+    draws = backend.uniform(backend.fold_in(seed, 1), xp.arange(slots)[:, None], xp.arange(n)[None])
     shares = xp.floats(draws < (subsample or 1)) / (subsample or 1)
     on_columns, on_labels, on_intercept = curvature[:3]
     if structure.max_parents == 0 and not isinstance(linear, PerParent):
@@ -177,11 +151,13 @@ def _update(
     precision = _split(
         measure_curvature(rows, task, _linear(experts), prior), X.shape[1], structure
     )
-    info = FitInfo(xp.all(fitted.converged), fitted.steps.max(), xp.ones((), bool))
+    info = FitInfo(
+        xp.all(fitted.converged), fitted.steps.max(), xp.ones((), bool), backend.current()
+    )
     return experts, Curvature(*precision, *curvature[3:]), info
 
 
-@host_step
+@backend.host_step
 def _widened(experts: Expert, curvature: Curvature, d: int) -> tuple[Expert, Curvature]:
     """With room for `d` labels. The new ones come last, and read the others only in a chain."""
     structure, linear = experts.structure, _linear(experts)
@@ -219,7 +195,7 @@ def _widened(experts: Expert, curvature: Curvature, d: int) -> tuple[Expert, Cur
     )
 
 
-@host_step
+@backend.host_step
 def _with_sets_of(
     label_sets: Bool[Array, "S _"], Y: Float[Array, "n d"], weight: Float[Array, " n"]
 ) -> Bool[Array, "_ d"]:

@@ -19,6 +19,7 @@ from ._penalties import Penalties, Roles, by_column
 from ._rows import Columns, Rows
 
 BESIDE_LINEAR = 32
+"""The first penalty that is tried on weights which only add to a linear part."""
 
 
 class _Leaf(NamedTuple):
@@ -53,7 +54,7 @@ class WeightGroups(NamedTuple):
             found.append(leaf.along(by_column(columns, values) if values[1:] else values[0]))
         return found
 
-    def cost(self, module: object, penalties: Penalties, columns: Columns) -> Float[Array, "*K"]:
+    def cost(self, module: PyTree, penalties: Penalties, columns: Columns) -> Float[Array, "*K"]:
         """`Σ λ/2·‖weights‖²`, for a module or for each in a stack."""
         total = xp.zeros(())
         for strength, array in zip(
@@ -62,6 +63,17 @@ class WeightGroups(NamedTuple):
             own_axes = tuple(range(array.ndim - strength.ndim, array.ndim))
             total = total + (xp.broadcast_to(strength, array.shape) * array**2).sum(own_axes) / 2
         return total
+
+    def curvatures(self, penalties: Penalties, rows: Rows) -> list[Array]:
+        """About how much the penalised loss of these rows curves along each float array."""
+        # The logistic loss curves by about a twentieth for each row, times its input's square.
+        total = rows.weight.sum() + 1e-30
+        squares = rows.weight @ rows.X**2 + 1e-6 * total
+        strengths = self.strengths(penalties, rows.columns)
+        return [
+            strength + (total if leaf.axis is None else leaf.along(squares)) / 20
+            for leaf, strength in zip(self.leaves, strengths, strict=True)
+        ]
 
     def first_guess(self, linear: Penalties, columns: Collection[str]) -> Penalties:
         """The linear model's penalty for weights like its own, and 1 for any others.
@@ -77,58 +89,63 @@ class WeightGroups(NamedTuple):
         return guess
 
 
-def float_arrays(module: object) -> list[Array]:
+def float_arrays(module: PyTree) -> list[Array]:
     return jax.tree.leaves(eqx.filter(module, eqx.is_inexact_array))
 
 
-def _as_penalised(module: object) -> object:
+def _as_penalised(module: PyTree) -> PyTree:
     """A part that is linear in its weights has the groups of its linear form."""
     return linear_form(module) or linear_gate(module) or module
 
 
-def weight_groups(
-    module: object, rows: Rows, *, stacked: bool = False, prefix: str = ""
-) -> WeightGroups:
+def weight_groups(module: PyTree, rows: Rows, *, prefix: str = "") -> WeightGroups:
     """The groups of a conditional, or with the `prefix` `"gate"` of a gate."""
 
     def placeholder(leaf: Array) -> Array:
         if not eqx.is_inexact_array(leaf):
-            return leaf[0] if stacked else leaf
-        return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape[stacked:])
+            return leaf
+        return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape)
 
     # Each array becomes an object of its own, by which `penalty_groups` can name it.
     module = map_arrays(placeholder, _as_penalised(module))
     paths = jax.tree.leaves_with_path(eqx.filter(module, eqx.is_inexact_array))
-    own = _named_by_modules(module)
-    m = rows.X.shape[1]
+    declared = _named_by_modules(module)
     is_encoded = [True] * len(paths)
-    if not (prefix or "labels" in own.values() or linear_form(module)):
-        is_encoded = _read_by_encode(
-            module, m + (rows.relational.values.shape[1] if rows.relational else 0)
-        )
+    if not (prefix or "labels" in declared.values() or linear_form(module)):
+        is_encoded = _read_by_encode(module, rows.n_inputs)
+
     leaves = []
-    for (path, array), reads in zip(paths, is_encoded, strict=True):
-        default = jax.tree_util.keystr(path, simple=True, separator=".").removeprefix(
-            "inner." * (rows.relational is not None)
-        )
-        name = own.get(id(array), default if array.ndim > 1 else None)
-        role = name if name in ("labels", "neighbours") else "features" if reads else "labels"
-        along = [axis for axis, size in enumerate(array.shape) if size == m and role == "features"]
-        axis = along[-1] if along and (name == "features" or len(along) == 1) else None
-        names = [] if name is None else [name]
-        if names and axis is not None and len(rows.columns) > 1:
-            names = [kind if name == "features" else f"{name}[{kind}]" for kind in rows.columns]
+    for (path, array), reads_features in zip(paths, is_encoded, strict=True):
+        by_path = jax.tree_util.keystr(path, simple=True, separator=".")
+        if rows.relational is not None:
+            by_path = by_path.removeprefix("inner.")
+        name = declared.get(id(array), by_path if array.ndim > 1 else None)
+        leaf = _groups_of_array(name, array.shape, reads_features, rows)
         if prefix:
-            names = [f"{prefix}.{x}".removesuffix(".features") for x in names]
-            role = prefix
-        leaves.append(_Leaf(tuple(names), role, axis, array.ndim))
+            names = tuple(f"{prefix}.{each}".removesuffix(".features") for each in leaf.names)
+            leaf = leaf._replace(names=names, role=prefix)
+        leaves.append(leaf)
     return WeightGroups(tuple(leaves))
 
 
-def _named_by_modules(module: object) -> dict[int, str | None]:
+def _groups_of_array(
+    name: str | None, shape: tuple[int, ...], reads_features: bool, rows: Rows
+) -> _Leaf:
+    role = "features" if reads_features else "labels"
+    role = name if name in ("labels", "neighbours") else role
+    along = [axis for axis, size in enumerate(shape) if size == rows.X.shape[1]]
+    is_clear = len(along) == 1 or (len(along) > 1 and name == "features")
+    axis = along[-1] if role == "features" and is_clear else None
+    names = () if name is None else (name,)
+    if names and axis is not None and len(rows.columns) > 1:
+        names = tuple(kind if name == "features" else f"{name}[{kind}]" for kind in rows.columns)
+    return _Leaf(names, role, axis, len(shape))
+
+
+def _named_by_modules(module: PyTree) -> dict[int, str | None]:
     """The group of each array that a module names. An outer module overrules those within it."""
 
-    def is_inner(node: object) -> bool:
+    def is_inner(node: PyTree) -> bool:
         return node is not module and hasattr(node, "penalty_groups")
 
     found = {}
@@ -147,7 +164,7 @@ def _named_by_modules(module: object) -> dict[int, str | None]:
     return found
 
 
-def _read_by_encode(module: object, m: int) -> list[bool]:
+def _read_by_encode(module: PyTree, m: int) -> list[bool]:
     """Which float arrays `encode` uses. The others can only be about the labels."""
     arrays, rest = eqx.partition(module, eqx.is_inexact_array)
 

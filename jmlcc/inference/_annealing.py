@@ -6,14 +6,14 @@ from jaxtyping import PRNGKeyArray
 from .. import _backend as backend
 from .._backend import Features, Seed, Table, xp
 from ..models import Model, require_probabilities
-from ._batches import Batch, infer
+from ._batches import Batch, infer, query
 from ._beam import expert_beams
 from ._joint import Joint, Known, clamp, pick
 from ._modes import NARROW_BEAM, Mode
 from ._trees import max_sum
 
 
-@backend.entry
+@query
 def anneal(
     model: Model,
     X: Features,
@@ -30,9 +30,7 @@ def anneal(
     `min(1, (P'/P)^(1/T))`, while `T` cools from 1 to 0.02. The best label set seen is the answer.
     """
     require_probabilities(model)
-    return infer(
-        _annealed, model, X, known, mesh, memory_budget, seed=backend.seed_of(key), steps=steps
-    )
+    return infer(_annealed, model, X, known, mesh, seed=backend.seed_of(key), steps=steps)
 
 
 @backend.runs_in_numpy

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
 from .. import models
-from .._backend import Array, Features, Matrix, Table, xp
+from .._backend import Array, Features, Job, Matrix, Table, xp
 from ..models import Logits, Mixture, Model, Powerset, Reranker, StackedEnsemble, Structure
 from ._joint import Candidates, Joint, Known
 
@@ -21,6 +21,29 @@ Answer = TypeVar("Answer")
 
 CACHED_FLOATS = 2**21
 """On a CPU, blocks larger than its cache are slower, whatever the budget allows."""
+
+
+QUICK_QUERY = 1e9
+"""NumPy computes so many logits in about the three seconds that compiling a query takes."""
+
+
+def is_quick_to_answer(n: int, job: Job) -> bool:
+    """Whether a query on so many rows is quicker in NumPy. A search is taken for enumeration."""
+    model = job["model"]
+    d = model.n_labels
+    logits = 2**d if d <= 16 else 256 * d
+    products = d * backend.cost_of_a_row(job["X"]) / 64
+    return n * model.n_experts * (logits + products) < QUICK_QUERY
+
+
+query = backend.entry_for(is_quick_to_answer)
+"""The decorator for a public function of a `model` and the rows `X`."""
+
+
+def is_compiled(model: Model, X: Features, mesh: Mesh | None) -> bool:
+    """Whether a query runs compiled code, so that common shapes save compiling."""
+    job = {"model": model, "X": X, "mesh": mesh}
+    return not (backend.is_for_numpy(job, is_quick_to_answer) and backend.all_run_in_numpy(model))
 
 
 class _Shared(NamedTuple):
@@ -54,7 +77,6 @@ class Batch(NamedTuple):
     joint: Joint
     known: Known
     numbers: Int[Array, " n"]
-    memory_budget: int
     kernel_features: Float[Array, "n L"] | None = None
 
     def map(
@@ -78,35 +100,32 @@ class Batch(NamedTuple):
 
         floats_per_row += 0 if candidates is None else 4 * candidates.places.shape[1] * d
         at_once = floats_per_row // (slots if by_expert and backend.in_numpy() else 1)
-        size = backend.block_size(
-            floats_per_row, self.memory_budget, on_cpu=CACHED_FLOATS // (at_once + 1)
-        )
+        size = backend.block_size(floats_per_row, on_cpu=CACHED_FLOATS // (at_once + 1))
         if backend.is_traced(where) and isinstance(n, int):
             # Often only a few rows are picked, and they pay for a whole block.
             size = min(size, 8 + n // 16)
         return backend.map_blocks(on_block, (by_row, self.known, *per_row), size=size, where=where)
 
 
-def batch_of(mixture: Mixture, X: Matrix, known: Known, memory_budget: int) -> Batch:
+def batch_of(mixture: Mixture, X: Matrix, known: Known) -> Batch:
     """The rows of `X`, which has been through the feature maps."""
     experts = mixture.experts
     log_weights = mixture.log_weights(X).T
     joint = Joint(experts.structure, Logits(experts), models.encode(experts, X), log_weights)
-    return Batch(joint, known, xp.arange(X.shape[0]), memory_budget)
+    return Batch(joint, known, xp.arange(X.shape[0]))
 
 
 def infer(
-    query: Callable[..., Answer],
+    answer: Callable[..., Answer],
     model: Model,
     X: Features,
     labels: Table | None,
     mesh: Mesh | None,
-    memory_budget: int,
     *,
     sums_over: bool = False,
     **options: object,
 ) -> Answer:
-    """Run `query(batch, **options)` on each device's rows, with `labels` as the known ones.
+    """Run `answer(batch, **options)` on each device's rows, with `labels` as the known ones.
 
     `labels` that the model's rules forbid are refused, unless the query only `sums_over` the label
     sets that agree with them.
@@ -128,22 +147,19 @@ def infer(
     if mesh is not None and mesh.is_multi_process:
         # Rows are independent given the model, so each host answers for its own.
         mesh, model, options = mesh.local_mesh, *jax.device_get((model, options))
-    rows = backend.with_budget(backend.place(mesh, X), memory_budget)
+    rows = backend.place(mesh, X)
     known = None if known is None else backend.place_column(mesh, known)
-    return _infer(
-        query, model, rows, known, shape[0] if mesh else None, mesh, memory_budget, options
-    )
+    return _infer(answer, model, rows, known, shape[0] if mesh else None, mesh, options)
 
 
 @backend.part_step
 def _infer(
-    query: Callable[..., Answer],
+    answer: Callable[..., Answer],
     model: Model,
     X: Matrix,
     known: Known,
     n: int | None,
     mesh: Mesh | None,
-    memory_budget: int,
     options: dict[str, object],
 ) -> Answer:
     mixture = models.as_mixture(model)
@@ -158,7 +174,7 @@ def _infer(
         X, set_scores = ensemble.with_sets(X, len(mixture.reranker.label_sets))
     if (rules := mixture.experts.structure.rules) is not None and known is not None:
         known = rules.completed(known)
-    batch = batch_of(mixture, X, known, memory_budget)
+    batch = batch_of(mixture, X, known)
     kernel = (
         powerset.inputs(X) if isinstance(powerset := options.get("powerset"), Powerset) else None
     )
@@ -167,8 +183,8 @@ def _infer(
     def on_one_device(everywhere: tuple[_Shared, Reranker | None, dict], rows: tuple) -> Answer:
         shared, reranker, options = everywhere
         by_row, known, numbers, kernel, set_scores = rows
-        batch = Batch(_joined(shared, by_row), known, numbers, memory_budget, kernel)
-        return query(
+        batch = Batch(_joined(shared, by_row), known, numbers, kernel)
+        return answer(
             batch if reranker is None else _reranked(batch, reranker, set_scores), **options
         )
 

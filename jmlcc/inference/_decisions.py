@@ -11,7 +11,7 @@ from .. import _backend as backend
 from .._backend import Array, Features, Seed, Table, xp
 from ..models import Model, require_probabilities
 from ._allowed import best_allowed
-from ._batches import Batch, infer
+from ._batches import Batch, infer, query
 from ._enumeration import can_enumerate
 from ._joint import Joint, Known, clamp, clashes, pick
 from ._modes import mode
@@ -29,7 +29,7 @@ class Decision(NamedTuple):
     exact: Bool[Array, " n"]
 
 
-@backend.entry
+@query
 def decide(
     model: Model,
     X: Features,
@@ -50,14 +50,15 @@ def decide(
     require_probabilities(model)
     check_loss(loss, costs)
     if loss == "subset":
-        best = mode(model, X, known=known, mesh=mesh, memory_budget=memory_budget)
+        best = mode(model, X, known=known, mesh=mesh)
         return Decision(best.labels, best.certified)
-    given = (model, X, known, mesh, memory_budget)
     seed = None if key is None else backend.seed_of(key)
     if loss == "f1":
-        return infer(_best_for_f1, *given, seed=seed, n_samples=n_samples)
+        return infer(_best_for_f1, model, X, known, mesh, seed=seed, n_samples=n_samples)
     weights = tuple(backend.as_array(cost) for cost in costs or (1, 1))
-    return infer(_best_for_hamming, *given, costs=weights, seed=seed, n_samples=n_samples)
+    return infer(
+        _best_for_hamming, model, X, known, mesh, costs=weights, seed=seed, n_samples=n_samples
+    )
 
 
 def check_loss(loss: str, costs: object, others: tuple[str, ...] = ()) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, PRNGKeyArray
 
-from .._backend import Array, Features, Seed, Table, entry, runs_in_numpy, seed_of, xp
+from .._backend import Array, Features, Seed, Table, runs_in_numpy, seed_of, xp
 from ..models import Model, may_have_unknown, require_probabilities
-from ._batches import Batch, infer
+from ._batches import Batch, infer, query
 from ._joint import Joint
 from ._particles import resample
 
@@ -16,7 +16,7 @@ DRAWS = 8
 TRIES = 16
 
 
-@entry
+@query
 def flip_odds(
     model: Model,
     X: Features,
@@ -33,7 +33,7 @@ def flip_odds(
     """
     require_probabilities(model)
     seed = seed_of(key) if may_have_unknown(known) else None
-    return infer(_flip_odds, model, X, known, mesh, memory_budget, seed=seed)
+    return infer(_flip_odds, model, X, known, mesh, seed=seed)
 
 
 @runs_in_numpy

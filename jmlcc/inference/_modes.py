@@ -13,7 +13,7 @@ from .. import _backend as backend
 from .._backend import Array, Features, Table, xp
 from ..models import Model, Powerset, require_probabilities
 from ._allowed import best_allowed
-from ._batches import Batch, infer
+from ._batches import Batch, infer, query
 from ._beam import beam_search, decode_greedily
 from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
 from ._joint import Joint, Known, clamp, pick
@@ -41,7 +41,7 @@ class Mode(NamedTuple):
     certified: Bool[Array, " n"]
 
 
-@backend.entry
+@query
 def mode(
     model: Model,
     X: Features,
@@ -60,12 +60,13 @@ def mode(
     """
     require_probabilities(model)
     if (seen := model.seen) is not None:
-        given = model, X, known, mesh, memory_budget
-        return infer(_best_among, *given, label_sets=seen.label_sets, powerset=seen.powerset)
-    return infer(_modes, model, X, known, mesh, memory_budget, max_width=max_width)
+        return infer(
+            _best_among, model, X, known, mesh, label_sets=seen.label_sets, powerset=seen.powerset
+        )
+    return infer(_modes, model, X, known, mesh, max_width=max_width)
 
 
-@backend.entry
+@query
 def best_among(
     model: Model,
     X: Features,
@@ -80,12 +81,10 @@ def best_among(
     Known labels are first written into each. No answer is certified as the mode of all label sets.
     """
     require_probabilities(model)
-    return infer(
-        _best_among, model, X, known, mesh, memory_budget, label_sets=backend.as_array(label_sets)
-    )
+    return infer(_best_among, model, X, known, mesh, label_sets=backend.as_array(label_sets))
 
 
-@backend.entry
+@query
 def top_label_sets(
     model: Model,
     X: Features,
@@ -101,10 +100,10 @@ def top_label_sets(
     Where `known` leaves fewer than `k`, the rest have a log-probability of −∞.
     """
     require_probabilities(model)
-    return infer(_top_allowed, model, X, known, mesh, memory_budget, k=k, max_width=max_width)
+    return infer(_top_allowed, model, X, known, mesh, k=k, max_width=max_width)
 
 
-@backend.entry
+@query
 def greedy(
     model: Model,
     X: Features,
@@ -117,10 +116,10 @@ def greedy(
 
     This is CC and ECC. Votes are weighted by the gate, and a tie is a yes.
     """
-    return infer(_greedy, model, X, known, mesh, memory_budget, margins=False)
+    return infer(_greedy, model, X, known, mesh, margins=False)
 
 
-@backend.entry
+@query
 def greedy_margins(
     model: Model,
     X: Features,
@@ -130,7 +129,7 @@ def greedy_margins(
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Float[Array, "n d"]:
     """The scores from which `greedy` decided, averaged over the experts."""
-    return infer(_greedy, model, X, known, mesh, memory_budget, margins=True)
+    return infer(_greedy, model, X, known, mesh, margins=True)
 
 
 @backend.runs_in_numpy

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from .. import _backend as backend
 from .._backend import Array, Features, Seed, Table, xp
 from ..models import Model, may_have_unknown, require_probabilities
-from ._batches import Batch, infer
+from ._batches import Batch, infer, query
 from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
 from ._joint import Joint, Known, clamp
 from ._particles import Particles, particles, resample, with_candidates
@@ -38,7 +38,7 @@ class Marginals(NamedTuple):
         return np.asarray(self.probabilities, dtype, copy=copy)
 
 
-@backend.entry
+@query
 def log_prob(
     model: Model,
     X: Features,
@@ -59,10 +59,10 @@ def log_prob(
         if may_have_unknown(Y)
         else None
     )
-    return infer(_log_probs, model, X, Y, mesh, memory_budget, sums_over=True, seed=seed)
+    return infer(_log_probs, model, X, Y, mesh, sums_over=True, seed=seed)
 
 
-@backend.entry
+@query
 def sample(
     model: Model,
     X: Features,
@@ -79,14 +79,13 @@ def sample(
     approximate.
     """
     require_probabilities(model)
-    given = model, X, known, mesh, memory_budget
     drawn = backend.device_get(
-        infer(_samples, *given, seed=backend.seed_of(key), count=n_samples or 1)
+        infer(_samples, model, X, known, mesh, seed=backend.seed_of(key), count=n_samples or 1)
     )
     return drawn[:, 0] if n_samples is None else drawn.swapaxes(0, 1)
 
 
-@backend.entry
+@query
 def marginals(
     model: Model,
     X: Features,
@@ -104,7 +103,7 @@ def marginals(
     """
     require_probabilities(model)
     seed = None if key is None else backend.seed_of(key)
-    return infer(marginals_of, model, X, known, mesh, memory_budget, seed=seed, n_samples=n_samples)
+    return infer(marginals_of, model, X, known, mesh, seed=seed, n_samples=n_samples)
 
 
 def weighted_label_sets(

@@ -1,6 +1,7 @@
 """EM, gradient fitting and growth. The public names are in `jmlcc`."""
 
-from ._direct import fit_gradient
-from ._em import em_step, fit_em
-from ._growth import grow, grow_from, untuned_objective
-from ._growth_steps import GrowthInfo, Plan
+from ._em import em_step, fit_em, m_step, responsibilities
+from ._gradient import fit_gradient
+from ._growth import Growth, GrowthInfo, GrowthPlan
+from ._objective import objective_of
+from ._restarts import Learners, boosting_weights, grow, grow_restarts, untrained_gate

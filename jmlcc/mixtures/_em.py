@@ -1,10 +1,17 @@
-"""Expectation-maximisation for a gated mixture."""
+"""Expectation-maximisation for a gated mixture.
+
+The public functions take a user's data, with the rows first. `e_step` and `improve` do the same on
+prepared rows, with the experts first.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
@@ -12,13 +19,13 @@ from numpy.typing import ArrayLike
 from .. import _backend as backend
 from .. import fitting, models
 from .._backend import Array, Features, Scalar, Table, xp
-from ..fitting import Penalties, Rows, Task, WeightGroups
-from ..models import Expert, Gate, Mixture, SoftmaxGate
-from ..solvers import Inputs, Problems, Softmax, solve
-from ._objective import Objective, e_step, objective_of, with_learnable_gate
-from ._stopping import Best, best_round
+from ..fitting import Rows, Task
+from ..models import Expert, Mixture
+from ._gate import fit_gate
+from ._objective import Objective, rows_for, start_of_a_refit
+from ._rounds import Round, run_rounds
 
-M_STEPS = 3
+SOLVER_STEPS = 3
 """An M-step need only improve, and three steps of the solver gain nearly all that there is."""
 
 
@@ -37,6 +44,87 @@ class EMInfo(NamedTuple):
     steps: Int[Array, ""]
 
 
+@backend.part_step
+def e_step(mixture: Mixture, rows: Rows) -> tuple[Float[Array, "K n"], Float[Array, " n"]]:
+    """The responsibilities `h_kn ∝ g_k(x_n) P(y_n | x_n, expert k)`, and `ln P(y_n | x_n)`."""
+    # A loop whose length depends on the data has no gradient, so a traced one takes every expert.
+    wanted = None if backend.is_traced(mixture.active) else mixture.active
+    log_joint = fitting.log_likelihoods(mixture.experts, rows, wanted)
+    if len(log_joint) > 1:
+        log_joint = log_joint + mixture.log_weights(rows.X).T
+        log_joint = xp.where(mixture.active[:, None], log_joint, -xp.inf)
+    log_probs = xp.logsumexp(log_joint, axis=0)
+    log_posterior = log_joint - log_probs[None]
+    # Tiny values would turn into subnormal numbers, on which a CPU is very slow.
+    return xp.exp(xp.where(log_posterior > -25, log_posterior, -xp.inf)), log_probs
+
+
+@backend.step
+def improve(
+    objective: Objective,
+    mixture: Mixture,
+    rows: Rows,
+    responsibilities: Float[Array, "K n"],
+    solver_steps: int = SOLVER_STEPS,
+) -> Mixture:
+    """The M-step: each expert with its responsibilities as row weights, and the gate onto them."""
+    structures = mixture.experts.structure
+    before = mixture.experts.conditional
+    task = Task(structures, responsibilities, objective.penalties, before, mixture.active)
+    fitted = objective.fitter.fit(rows, task, 1e-5, solver_steps).conditionals
+    experts = Expert(structures, backend.where_first_axis(mixture.active, fitted, before))
+    gate = fit_gate(objective, mixture, rows, responsibilities, solver_steps)
+    return Mixture(experts, gate, mixture.active)
+
+
+def em_round(
+    objective: Objective, rows: Rows, score: Callable[[Mixture, Array], Array], last: Round
+) -> Round:
+    """An M-step and then an E-step. `score(mixture, log_probs)` judges the result."""
+    mixture = improve(objective, last.mixture, rows, last.carry)
+    responsibilities, log_probs = e_step(mixture, rows)
+    return Round(mixture, score(mixture, log_probs), responsibilities)
+
+
+@backend.entry
+def responsibilities(
+    mixture: Mixture, X: Features, Y: Table, *, memory_budget: int = backend.MEMORY_BUDGET
+) -> Float[Array, "n K"]:
+    """The E-step: `h_nk ∝ g_k(x_n) P(y_n | x_n, expert k)`, the posterior over experts at each row.
+
+    An unknown label drops its own factor, and as a parent stands at its rate.
+    """
+    models.require_refittable(mixture)
+    posterior, _ = e_step(models.as_mixture(mixture), rows_for(mixture, X, Y))
+    return backend.host_step(lambda by_expert: by_expert.T)(posterior)
+
+
+@backend.entry
+def m_step(
+    mixture: Mixture,
+    X: Features,
+    Y: Table,
+    responsibilities: Table,
+    *,
+    sample_weight: ArrayLike | None = None,
+    penalty: Scalar = 1.0,
+    label_penalty: Scalar | None = None,
+    gate_penalty: Scalar | None = None,
+    solver_steps: int = SOLVER_STEPS,
+    memory_budget: int = backend.MEMORY_BUDGET,
+) -> Mixture:
+    """The M-step: refit expert `k` with row weights `h_·k`, and the gate onto the soft targets `h`.
+
+    Each takes `solver_steps` from where it is, which is enough for EM. With some hundreds, they
+    converge. The other arguments are as for `fit_em`.
+    """
+    rows = rows_for(mixture, X, Y, sample_weight, for_solver=True)
+    start, objective = start_of_a_refit(mixture, rows, penalty, label_penalty, gate_penalty)
+    by_expert = _checked_responsibilities(responsibilities, len(rows.Y), len(start.active))
+    return _with_weights_of(improve(objective, start, rows, by_expert, solver_steps), mixture)
+
+
+@backend.entry
 def em_step(
     mixture: Mixture,
     X: Features,
@@ -49,19 +137,11 @@ def em_step(
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> tuple[Mixture, EMInfo]:
-    """One step of `fit_em`, for a loop of your own."""
-    return fit_em(
-        mixture,
-        X,
-        Y,
-        sample_weight=sample_weight,
-        penalty=penalty,
-        label_penalty=label_penalty,
-        gate_penalty=gate_penalty,
-        max_steps=1,
-        mesh=mesh,
-        memory_budget=memory_budget,
-    )
+    """`responsibilities` and then `m_step`: one step of `fit_em`, for a loop of your own."""
+    rows = rows_for(mixture, X, Y, sample_weight, mesh=mesh, for_solver=True)
+    start, objective = start_of_a_refit(mixture, rows, penalty, label_penalty, gate_penalty)
+    fitted, info = _run_em(objective, start, rows, 1, backend.as_array(1e-6))
+    return _with_weights_of(fitted, mixture), info
 
 
 @backend.entry
@@ -84,139 +164,48 @@ def fit_em(
     No step lowers it. An ensemble's uniform gate becomes a softmax gate. The other penalties
     default to `penalty`. An unknown label drops its own factor, and as a parent stands at its rate.
     """
-    models.require_refittable(mixture)
-    rows = fitting.rows_of(
-        X,
-        Y,
-        sample_weight,
-        features=mixture.features,
-        mesh=mesh,
-        memory_budget=memory_budget,
-        for_folds=False,
-        rules=mixture.experts.structure.rules,
-    )
-    start = with_learnable_gate(
-        Mixture(mixture.experts, mixture.gate, mixture.active), rows.X.shape[1]
-    )
-    objective = objective_of(start, rows, penalty, label_penalty, gate_penalty)
-    fitted, info = _fit_em(objective, start, rows, max_steps, backend.as_array(tolerance))
-    return dataclasses.replace(mixture, experts=fitted.experts, gate=fitted.gate), info
-
-
-class _Iteration(NamedTuple):
-    mixture: Mixture
-    responsibilities: Float[Array, "K n"]
-    info: EMInfo
+    rows = rows_for(mixture, X, Y, sample_weight, mesh=mesh, for_solver=True)
+    start, objective = start_of_a_refit(mixture, rows, penalty, label_penalty, gate_penalty)
+    fitted, info = _run_em(objective, start, rows, max_steps, backend.as_array(tolerance))
+    return _with_weights_of(fitted, mixture), info
 
 
 @backend.step
-def _fit_em(
+def _run_em(
     objective: Objective, start: Mixture, rows: Rows, max_steps: int, tolerance: Array
 ) -> tuple[Mixture, EMInfo]:
-    def assess(mixture: Mixture) -> tuple[Array, Float[Array, ""]]:
-        responsibilities, log_probs = e_step(mixture, rows)
-        return responsibilities, fitting.weighted_sum(rows.weight, log_probs) - objective.cost(
-            mixture, rows
+    def score(mixture: Mixture, log_probs: Float[Array, " n"]) -> Float[Array, ""]:
+        return objective.value(mixture, rows, log_probs)
+
+    responsibilities, log_probs = e_step(start, rows)
+    run = run_rounds(
+        partial(em_round, objective, rows, score),
+        Round(start, score(start, log_probs), responsibilities),
+        max_steps,
+        patience=1,
+        tolerance=tolerance,
+        recorded=max_steps,
+    )
+    return run.mixture, EMInfo(
+        run.scores, (run.stalls > 0) & xp.isfinite(run.scores[-1]), run.rounds
+    )
+
+
+def _with_weights_of(fitted: Mixture, given: Mixture) -> Mixture:
+    """The user's mixture, with its feature maps, and with the fitted experts and gate."""
+    return dataclasses.replace(models.as_mixture(given), experts=fitted.experts, gate=fitted.gate)
+
+
+@backend.host_step
+def _checked_responsibilities(given: Table, n: int, K: int) -> Float[Array, "K n"]:
+    values = backend.as_array(given)
+    if values.shape != (n, K):
+        raise ValueError(
+            f"responsibilities needs a row for each of {n} rows and a column for each of {K} "
+            f"experts, not the shape {values.shape}."
         )
-
-    def iterate(state: _Iteration) -> _Iteration:
-        mixture = m_step(objective, state.mixture, rows, state.responsibilities)
-        info = state.info
-        responsibilities, value = assess(mixture)
-        values = xp.where(xp.arange(max_steps + 1) > info.steps, value, info.objective)
-        converged = abs(value - info.objective[-1]) < tolerance * abs(value)
-        return _Iteration(mixture, responsibilities, EMInfo(values, converged, info.steps + 1))
-
-    responsibilities, value = assess(start)
-    info = EMInfo(xp.filled(max_steps + 1, value), xp.zeros((), bool), xp.zeros((), int))
-    end = _Iteration(start, responsibilities, info)
-    end = backend.while_loop(
-        lambda state: ~state.info.converged & (state.info.steps < max_steps), iterate, end
-    )
-    return end.mixture, end.info
-
-
-def refine_by_em(
-    objective: Objective,
-    mixture: Mixture,
-    rows: Rows,
-    validation: Float[Array, " n"],
-    steps: int | Array,
-    bias: Float[Array, "K n"],
-) -> Best:
-    """EM on `rows`, kept at the step with the best log-likelihood under the weights `validation`.
-
-    `bias` is added to the log-responsibilities of the first step.
-    """
-
-    def advance(mixture: Mixture, responsibilities: Array) -> tuple[Mixture, Array, Array]:
-        mixture = m_step(objective, mixture, rows, responsibilities)
-        responsibilities, log_probs = e_step(mixture, rows)
-        return mixture, responsibilities, fitting.weighted_sum(validation, log_probs)
-
-    responsibilities, log_probs = e_step(mixture, rows)
-    first = xp.softmax(xp.log(responsibilities) + bias, axis=0)
-    return best_round(
-        advance, mixture, first, fitting.weighted_sum(validation, log_probs), steps, patience=5
-    )
-
-
-def m_step(
-    objective: Objective, mixture: Mixture, rows: Rows, responsibilities: Float[Array, "K n"]
-) -> Mixture:
-    """Improve each expert on its share of the rows, and the gate as a predictor of those shares."""
-    structures = mixture.experts.structure
-    conditionals = mixture.experts.conditional
-    task = Task(structures, responsibilities, objective.penalties, conditionals, mixture.active)
-    fitted = objective.fitter.fit(rows, task, 1e-5, M_STEPS).conditionals
-    experts = Expert(structures, backend.where_first_axis(mixture.active, fitted, conditionals))
-    return Mixture(
-        experts, fit_gate(objective, mixture, rows, responsibilities, M_STEPS), mixture.active
-    )
-
-
-def fit_gate(
-    objective: Objective,
-    mixture: Mixture,
-    rows: Rows,
-    responsibilities: Float[Array, "K n"],
-    steps: int,
-) -> Gate:
-    """The gate's regression on the responsibilities, over the active slots."""
-    gate = mixture.gate
-    active = mixture.active
-    groups = objective.of_gate
-    design = rows.design
-    if (linear := models.linear_gate(gate)) is None:
-        targets = rows._replace(Y=responsibilities.T, observed=responsibilities.T > 0, design=None)
-        return _fit_any_gate(gate, active, targets, groups, objective.penalties, steps)
-    assert design is not None
-    start = xp.concatenate([linear.weights, linear.intercept[:, None]], axis=1)
-    values = [objective.penalties[name] for name in groups.roles]
-    on_columns = fitting.by_column(
-        rows.columns, values * len(rows.columns) if len(values) == 1 else values
-    )
-    problems = Problems(
-        responsibilities,
-        active[:, None] * rows.weight[None],
-        xp.broadcast_to(active[:, None], start.shape),
-        xp.broadcast_to(xp.append(on_columns, xp.zeros(1)), start.shape),
-    )
-    ones = xp.ones((len(rows.weight), 1))
-    inputs = Inputs((design.matrix, ones), (design.squares, ones), design.axes)
-    solution = solve(Softmax(len(active)), inputs, problems, design.enter(start), 1e-7, steps)
-    fitted = design.leave(solution.coefficients)
-    return models.from_linear(gate, SoftmaxGate(fitted[:, :-1], fitted[:, -1]))
-
-
-@backend.jax_step
-def _fit_any_gate(
-    gate: Gate, active: Array, targets: Rows, groups: WeightGroups, penalties: Penalties, steps: int
-) -> Gate:
-    def log_probs(gate: Gate, targets: Rows) -> Float[Array, " n"]:
-        log_weights = xp.log_softmax(xp.where(active[None], gate.log_weights(targets.X), -xp.inf))
-        return (targets.Y * xp.where(targets.observed, log_weights, 0)).sum(1)
-
-    return fitting.minimise(
-        log_probs, gate, targets, groups, penalties, None, fitting.LBFGS_STEPS * steps
-    )[0]
+    if not backend.is_traced(values) and not (
+        values.min() >= 0 and np.allclose(values.sum(1), 1, atol=1e-3)
+    ):
+        raise ValueError("Each row's responsibilities must sum to 1, and none may be negative.")
+    return xp.ascontiguousarray(values.T)

@@ -1,15 +1,19 @@
 """The penalised log-likelihood of a mixture."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
-from .. import fitting
-from .._backend import Array, Scalar, is_traced, part_step, real, xp
-from ..fitting import Fitter, Penalties, Roles, Rows, WeightGroups
-from ..models import Mixture, SoftmaxGate, UniformGate, linear_gate
+from .. import _backend as backend
+from .. import fitting, models
+from .._backend import Array, Features, Scalar, Table, xp
+from ..fitting import Fitter, Penalties, Penalty, Roles, Rows, WeightGroups
+from ..models import Gate, Mixture, Model, SoftmaxGate, UniformGate
 
 
 class Objective(NamedTuple):
@@ -26,63 +30,75 @@ class Objective(NamedTuple):
 
     def cost(self, mixture: Mixture, rows: Rows) -> Float[Array, ""]:
         """The penalty on the active experts and on the gate."""
-        conditional = mixture.experts.conditional
         gate = mixture.gate
-        experts = self.of_experts.cost(conditional, self.penalties, rows.columns)
-        if (linear := linear_gate(gate)) is not None:
+        if (linear := models.linear_gate(gate)) is not None:
             gate = SoftmaxGate(mixture.active[:, None] * linear.weights, linear.intercept)
-        return xp.where(mixture.active, experts, 0).sum() + self.of_gate.cost(
-            gate, self.penalties, rows.columns
-        )
+        on_gate = self.of_gate.cost(gate, self.penalties, rows.columns)
+        on_experts = self.of_experts.cost(mixture.experts.conditional, self.penalties, rows.columns)
+        return xp.where(mixture.active, on_experts, 0).sum() + on_gate
 
-    def loss(self, mixture: Mixture, rows: Rows) -> Float[Array, ""]:
-        """The objective's negative."""
-        return self.cost(mixture, rows) - fitting.weighted_sum(
-            rows.weight, e_step(mixture, rows)[1]
-        )
+    def value(
+        self, mixture: Mixture, rows: Rows, log_probs: Float[Array, " n"]
+    ) -> Float[Array, ""]:
+        """The objective, given the mixture's `ln P(y_n | x_n)` at these rows."""
+        return fitting.weighted_sum(rows.weight, log_probs) - self.cost(mixture, rows)
 
 
 def objective_of(
-    mixture: Mixture,
+    fitter: Fitter,
+    gate: Gate,
+    rows: Rows,
+    penalty: Penalty | Mapping[str, Penalty],
+    label_penalty: Penalty | None,
+    gate_penalty: Penalty | None = None,
+) -> Objective:
+    """The objective of such experts and such a gate, with the penalties that a user has fixed."""
+    of_gate = fitting.weight_groups(gate, rows, prefix="gate")
+    of_experts = fitter.weight_groups(rows)
+    roles = fitter.roles(rows) | of_experts.roles | of_gate.roles
+    fitting.refuse_unused(roles, penalty, label_penalty)
+    given = fitting.given_penalties(penalty, labels=label_penalty, gate=gate_penalty)
+    return Objective(fitter, of_experts, of_gate, fitting.fixed_penalties(given, roles))
+
+
+def start_of_a_refit(
+    model: Model,
     rows: Rows,
     penalty: Scalar,
     label_penalty: Scalar | None,
     gate_penalty: Scalar | None,
-) -> Objective:
-    """The objective of a given mixture under a user's penalties."""
-    conditional = mixture.experts.conditional
-    groups = (
-        fitting.weight_groups(conditional, rows, stacked=True),
-        fitting.weight_groups(mixture.gate, rows, prefix="gate"),
+) -> tuple[Mixture, Objective]:
+    """A model as a mixture of the mapped features, whose gate can learn, and its objective."""
+    models.require_refittable(model)
+    mixture = models.as_mixture(dataclasses.replace(model, features=(), seen=None))
+    if isinstance(mixture.gate, UniformGate):
+        mixture = dataclasses.replace(mixture, gate=even_gate(len(mixture.active), rows.X.shape[1]))
+    fitter = fitting.fitter_to_go_on(mixture.experts.conditional, rows)
+    return mixture, objective_of(fitter, mixture.gate, rows, penalty, label_penalty, gate_penalty)
+
+
+def rows_for(
+    model: Model,
+    X: Features,
+    Y: Table,
+    sample_weight: ArrayLike | None = None,
+    *,
+    mesh: Mesh | None = None,
+    for_solver: bool = False,
+) -> Rows:
+    """A user's data under a model's feature maps and rules."""
+    return fitting.rows_of(
+        X,
+        Y,
+        sample_weight,
+        features=model.features,
+        mesh=mesh,
+        for_folds=False,
+        for_solver=for_solver,
+        rules=model.rules,
     )
-    objective = Objective(fitting.fitter_of(conditional, rows, stacked=True), *groups, {})
-    roles = objective.fitter.roles(rows) | objective.roles
-    fitting.refuse_unused(roles, penalty, label_penalty)
-    given = fitting.given_penalties(penalty, labels=label_penalty, gate=gate_penalty)
-    return objective._replace(penalties=fitting.fixed_penalties(given, roles))
 
 
-def with_learnable_gate(mixture: Mixture, m: int) -> Mixture:
-    """The same distribution, with a softmax gate in place of a uniform one."""
-    if not isinstance(mixture.gate, UniformGate):
-        return mixture
-    return dataclasses.replace(mixture, gate=even_gate(len(mixture.active), m))
-
-
-def even_gate(slots: int, m: int) -> SoftmaxGate:
-    return SoftmaxGate(np.zeros((slots, m), real()), np.zeros(slots, real()))
-
-
-@part_step
-def e_step(mixture: Mixture, rows: Rows) -> tuple[Float[Array, "K n"], Float[Array, " n"]]:
-    """The responsibilities `h_kn ∝ g_k(x_n) P(y_n | x_n, expert k)`, and `ln P(y_n | x_n)`."""
-    # A loop whose length depends on the data has no gradient, so a traced one takes every expert.
-    joint = fitting.log_likelihoods(
-        mixture.experts, rows, None if is_traced(mixture.active) else mixture.active
-    )
-    if len(joint) > 1:
-        joint = xp.where(mixture.active[:, None], joint + mixture.log_weights(rows.X).T, -xp.inf)
-    log_probs = xp.logsumexp(joint, axis=0)
-    # Tiny values would turn into subnormal numbers, on which a CPU is very slow.
-    log_responsibilities = joint - log_probs[None]
-    return xp.exp(xp.where(log_responsibilities > -25, log_responsibilities, -xp.inf)), log_probs
+def even_gate(K: int, m: int) -> SoftmaxGate:
+    """A softmax gate that weighs `K` experts alike at every row."""
+    return SoftmaxGate(np.zeros((K, m), backend.real()), np.zeros(K, backend.real()))

@@ -1,7 +1,8 @@
 """What a model of one label given the features and its parents must offer, for all labels."""
 
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeGuard, runtime_checkable
 
+import equinox as eqx
 from jaxtyping import Bool, Float, Int, PyTree
 
 from .._backend import Array, Matrix
@@ -64,3 +65,8 @@ class StatefulConditional(Protocol):
 
 
 AnyConditional = Conditional | StatefulConditional
+
+
+def is_conditional(value: PyTree) -> TypeGuard[AnyConditional]:
+    """Whether a value is a module with the methods of a conditional. Its class is not."""
+    return isinstance(value, eqx.Module) and isinstance(value, AnyConditional)

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from .._backend import Array, Table, as_array, device_get, host_step, is_traced, suits_numpy, xp
+from .. import _backend as backend
+from .._backend import Array, Table, xp
 
 Codes = Float[Array, "K n ..."]
 """What each expert computes from the features alone."""
@@ -53,7 +54,7 @@ def with_labels(
     return xp.write(y, places, xp.moveaxis(values, -1, 1))
 
 
-@host_step
+@backend.host_step
 def refuse_non_binary(Y: Float[Array, "n d"], name: str) -> None:
     """Refuse labels outside 0 to 1, such as ±1. NaN is unknown, and a fraction is a soft label."""
     if np.fmin.reduce(Y, None, initial=0) < 0 or np.fmax.reduce(Y, None, initial=1) > 1:
@@ -66,6 +67,6 @@ def refuse_non_binary(Y: Float[Array, "n d"], name: str) -> None:
 
 def may_have_unknown(Y: Table) -> bool:
     """Whether any label is NaN. Where its values are not at hand, only its type can say no."""
-    if isinstance(Y, jax.Array) and not suits_numpy(Y):
+    if isinstance(Y, jax.Array) and not backend.is_on_host(Y):
         return Y.dtype.kind == "f"
-    return is_traced(Y) or bool(np.isnan(as_array(device_get(Y))).any())
+    return backend.is_traced(Y) or bool(np.isnan(backend.as_array(backend.device_get(Y))).any())

@@ -16,6 +16,7 @@ from ._conditionals import AnyConditional, StatefulConditional
 from ._features import FeatureMap
 from ._gates import Gate, PooledGate, UniformGate, linear_gate
 from ._linear import Linear, ListedLinear, linear_form
+from ._rules import Rules
 from ._seen import Reranker, SeenSets
 from ._structure import Structure
 
@@ -38,6 +39,18 @@ class Expert(eqx.Module):
     conditional: AnyConditional
     features: tuple[FeatureMap, ...] = ()
     seen: SeenSets | None = None
+
+    @property
+    def n_labels(self) -> int:
+        return self.structure.order.shape[-1]
+
+    @property
+    def n_experts(self) -> int:
+        return 1
+
+    @property
+    def rules(self) -> Rules | None:
+        return self.structure.rules
 
     def logit(self, code: Array, y: Float[Array, " d"], label: Int[Array, ""]) -> Float[Array, ""]:
         """The log-odds of one label in one row, given its parents' values in `y`."""
@@ -112,6 +125,19 @@ class Mixture(eqx.Module):
     @property
     def n_labels(self) -> int:
         return self.experts.structure.order.shape[-1]
+
+    @property
+    def n_experts(self) -> int:
+        """How many experts are in use or, where that is traced, may be."""
+        return (
+            len(self.active)
+            if backend.is_traced(self.active)
+            else int(np.asarray(self.active).sum())
+        )
+
+    @property
+    def rules(self) -> Rules | None:
+        return self.experts.structure.rules
 
     def expert(self, slot: int | Int[Array, ""]) -> Expert:
         """The expert in one slot, as a model of its own."""

@@ -1,5 +1,7 @@
 """Which labels each label depends on."""
 
+from collections.abc import Sequence
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -7,11 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike
 
-from .._backend import Array, PlainModule, device_put, host_step, is_traced, runs_in_numpy, xp
+from .. import _backend as backend
+from .._backend import Array, PlainModule, xp
 from ._rules import Rules, depths
 
 
-@runs_in_numpy
+@backend.runs_in_numpy
 class Structure(PlainModule):
     """A directed acyclic graph over the labels, as arrays. Build one with `jmlcc.structures`.
 
@@ -64,10 +67,10 @@ class Structure(PlainModule):
 
 def _like(given: Array, result: Array) -> Array:
     """A user's JAX arrays get JAX arrays back."""
-    return device_put(result) if isinstance(given, jax.Array) else result
+    return backend.device_put(result) if isinstance(given, jax.Array) else result
 
 
-@host_step
+@backend.host_step
 def _listed(mask: Bool[Array, "... d d"], max_parents: int | None) -> Int[Array, "... d P"]:
     """Lists have one place more than the bound allows, so that a broken bound shows."""
     mask = xp.asarray(mask).astype(bool)
@@ -76,12 +79,12 @@ def _listed(mask: Bool[Array, "... d d"], max_parents: int | None) -> Int[Array,
     return xp.where(xp.take_along_axis(mask, places, axis=-1), places, -1)
 
 
-@host_step
+@backend.host_step
 def _masked(lists: Int[Array, "... d P"]) -> Bool[Array, "... d d"]:
     return xp.mask_of(lists, lists.shape[-2] + 1)[..., :-1]
 
 
-@host_step
+@backend.host_step
 def _is_valid(structure: Structure) -> Bool[Array, "..."]:
     lists = structure.lists
     order = structure.order
@@ -98,7 +101,7 @@ def _is_valid(structure: Structure) -> Bool[Array, "..."]:
 
 def independent(d: int) -> Structure:
     """No label has a parent: binary relevance."""
-    return device_put(no_parents(d, 0))
+    return backend.device_put(no_parents(d, 0))
 
 
 def no_parents(d: int, max_parents: int | None) -> Structure:
@@ -110,12 +113,14 @@ def no_parents(d: int, max_parents: int | None) -> Structure:
 def chain(order: ArrayLike) -> Structure:
     """Each label has all the labels before it in `order` as parents."""
     labels = _as_indices(order)
-    if labels.ndim != 1 or not (is_traced(labels) or sorted(labels) == list(range(len(labels)))):
+    if labels.ndim != 1 or not (
+        backend.is_traced(labels) or sorted(labels) == list(range(len(labels)))
+    ):
         raise ValueError(f"An order lists each label from 0 up exactly once, unlike {labels}.")
-    return device_put(chain_of(labels.astype(int)))
+    return backend.device_put(chain_of(labels.astype(int)))
 
 
-@host_step
+@backend.host_step
 def chain_of(order: Int[Array, "... d"]) -> Structure:
     """`chain` without its checks, for any stack of orders."""
     rank = xp.argsort(order)
@@ -125,12 +130,14 @@ def chain_of(order: Int[Array, "... d"]) -> Structure:
 def tree(parent: ArrayLike) -> Structure:
     """Label `i` has the one parent `parent[i]`, or none where that is −1."""
     labels = _as_indices(parent)
-    if labels.ndim != 1 or not (is_traced(labels) or set(labels) <= set(range(-1, len(labels)))):
+    if labels.ndim != 1 or not (
+        backend.is_traced(labels) or set(labels) <= set(range(-1, len(labels)))
+    ):
         raise ValueError(f"Each label's parent is another label or -1, unlike in {labels}.")
     return _checked(tree_of(labels.astype(int)))
 
 
-@host_step
+@backend.host_step
 def tree_of(parent: Int[Array, " d"]) -> Structure:
     """`tree` without its checks."""
     return _ordered(xp.stack([parent, 0 * parent - 1], axis=1)[:, : len(parent)], 1)
@@ -144,10 +151,38 @@ def from_parents(mask: ArrayLike, *, max_parents: int | None = None) -> Structur
     parents = _as_indices(mask).astype(bool)
     if parents.ndim != 2 or parents.shape[0] != parents.shape[1]:
         raise ValueError(f"A parent mask is square, labels by labels, not {parents.shape}.")
-    most = 0 if is_traced(parents) else np.asarray(parents).sum(1).max(initial=0)
+    most = 0 if backend.is_traced(parents) else np.asarray(parents).sum(1).max(initial=0)
     if max_parents is not None and most > max_parents:
         raise ValueError(f"A label has {most} parents, though max_parents is {max_parents}.")
     return _checked(_ordered(_listed(parents, max_parents), max_parents))
+
+
+def in_one_shape(structures: Sequence[Structure]) -> list[Structure]:
+    """The same graphs under the loosest of their bounds on parents, so that they can be stacked."""
+    bounds = [each.max_parents for each in structures]
+    loosest = None if None in bounds else max(bound or 0 for bound in bounds)
+    return [with_room_for(each, loosest) for each in structures]
+
+
+def with_room_for(structure: Structure, max_parents: int | None) -> Structure:
+    """The same graph, in arrays with room for so many parents, which is no fewer than its bound."""
+    d = structure.order.shape[-1]
+    width = d if max_parents is None else min(d, max_parents + 1)
+    if structure.max_parents == max_parents and structure.lists.shape[-1] == width:
+        return structure
+    if max_parents is not None and (
+        structure.max_parents is None or structure.max_parents > max_parents
+    ):
+        raise ValueError("Every structure from one learner must have the same max_parents.")
+    return _widened(structure, max_parents, width)
+
+
+@backend.host_step
+def _widened(structure: Structure, max_parents: int | None, width: int) -> Structure:
+    lists = structure.lists[..., :width]
+    padding = xp.filled((*lists.shape[:-1], width - lists.shape[-1]), -1, int)
+    lists = xp.concatenate([lists, padding], axis=-1)
+    return Structure(None, structure.order, max_parents, lists=lists, rules=structure.rules)
 
 
 def with_constraints(structure: Structure, rules: Rules | None) -> Structure:
@@ -160,7 +195,7 @@ def with_constraints(structure: Structure, rules: Rules | None) -> Structure:
     return structure if rules is None or structure.rules == rules else _reordered(structure, rules)
 
 
-@host_step
+@backend.host_step
 def _reordered(structure: Structure, rules: Rules) -> Structure:
     lists = structure.lists
     d = rules.n_labels
@@ -197,10 +232,10 @@ def _reordered(structure: Structure, rules: Rules) -> Structure:
 
 
 def _as_indices(values: ArrayLike) -> Array:
-    return jnp.asarray(values) if is_traced(values) else np.asarray(values)
+    return jnp.asarray(values) if backend.is_traced(values) else np.asarray(values)
 
 
-@host_step
+@backend.host_step
 def _ordered(lists: Int[Array, "d P"], max_parents: int | None) -> Structure:
     """Kahn's algorithm: place the first label whose parents are all placed, while there is one."""
     d = len(lists)
@@ -216,8 +251,8 @@ def _ordered(lists: Int[Array, "d P"], max_parents: int | None) -> Structure:
 
 def _checked(structure: Structure) -> Structure:
     """Refuse a cycle, where the values are known. It lies among the labels placed too soon."""
-    if is_traced(structure) or structure.valid:
-        return device_put(structure)
+    if backend.is_traced(structure) or structure.valid:
+        return backend.device_put(structure)
     parents = np.asarray(structure.parents)
     order = np.asarray(structure.order)
     first = np.triu(parents[np.ix_(order, order)]).any(1).argmax()

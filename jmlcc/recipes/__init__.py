@@ -4,17 +4,12 @@ Each takes `(X, Y, ..., *, key)` and gives `(model, info)`, and all but `fit_aut
 """
 
 from ._auto import fit_auto
+from ._columns import on_columns
 from ._graphs import fit_collective
-from ._many import stays_sparse as stays_sparse
-from ._outer import on_columns as on_columns
-from ._outer import outer_folds as outer_folds
-from ._outer import thresholds_on_graph as thresholds_on_graph
-from ._outer import thresholds_on_rows as thresholds_on_rows
-from ._outer import thresholds_on_table as thresholds_on_table
-from ._settings import RecipeInfo
-from ._settings import Settings as Settings
-from ._settings import check_conditional as check_conditional
-from ._settings import is_module as is_module
+from ._options import Options, check_conditional, is_module
+from ._report import RecipeInfo
+from ._sparse_labels import stays_sparse
 from ._tables import fit_chain, fit_ensemble, fit_mixture
+from ._thresholds import outer_folds, thresholds_on_graph, thresholds_on_rows, thresholds_on_table
 
 __all__ = ["RecipeInfo", "fit_auto", "fit_chain", "fit_collective", "fit_ensemble", "fit_mixture"]

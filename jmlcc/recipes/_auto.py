@@ -52,7 +52,6 @@ def fit_auto(
         groups=groups,
         validation=validation,
         columns=columns,
-        memory_budget=memory_budget,
         for_solver=validation is None,
         rules=rules,
     )

@@ -17,7 +17,7 @@ from .._constraints import Constraints
 from ..auto import Recipe
 from ..collective import Aggregate, Bootstrap, CollectiveModel, Condensed, Labelled, Nodes, Update
 from ..features import LANDMARKS, fit_ranks, ranked_columns, select_kernel
-from ..fitting import ClassWeight, FitInfo, Gradient, Penalties, Penalty, Roles, Rows
+from ..fitting import ClassWeight, Convex, FitInfo, Gradient, Penalties, Penalty, Roles, Rows
 from ..models import (
     Expert,
     FeatureMap,
@@ -35,8 +35,9 @@ from ..models import (
     with_constraints,
 )
 from ..solvers import moments
-from ._settings import ConditionalChoice, RecipeInfo, Settings, recipe_info
-from ._tuning import fit_scorer, linear_fitter, linear_penalties, module_fitter, module_penalties
+from ._options import ConditionalChoice, Options
+from ._report import Details, RecipeInfo, recipe_info
+from ._tuning import fit_scorer, linear_penalties, module_fitter, module_penalties
 
 MANY_FEATURES = 64
 """A stack condenses its features if they are more than this, and over four for each label."""
@@ -47,7 +48,7 @@ DRAWS = 3
 class _Plan(NamedTuple):
     """What to fit. `given` has the penalties that the user fixed."""
 
-    settings: Settings
+    options: Options
     given: Penalties
     dependencies: frozenset[int]
     aggregate: Aggregate
@@ -96,7 +97,7 @@ def fit_collective(
     dependencies = collective.checked_dependencies(dependencies)
     stacked = update == "stacked"
     joint = stacked or local not in ("auto", "separate")
-    settings = Settings(
+    options = Options(
         penalty=penalty,
         label_penalty=label_penalty,
         conditional=conditional,
@@ -106,7 +107,7 @@ def fit_collective(
         n_landmarks=n_landmarks,
         mesh=mesh,
     )
-    _check(settings, dependencies, update, local, joint)
+    _check(options, dependencies, update, local, joint)
     bootstrap_from = collective.chosen_bootstrap(
         bootstrap, collective.OWN in dependencies and not joint
     )
@@ -114,10 +115,8 @@ def fit_collective(
         if not backend.is_traced(Y):
             refuse_impossible(rules, backend.as_array(Y), "Y")
         Y = backend.host_step(rules.completed)(backend.as_array(Y))
-    nodes = collective.nodes_of(
-        X, Y, graph, sample_weight, directed=directed, mesh=mesh, memory_budget=memory_budget
-    )
-    nodes = nodes._replace(columns=columns, l1_ratio=l1_ratio)
+    nodes = collective.nodes_of(X, Y, graph, sample_weight, directed=directed, mesh=mesh)
+    nodes = nodes._replace(columns=columns)
     first = ()
     seed = backend.seed_of(key)
     if ranks:
@@ -134,7 +133,7 @@ def fit_collective(
         else collective.separate(nodes.Y.shape[1], dependencies)
     )
     plan = _Plan(
-        settings,
+        options,
         fitting.given_penalties(penalty, labels=label_penalty, neighbours=neighbour_penalty),
         dependencies,
         collective.aggregate_named(aggregate, nodes.Y),
@@ -146,14 +145,14 @@ def fit_collective(
         seed,
     )
     is_searched = not {"features", "labels", "neighbours"} <= plan.given.keys()
-    if stacked or is_searched or callable(local) or not settings.is_one_of("linear", "svm"):
+    if stacked or is_searched or callable(local) or not options.is_one_of("linear", "svm"):
         nodes = nodes.with_folds(backend.fold_in(seed, 1), groups, mesh)
     features, nodes, of_condensing = _map_features(plan, nodes)
     labelled = nodes.labelled()
     sample = labelled if nodes.place is None or nodes.is_small else nodes.sample()
 
     found = _fit(plan, nodes, nodes.Y, labelled, sample)
-    starts = linear_fitter(settings).loss, found.rows, found.linear, fitting.FINAL_TOLERANCE
+    starts = _convex(plan, nodes), found.rows, found.linear, fitting.FINAL_TOLERANCE
     attributes, ml_ica = collective.bootstrap_models(
         "zeros" if stacked else bootstrap_from, *starts
     )
@@ -184,9 +183,9 @@ def fit_collective(
 
 
 def _check(
-    settings: Settings, dependencies: frozenset[int], update: str, local: object, joint: bool
+    options: Options, dependencies: frozenset[int], update: str, local: object, joint: bool
 ) -> None:
-    if settings.is_one_of("recurrent") or isinstance(settings.conditional, StatefulConditional):
+    if options.is_one_of("recurrent") or isinstance(options.conditional, StatefulConditional):
         raise ValueError(
             "On a graph, give a conditional with a state to the local model, as in "
             'local=ClassifierChain(conditional="recurrent").'
@@ -197,17 +196,17 @@ def _check(
         raise ValueError(f'local is "auto", "chain", "separate" or a recipe, not {local!r}.')
     if callable(local) and (
         dependencies != {collective.OWN, collective.SAME, collective.CROSS}
-        or not settings.is_one_of("linear")
+        or not options.is_one_of("linear")
     ):
         raise ValueError(
             "A model given as local sees every input, through its own conditional. "
             "Leave dependencies and conditional at their defaults."
         )
-    if callable(local) and (settings.l1_ratio or settings.class_weight is not None):
+    if callable(local) and (options.l1_ratio or options.class_weight is not None):
         raise ValueError("Give l1_ratio and class_weight to the model that is given as local.")
     if update == "stacked" and local == "separate" and collective.OWN in dependencies:
         raise ValueError('A stack models dependency 1 jointly: use local="chain", or drop 1.')
-    if settings.constraints and not joint:
+    if options.constraints and not joint:
         raise ValueError("Constraints need a joint local model with probabilities.")
 
 
@@ -228,30 +227,30 @@ def _map_features(plan: _Plan, nodes: Nodes) -> tuple[tuple[FeatureMap, ...], No
     others'. A training node's scores come from the inner fold that held it out.
     """
     features = ()
-    settings = plan.settings
+    options = plan.options
     _, d = nodes.Y.shape
     m = nodes.X.shape[1]
     alone = no_parents(d, 0)
-    if settings.is_one_of("kernel") and m:
+    if options.is_one_of("kernel") and m:
         rows = nodes.sample().rows
-        given = rows.search_folds(plan.seed), plan.given, settings.n_landmarks, plan.seed
-        features = (select_kernel(alone, rows, *given)[0],)
+        given = rows.search_folds(plan.seed), plan.given, options.n_landmarks, plan.seed
+        features = (select_kernel(options.convex, alone, rows, *given)[0],)
         nodes = nodes._replace(X=apply_features(features, nodes.X), columns=None)
-    if settings.is_scorer and m:
+    if options.is_scorer and m:
         labelled = nodes.labelled()
-        scorer, held_out = fit_scorer(settings.conditional, labelled.rows, plan.seed)
+        scorer, held_out = fit_scorer(options.conditional, labelled.rows, plan.seed)
         scores = np.array(apply_features((scorer,), nodes.X))
         at = slice(None) if labelled.nodes is None else labelled.nodes
         scores[at] = np.where(np.asarray(labelled.rows.weight)[:, None] > 0, held_out, scores[at])
         return (
             (scorer,),
-            nodes._replace(X=backend.place(None, scores), columns=None, own_scores=True),
+            nodes._replace(X=backend.place(None, scores), columns=None, are_logits=True),
             {},
         )
-    if settings.is_module and isinstance(nodes.X, SparseMatrix):
-        features = module_fitter(settings, nodes.sample().rows, plan.seed)[0]
+    if options.is_module and isinstance(nodes.X, SparseMatrix):
+        features = module_fitter(options, nodes.sample().rows, plan.seed)[0]
         return features, nodes._replace(X=apply_features(features, nodes.X)), {}
-    is_linear = plan.local is None and settings.is_one_of("linear", "kernel")
+    is_linear = plan.local is None and options.is_one_of("linear", "kernel")
     is_wide = nodes.X.shape[1] > max(MANY_FEATURES, 4 * d)
     if not (is_linear and is_wide and plan.stacked and "features" not in plan.given):
         return features, nodes, {}
@@ -259,11 +258,11 @@ def _map_features(plan: _Plan, nodes: Nodes) -> tuple[tuple[FeatureMap, ...], No
     rows = sample.rows
     folds = sample.folds
     penalties = fitting.tune_linear(
-        fitting.LOGISTIC, alone, rows, folds[: rows.n_folds], plan.given
+        options.convex.logistic, alone, rows, folds[: rows.n_folds], plan.given
     ).penalties
-    models = fitting.fit_alone(rows, folds, penalties, GRAPH_TOLERANCE)
+    models = fitting.fit_without_parents(options.convex, rows, folds, penalties, GRAPH_TOLERANCE)
     nodes = nodes._replace(
-        X=fitting.out_of_fold(models, nodes.X, nodes.folds), columns=None, own_scores=True
+        X=fitting.out_of_fold(models, nodes.X, nodes.folds), columns=None, are_logits=True
     )
     condensed = Condensed(fitting.mean_of_folds(models, folds))
     return (*features, condensed), nodes, {kind: penalties[kind] for kind in rows.columns}
@@ -274,7 +273,7 @@ class _Fitted(NamedTuple):
 
     local: Model
     converged: Bool[Array, ""]
-    details: object
+    details: Details
     penalties: Penalties
     roles: Roles
     rows: Rows
@@ -293,7 +292,7 @@ def _fit(
     def folds() -> Array:
         return sample.folds[: sample.rows.n_folds]
 
-    fitter = linear_fitter(plan.settings)
+    fitter = _convex(plan, nodes)
 
     def rows_with(some: Labelled, values: Array) -> Rows:
         return some.rows._replace(
@@ -302,12 +301,12 @@ def _fit(
 
     def for_stack(rows: Rows) -> Penalties:
         return linear_penalties(
-            fitting.LOGISTIC, no_parents(d, 0), rows, plan.given, folds, GRAPH_TOLERANCE
+            fitter.logistic, no_parents(d, 0), rows, plan.given, folds, GRAPH_TOLERANCE
         )
 
     def for_local(some: Labelled) -> Rows:
         rows = rows_with(some, inputs_of(some))
-        weights = plan.settings.class_weight
+        weights = plan.options.class_weight
         return rows._replace(rules=plan.structure.rules).with_class_weight(
             fitting.checked_class_weight(weights)
         )
@@ -316,7 +315,14 @@ def _fit(
     given = plan.given
     if plan.stacked:
         stack, inputs_of, found = collective.fit_stack(
-            plan.aggregate, nodes, known, sample, rows_with, for_stack, plan.max_rounds
+            fitter.logistic,
+            plan.aggregate,
+            nodes,
+            known,
+            sample,
+            rows_with,
+            for_stack,
+            plan.max_rounds,
         )
         is_left = plan.structure.max_parents != 0 and plan.local is None
         given = {name: x for name, x in found.items() if name != "labels" or not is_left} | given
@@ -329,7 +335,11 @@ def _fit(
     linear = linear_penalties(fitter, plan.structure, sampled, given, folds, GRAPH_TOLERANCE)
     if plan.local is not None:
         return _fit_recipe(plan, plan.local, rows, linear)._replace(stack=stack)
-    return _fit_conditional(plan, rows, sampled, folds, linear)._replace(stack=stack)
+    return _fit_conditional(plan, fitter, rows, sampled, folds, linear)._replace(stack=stack)
+
+
+def _convex(plan: _Plan, nodes: Nodes) -> Convex:
+    return plan.options.convex._replace(reads_logits=nodes.are_logits)
 
 
 def _taken(inputs: Array, some: Labelled) -> Array:
@@ -341,7 +351,7 @@ def _fit_recipe(plan: _Plan, recipe: Recipe, rows: Rows, linear: Penalties) -> _
     scaling, X, Y = _as_table(rows)
     m = rows.X.shape[1]
     width = X.shape[1]
-    options = {"constraints": plan.settings.constraints} if plan.settings.constraints else {}
+    options = {"constraints": plan.options.constraints} if plan.options.constraints else {}
     if len(rows.columns) > 1:
         options |= {"columns": {**rows.columns, "aggregates": np.arange(m, width)}}
     # As groups of one, nodes that are alike are not taken for copies.
@@ -365,21 +375,26 @@ def _as_table(rows: Rows) -> tuple[Standardize, Matrix, Float[Array, "n d"]]:
 
 
 def _fit_conditional(
-    plan: _Plan, rows: Rows, sampled: Rows, folds: Callable[[], Array], linear: Penalties
+    plan: _Plan,
+    convex: Convex,
+    rows: Rows,
+    sampled: Rows,
+    folds: Callable[[], Array],
+    linear: Penalties,
 ) -> _Fitted:
     structure = plan.structure
-    settings = plan.settings
+    options = plan.options
     seed = plan.seed
     is_chain = plan.joint and structure.max_parents != 0
-    has_distribution = is_chain and not settings.is_one_of("svm")
-    fitter = linear_fitter(settings)._replace(bonus=is_chain)
+    has_distribution = is_chain and not options.is_one_of("svm")
+    fitter = convex._replace(bonus=is_chain)
     penalties = linear
     if has_distribution or rows.rules is not None:
         rows = fitting.impute(fitter, structure, rows, linear, backend.fold_in(seed, 2), DRAWS)
     # A module reads the features alone, and the relational inputs get a linear term beside it.
     own = None
-    if settings.is_module:
-        _, _, own = module_fitter(settings, rows._replace(relational=None), seed)
+    if options.is_module:
+        _, _, own = module_fitter(options, rows._replace(relational=None), seed)
     if isinstance(own, Gradient):
         fitter = collective.beside_neighbours(own, rows, linear["neighbours"])
         kept = linear if hasattr(own.module, "start_from") else {"neighbours": linear["neighbours"]}
@@ -403,7 +418,5 @@ def _fit_conditional(
 
 @backend.host_step
 def _averaged(*fits: tuple[Expert, FitInfo]) -> tuple[Mixture, FitInfo]:
-    experts, infos = stack(fits)
-    return Mixture(experts), FitInfo(
-        xp.all(infos.converged), infos.steps.max(), xp.all(infos.valid)
-    )
+    experts, infos = zip(*fits, strict=True)
+    return Mixture(stack(experts)), fitting.combined(infos)

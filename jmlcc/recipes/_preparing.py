@@ -3,23 +3,21 @@
 import dataclasses
 from typing import TypeVar
 
-import equinox as eqx
-
+from .. import _backend as backend
 from .. import fitting, models
-from .._backend import Array, Features, Seed, Table, fold_in, shape_of, step, suits_numpy, xp
+from .._backend import Features, Seed, Table, xp
 from ..features import seen_sets, with_ranks
-from ..fitting import Fitter, Penalties, Roles, Rows
-from ..models import Expert, Mixture, Nystrom, StatefulConditional, Structure
-from ..search import Learner
-from ._settings import RecipeInfo, Settings, recipe_info
+from ..fitting import Maker, Roles, Rows
+from ..models import AnyConditional, Expert, Mixture, Nystrom, StatefulConditional, Structure
+from ._options import NO_L1_FOR_GRADIENTS, Options
 from ._tuning import Tuned, tune
 
 ModelType = TypeVar("ModelType", Expert, Mixture)
 
 
 def prepare(
-    settings: Settings,
-    learner: Learner | Structure,
+    options: Options,
+    given_structure: Structure | None,
     X: Features,
     Y: Table,
     seed: Seed,
@@ -28,78 +26,77 @@ def prepare(
     is_compiled: bool = False,
     is_sample: bool = False,
 ) -> Tuned:
-    """From a user's table to rows that are ready for a final fit, of a structure or a learner's."""
-    d = shape_of(Y)[-1]
-    is_plain = settings.is_one_of("linear", "svm")
-    rules = models.rules_of(settings.constraints, d) or getattr(learner, "rules", None)
-    is_searched = (
-        not {"features", "labels"}
-        <= fitting.given_penalties(settings.penalty, labels=settings.label_penalty).keys()
-    )
+    """From a user's table to tuned rows that are ready for a final fit.
+
+    Without a structure, it tunes for a chain. `for_folds` says that the final fit deals folds of
+    its own, and `is_compiled` that it compiles even on a CPU. `is_sample` is as for `tune`.
+    """
+    rules = models.rules_of(options.constraints, backend.shape_of(Y)[-1])
+    rules = rules or (None if given_structure is None else given_structure.rules)
+    is_linear = options.is_one_of("linear", "svm")
+    is_searched = not {"features", "labels"} <= options.given_penalties.keys()
     rows = fitting.rows_of(
         X,
         Y,
-        settings.sample_weight,
-        groups=settings.groups,
-        validation=settings.validation,
-        columns=settings.columns,
-        mesh=settings.mesh,
-        memory_budget=settings.memory_budget,
-        for_folds=for_folds or is_searched or not is_plain,
-        padded=is_compiled or settings.is_module or not suits_numpy(settings.mesh),
-        l1_ratio=settings.l1_ratio,
-        class_weight=settings.class_weight,
+        options.sample_weight,
+        groups=options.groups,
+        validation=options.validation,
+        columns=options.columns,
+        mesh=options.mesh,
+        for_folds=for_folds or is_searched or not is_linear,
+        padded=is_compiled or options.is_module or not backend.in_numpy(),
+        class_weight=options.class_weight,
         rules=rules,
     )
-    rows = rows if is_plain else fitting.with_near_copies(rows)
-    if rules is not None and _has_state(settings, rows, seed):
-        # A state is at hand only for the label whose turn it is, so classes cannot share a softmax.
-        rows = rows._replace(rules=dataclasses.replace(rules, softmax=False))
-    probe = learner if isinstance(learner, Structure) else rarest_first(rows)
-    probe = models.with_constraints(probe, rows.rules)
-    ranks, rows = with_ranks(rows) if settings.ranks else ((), rows)
-    if probe.max_parents != 0 or rules is not None or settings.is_one_of("forest"):
-        rows = fitting.impute(fitting.LOGISTIC, probe, rows, None, fold_in(seed, 1))
-    tuned = tune(settings, probe, rows, seed, is_sample)
-    return tuned._replace(features=(*ranks, *tuned.features))
+    rows = rows if is_linear else fitting.with_near_copies(rows)
+    if options.module is not None:
+        rows = _suited_to(options, options.module, rows, seed)
+
+    structure = _rarest_first(rows) if given_structure is None else given_structure
+    structure = models.with_constraints(structure, rows.rules)
+    ranks, rows = with_ranks(rows) if options.ranks else ((), rows)
+    if structure.max_parents != 0 or rules is not None or options.is_one_of("forest"):
+        logistic = options.convex.logistic
+        rows = fitting.impute(logistic, structure, rows, None, backend.fold_in(seed, 1))
+    tuned = tune(options, structure, rows, seed, is_sample)
+    return tuned._replace(maps=(*ranks, *tuned.maps))
 
 
-@step
-def rarest_first(rows: Rows) -> Structure:
+@backend.step
+def _rarest_first(rows: Rows) -> Structure:
     """A chain to tune for, before a structure is learned. The labels' own order plays no part."""
     return models.chain_of(xp.argsort(rows.weight @ rows.Y, stable=True))
 
 
-def _has_state(settings: Settings, rows: Rows, seed: Seed) -> bool:
-    conditional = settings.conditional
-    if settings.is_module and callable(conditional) and not isinstance(conditional, eqx.Module):
-        conditional = fitting.make_module(conditional, rows.X.shape[1], rows.Y.shape[1], seed)
-    return settings.is_one_of("recurrent") or isinstance(conditional, StatefulConditional)
+def _suited_to(
+    options: Options, conditional: AnyConditional | Maker, rows: Rows, seed: Seed
+) -> Rows:
+    """The rows with rules that a module can keep. What it cannot do is refused before tuning."""
+    module = fitting.make_module(conditional, rows.X.shape[1], rows.Y.shape[1], seed)
+    if options.has_l1 and models.linear_form(module) is None:
+        raise ValueError(NO_L1_FOR_GRADIENTS)
+    if rows.rules is None or not isinstance(module, StatefulConditional):
+        return rows
+    # A state is at hand only for the label whose turn it is, so classes cannot share a softmax.
+    return rows._replace(rules=dataclasses.replace(rows.rules, softmax=False))
 
 
-def finish(
-    settings: Settings,
-    tuned: Tuned,
-    model: ModelType,
-    roles: Roles,
-    penalties: Penalties,
-    converged: Array,
-    details: object,
-) -> tuple[ModelType, RecipeInfo]:
-    """Make a fitted model a whole predictor, and report on it."""
+def finish(options: Options, tuned: Tuned, model: ModelType) -> ModelType:
+    """Make a fitted model a whole predictor."""
     seen = None
-    last = tuned.features[-1] if tuned.features else None
-    if settings.inference != "exact":
-        n_landmarks = len(last.landmarks) if isinstance(last, Nystrom) else None
-        seen = seen_sets(tuned.rows, n_landmarks if settings.inference == "powerset" else None)
-    model = dataclasses.replace(model, features=tuned.features, seen=seen)
-    return model, recipe_info(converged, penalties, roles, details)
+    if options.inference != "exact":
+        last = tuned.maps[-1] if tuned.maps else None
+        has_powerset = options.inference == "powerset"
+        n_landmarks = len(last.landmarks) if has_powerset and isinstance(last, Nystrom) else None
+        seen = seen_sets(tuned.rows, n_landmarks)
+    return dataclasses.replace(model, features=tuned.maps, seen=seen)
 
 
-def checked_roles(settings: Settings, roles: Roles, fitter: Fitter | None = None) -> Roles:
+def checked_roles(options: Options, tuned: Tuned) -> Roles:
     """The model's groups, unless a penalty or an optimiser was given that this fit cannot use."""
-    fitting.refuse_unused(roles, settings.penalty, settings.label_penalty)
-    if settings.optimizer is not None and fitter is not None and fitter.is_convex:
+    roles = tuned.fitter.roles(tuned.rows)
+    fitting.refuse_unused(roles, options.penalty, options.label_penalty)
+    if options.optimizer is not None and tuned.fitter.is_convex:
         raise ValueError(
             "A linear conditional is fitted by the convex solver. Leave out optimizer."
         )

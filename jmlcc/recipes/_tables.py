@@ -1,19 +1,20 @@
 """Tuned chains, ensembles and mixtures."""
 
-from typing import Literal, Unpack
+from typing import Literal
 
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Bool, PRNGKeyArray
 
 from .. import _backend as backend
-from .. import fitting, models
-from .._backend import Features, SciPySparse, Table, xp
+from .. import fitting, mixtures, models
+from .._backend import Array, Features, SciPySparse, Table, xp
 from ..fitting import FitInfo, Penalties, Roles, WeightGroups
-from ..mixtures import Plan, grow_from, untuned_objective
-from ..models import Expert, Gate, Mixture, Structure
-from ..search import Learner, learn_chain, learn_structure, random_chain
-from ._many import TOLERANCE_FOR_MANY, fit_sparse_labels, stays_sparse
-from ._preparing import ModelType, checked_roles, finish, prepare
-from ._settings import Options, RecipeInfo, Settings, settings_of
+from ..mixtures import Growth, GrowthPlan, Learners
+from ..models import Expert, Gate, Mixture, Model, Structure
+from ..search import Learner, learn_chain, learn_structure
+from ._options import Option, Options, options_of
+from ._preparing import checked_roles, finish, prepare
+from ._report import RecipeInfo, recipe_info
+from ._sparse_labels import TOLERANCE_FOR_MANY, fit_sparse_labels, stays_sparse
 from ._tuning import Tuned, dense_if_needed
 
 ENSEMBLE_TOLERANCE = 1e-4
@@ -27,26 +28,32 @@ def fit_chain(
     structure: Structure | Learner = learn_chain,
     *,
     key: PRNGKeyArray,
-    **options: Unpack[Options],
+    **keywords: Option,
 ) -> tuple[Expert, RecipeInfo]:
     """One expert, as `ClassifierChain` fits it, of any `structure` or from any learner of one.
 
     `structures.independent(d)` gives `BinaryRelevance`, and `learn_tree` gives `ClassifierTree`.
+    The other keywords are the `Options`.
     """
-    settings = settings_of(options)
+    options = options_of(keywords)
     seed = backend.seed_of(key)
-    is_alone = isinstance(structure, Structure) and structure.max_parents == 0
-    if is_alone and isinstance(Y, SciPySparse) and stays_sparse(settings, Y):
-        return fit_sparse_labels(settings, X, Y, seed)
-    tuned = prepare(settings, structure, X, Y, seed, for_folds=not isinstance(structure, Structure))
-    rows = tuned.rows
-    fitter = tuned.fitter
+    given = structure if isinstance(structure, Structure) else None
+    is_independent = given is not None and given.max_parents == 0
+    if is_independent and isinstance(Y, SciPySparse) and stays_sparse(options, Y):
+        return fit_sparse_labels(options, X, Y, seed)
+
+    tuned = prepare(options, given, X, Y, seed, for_folds=given is None)
+    roles = checked_roles(options, tuned)
     seed = backend.fold_in(seed, 3)
-    roles = checked_roles(settings, fitter.roles(rows), fitter)
-    learned = learn_structure(structure, fitter, rows, tuned.linear, seed)
-    tolerance = fitting.FINAL_TOLERANCE if rows.Y.shape[1] <= models.MANY else TOLERANCE_FOR_MANY
-    expert, info = fitting.fit_expert(fitter, learned, rows, tuned.penalties, seed, tolerance)
-    return _finished(settings, tuned, models.listing_parents(expert), roles, info)
+    learned = learn_structure(structure, tuned.fitter, tuned.rows, tuned.linear_penalties, seed)
+    tolerance = (
+        fitting.FINAL_TOLERANCE if tuned.rows.Y.shape[1] <= models.MANY else TOLERANCE_FOR_MANY
+    )
+    expert, info = fitting.fit_expert(
+        tuned.fitter, learned, tuned.rows, tuned.penalties, seed, tolerance
+    )
+    expert = models.listing_parents(expert)
+    return finish(options, tuned, expert), _report(options, tuned, expert, roles, info)
 
 
 @backend.entry
@@ -57,111 +64,130 @@ def fit_ensemble(
     *,
     key: PRNGKeyArray,
     subsample: float | None = None,
-    **options: Unpack[Options],
+    **keywords: Option,
 ) -> tuple[Mixture, RecipeInfo]:
     """Chains in random orders, as `ChainEnsemble` fits them.
 
     With `subsample`, each chain sees each row with that probability.
     """
-    settings = settings_of(options)
+    options = options_of(keywords)
     seed = backend.seed_of(key)
-    tuned = prepare(settings, random_chain, X, Y, seed, for_folds=subsample is not None)
-    roles = checked_roles(settings, tuned.fitter.roles(tuned.rows), tuned.fitter)
-    tolerance = ENSEMBLE_TOLERANCE if n_chains > 4 else fitting.FINAL_TOLERANCE
-    given = tuned.fitter, tuned.rows, tuned.penalties, backend.fold_in(seed, 3)
-    mixture, info = fitting.fit_random_chains(*given, n_chains, subsample, tolerance)
-    return _finished(settings, tuned, mixture, roles, info)
-
-
-def _finished(
-    settings: Settings, tuned: Tuned, model: ModelType, roles: Roles, info: FitInfo
-) -> tuple[ModelType, RecipeInfo]:
-    curvature = (
-        fitting.curvature_of(model, tuned.rows, tuned.penalties) if settings.for_updates else None
+    tuned = prepare(options, None, X, Y, seed, for_folds=subsample is not None)
+    roles = checked_roles(options, tuned)
+    mixture, info = fitting.fit_random_chains(
+        tuned.fitter,
+        tuned.rows,
+        tuned.penalties,
+        backend.fold_in(seed, 3),
+        count=n_chains,
+        subsample=subsample,
+        tolerance=ENSEMBLE_TOLERANCE if n_chains > 4 else fitting.FINAL_TOLERANCE,
     )
-    model, report = finish(settings, tuned, model, roles, tuned.penalties, info.converged, info)
-    return model, report._replace(curvature=curvature)
+    return finish(options, tuned, mixture), _report(options, tuned, mixture, roles, info)
+
+
+def _report(
+    options: Options, tuned: Tuned, model: Model, roles: Roles, info: FitInfo
+) -> RecipeInfo:
+    report = recipe_info(info.converged, tuned.penalties, roles, info)
+    if not options.for_updates:
+        return report
+    return report._replace(curvature=fitting.curvature_of(model, tuned.rows, tuned.penalties))
 
 
 @backend.entry
 def fit_mixture(
     X: Features,
     Y: Table,
-    structure: Learner = learn_chain,
+    structure: Learners = learn_chain,
     *,
     key: PRNGKeyArray,
     n_experts: int | Literal["auto"] = "auto",
     max_experts: int = 8,
     n_restarts: int | Literal["auto"] = "auto",
     gate: Gate | None = None,
-    **options: Unpack[Options],
+    **keywords: Option,
 ) -> tuple[Mixture, RecipeInfo]:
     """A gated mixture, as `ChainMixture` grows it: by EM, or by an optax `optimizer`.
 
-    Under `jit` the mixture has a slot for every possible expert, and `active` marks those in use.
+    Under `jit` the mixture has room for every possible expert, and `active` marks those in use.
     """
-    settings = settings_of(options)
+    options = options_of(keywords)
     seed = backend.seed_of(key)
-    least, most = (1, max_experts) if n_experts == "auto" else (n_experts, n_experts)
     if n_restarts == "auto":
         n_restarts = min(4, -(-4000 // backend.shape_of(X)[0])) if n_experts == "auto" else 1
-    is_compiled = settings.optimizer is not None or gate is not None
-    tuned = prepare(settings, structure, X, Y, seed, for_folds=True, is_compiled=is_compiled)
+    given = structure if isinstance(structure, Structure) else None
+    is_compiled = options.optimizer is not None or gate is not None
+    tuned = prepare(options, given, X, Y, seed, for_folds=True, is_compiled=is_compiled)
     if gate is not None:
         to_dense, rows = dense_if_needed(gate.log_weights, tuned.rows)
-        tuned = tuned._replace(features=(*tuned.features, *to_dense), rows=rows)
-    gate, objective = untuned_objective(tuned.fitter, gate, tuned.rows, most)
-    roles = checked_roles(settings, tuned.fitter.roles(tuned.rows) | objective.of_gate.roles)
-    # The gate's penalty is always on squares, so one for L1 says nothing of it.
-    squared = (
-        tuned.linear
-        if tuned.rows.l1_ratio is None
-        else fitting.first_guess(tuned.rows._replace(l1_ratio=None))
-    )
-    on_gate = fitting.fixed_penalties(tuned.given, objective.of_gate.roles)
-    together = _in_a_mixture(
-        tuned.penalties,
-        squared,
-        objective.of_gate,
-        tuple(tuned.rows.columns),
-        "labels" not in tuned.given,
-    )
-    searched = (
-        ()
-        if models.linear_gate(gate) or "features" in tuned.given
-        else objective.of_gate.roles.keys() - on_gate
-    )
-    penalties = objective._replace(penalties=together | on_gate), tuned.penalties, tuned.linear
-    plan = Plan(
-        structure, *penalties, gate, least, most, settings.optimizer, tuple(sorted(searched))
-    )
+        tuned = tuned._replace(maps=(*tuned.maps, *to_dense), rows=rows)
+
+    if n_experts == "auto":
+        plan = _plan_growth(options, tuned, gate, 1, max_experts)
+    else:
+        plan = _plan_growth(options, tuned, gate, n_experts, n_experts)
     # Responsibilities compare whole label sets, so here a drawn label counts as seen.
-    grown = grow_from(
-        plan, fitting.with_guesses_as_truth(tuned.rows), backend.fold_in(seed, 3), n_restarts
+    rows = fitting.with_guesses_as_truth(tuned.rows)
+    grown = mixtures.grow_restarts(plan, structure, rows, backend.fold_in(seed, 3), n_restarts)
+    mixture, converged = _pooled([growth for growth, _ in grown])
+
+    first, penalties = grown[0]
+    roles = tuned.fitter.roles(rows) | plan.objective.of_gate.roles
+    info = recipe_info(converged, penalties | tuned.penalties, roles, first.info)
+    return finish(options, tuned, mixture), info
+
+
+def _plan_growth(
+    options: Options, tuned: Tuned, gate: Gate | None, min_experts: int, max_experts: int
+) -> GrowthPlan:
+    """The penalties of a mixture, from those that suit one expert."""
+    rows = tuned.rows
+    given = options.given_penalties
+    gate = mixtures.untrained_gate(gate, max_experts, rows.X.shape[1])
+    objective = mixtures.objective_of(
+        tuned.fitter, gate, rows, options.penalty, options.label_penalty
     )
-    used = grown.penalties | tuned.penalties
-    return finish(
-        settings, tuned, _pooled(grown.mixtures), roles, used, grown.converged, grown.info
+    of_gate = objective.of_gate
+    # The gate's penalty is always on squares, so one for L1 says nothing of it.
+    on_squares = fitting.first_guess(rows) if options.has_l1 else tuned.linear_penalties
+    penalties = _in_a_mixture(
+        tuned.penalties, on_squares, of_gate, tuple(rows.columns), "labels" in given
+    )
+    fixed = fitting.fixed_penalties(given, of_gate.roles)
+    is_searched = models.linear_gate(gate) is None and "features" not in given
+    return GrowthPlan(
+        objective=objective._replace(penalties=penalties | fixed),
+        expert_penalties=tuned.penalties,
+        linear_penalties=tuned.linear_penalties,
+        gate=gate,
+        min_experts=min_experts,
+        max_experts=max_experts,
+        optimizer=options.optimizer,
+        tuned_groups=tuple(sorted(of_gate.roles.keys() - fixed)) if is_searched else (),
     )
 
 
 @backend.host_step
 def _in_a_mixture(
-    alone: Penalties,
+    of_one_expert: Penalties,
     linear: Penalties,
     of_gate: WeightGroups,
     kinds: tuple[str, ...],
-    is_free: bool,
+    labels_are_fixed: bool,
 ) -> Penalties:
-    """The penalties for up to two experts, and for their gate, from those for one expert."""
-    together = alone | of_gate.first_guess({kind: 2 * linear[kind] for kind in kinds}, kinds)
-    if is_free and "labels" in alone:
+    """The penalties for up to two experts. The gate's are twice those of a linear model."""
+    doubled = {kind: 2 * linear[kind] for kind in kinds}
+    penalties = of_one_expert | of_gate.first_guess(doubled, kinds)
+    if "labels" in penalties and not labels_are_fixed:
         # An expert has fewer rows than the chain for which the penalty was picked.
-        together["labels"] = xp.clip(xp.floats(0.1), alone["labels"], 5 * alone["labels"])
-    return together
+        penalties["labels"] = xp.clip(xp.floats(0.1), penalties["labels"], 5 * penalties["labels"])
+    return penalties
 
 
 @backend.host_step
-def _pooled(mixtures: list[Mixture]) -> Mixture:
-    kept = [models.without_idle(mixture) for mixture in mixtures]
-    return kept[0] if len(kept) == 1 else models.pool(kept)
+def _pooled(restarts: list[Growth]) -> tuple[Mixture, Bool[Array, ""]]:
+    """The mean of the restarts' mixtures, and whether all their fits converged."""
+    kept = [models.without_idle(each.mixture) for each in restarts]
+    converged = xp.stack([each.converged for each in restarts]).all()
+    return kept[0] if len(kept) == 1 else models.pool(kept), converged

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from jaxtyping import Bool, Float
 
+from .. import _backend as backend
 from .. import fitting
-from .._backend import Array, Seed, block_size, map_arrays, map_blocks, step, xp
+from .._backend import Array, Seed, xp
 from ..fitting import Convex, Fitter, Penalties, Rows, Task
 from ..models import Linear, Structure, chain_of, no_parents, tree_of
 from ..solvers import Logistic
 from ._branching import maximum_branching
 
 
-def _fit_alone(
-    rows: Rows, held_out: Float[Array, "F n"], penalties: Penalties
+def _fit_without_parents(
+    fitter: Convex, rows: Rows, held_out: Float[Array, "F n"], penalties: Penalties
 ) -> tuple[Linear, Float[Array, "d n"]]:
-    """Each label fitted alone in each fold, and its logits, out of fold where a row is in one."""
-    alone = no_parents(rows.Y.shape[1], 0)
-    fitted = fitting.as_linear(
-        fitting.cross_validate(fitting.LOGISTIC, alone, rows, held_out, penalties).conditionals
-    )
-    return fitted, fitting.out_of_fold(fitted, rows.X, held_out).T
+    """Each label's regression in each fold, and its logits, out of fold where a row is in one."""
+    independent = no_parents(rows.Y.shape[1], 0)
+    trial = fitting.cross_validate(fitter.logistic, independent, rows, held_out, penalties)
+    by_fold = fitting.as_linear(trial.conditionals)
+    return by_fold, fitting.out_of_fold(by_fold, rows.X, held_out).T
 
 
-@step
+@backend.step
 def screened_gains(rows: Rows, seed: Seed) -> Float[Array, "d d"]:
     """`parent_gains`."""
     penalties = fitting.first_guess(rows)
-    return _score_test(rows, _fit_alone(rows, rows.search_folds(seed), penalties)[1], penalties)
+    _, logits = _fit_without_parents(fitting.LOGISTIC, rows, rows.search_folds(seed), penalties)
+    return _score_test(rows, logits, penalties)
 
 
 def _score_test(
@@ -49,48 +52,60 @@ def _never_parents(rows: Rows) -> Bool[Array, "d d"]:
     return first[:, None] == first[None]
 
 
-@step
+@backend.step
 def search_tree(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) -> Structure:
-    """`learn_tree`. Candidates are scored by linear conditionals, the fitter's if it has those."""
-    if (d := rows.Y.shape[1]) == 1:
+    """`learn_tree`. Candidates are scored by the fitter's linear stand-in."""
+    d = rows.Y.shape[1]
+    if d == 1:
         return no_parents(1, 1)
+    convex = fitter.linear
     held_out = rows.search_folds(seed)
-    fitter = fitter if isinstance(fitter, Convex) else fitting.LOGISTIC
-    alone, logits = _fit_alone(rows, held_out, penalties)
-    gains = _score_test(rows, logits, penalties) - _never_parents(rows) - xp.eye(d)
-    best = xp.argtopk(gains, d - 1 if d <= 8 else 4 if d <= 128 else 2).T
+    without_parents, logits = _fit_without_parents(convex, rows, held_out, penalties)
+    screened = _score_test(rows, logits, penalties) - _never_parents(rows) - xp.eye(d)
+    n_candidates = d - 1 if d <= 8 else 4 if d <= 128 else 2
+    candidates = xp.argtopk(screened, n_candidates).T
 
-    # There is a slot for each candidate, the first being no parent, in each fold.
-    parent = xp.repeat(xp.concatenate([xp.filled((1, d), -1, int), best]), len(held_out), axis=0)
+    # There is a fit for each choice of parents in each fold. The first choice is to have none.
+    choices = xp.concatenate([xp.filled((1, d), -1, int), candidates])
+    parent = xp.repeat(choices, len(held_out), axis=0)
     lists = xp.stack([parent, 0 * parent - 1], axis=2)
-    order = xp.broadcast_to(xp.arange(d), parent.shape)
-    held_out, alone = map_arrays(
-        lambda leaf: xp.concatenate([leaf] * (1 + len(best))), (held_out, alone)
+    trees = Structure(None, xp.broadcast_to(xp.arange(d), parent.shape), 1, lists=lists)
+    folds, start = backend.map_arrays(
+        lambda leaf: xp.concatenate([leaf] * len(choices)), (held_out, without_parents)
     )
-    start = alone if fitter.own is None and fitter == fitting.LOGISTIC else None
-    task = Task(
-        Structure(None, order, 1, lists=lists), 1 - held_out, penalties, start, None, held_out
-    )
-    task = task._replace(start=fitter.start(rows, task))
-    losses = fitter.fit(rows, task, fitting.SEARCH_TOLERANCE, fitting.SEARCH_STEPS).held_out_loss
+    task = Task(trees, 1 - folds, penalties, start if convex.is_logistic else None, held_out=folds)
+    task = task._replace(start=convex.start(rows, task))
+    losses = convex.fit(rows, task, fitting.SEARCH_TOLERANCE, fitting.SEARCH_STEPS).held_out_loss
     assert losses is not None
-    loss = losses.reshape(1 + len(best), len(losses) // (1 + len(best)), d, -1).sum((1, 3))
-    gains = xp.write(xp.filled((d, d), -1), (xp.arange(d)[None], best), loss[:1] - loss[1:])
+    loss = losses.reshape(len(choices), len(held_out), d, -1).sum((1, 3))
+    gains = xp.write(xp.filled((d, d), -1), (xp.arange(d)[None], candidates), loss[:1] - loss[1:])
     return tree_of(maximum_branching(xp.where(_never_parents(rows), -1, gains)))
 
 
-@step
+class _Appending(NamedTuple):
+    """The labels that are `waiting` for a place, with their logits and losses given the others."""
+
+    logits: Float[Array, "d n"]
+    losses: Float[Array, " d"]
+    waiting: Bool[Array, " d"]
+
+
+@backend.step
 def search_chain(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) -> Structure:
     """`learn_chain`, which always goes by logistic regressions."""
-    logits = xp.ascontiguousarray(_fit_alone(rows, rows.search_folds(seed), penalties)[1])
+    _, logits = _fit_without_parents(fitter.linear, rows, rows.search_folds(seed), penalties)
+    logits = xp.ascontiguousarray(logits)
     n, d = rows.Y.shape
     loss = Logistic()
     targets = rows.Y.T
     weights = rows.counts.T * rows.weight[None]
     totals = weights.sum(1) + 1e-30
-    size = block_size(8 * n, rows.memory_budget, on_cpu=max(8, 2**17 // n))
+    size = backend.block_size(8 * n, on_cpu=max(8, 2**17 // n))
 
-    def correct(block: tuple, surprise: Float[Array, " n"]) -> tuple[Array, Array]:
+    def correct(
+        block: tuple[Array, Array, Array], surprise: Float[Array, " n"]
+    ) -> tuple[Array, Array]:
+        """Some labels' logits and losses, once each has a weight on the new label's surprise."""
         logits, targets, weights = block
 
         def newton_step(logits: Array, _: Array) -> tuple[Array, None]:
@@ -98,17 +113,18 @@ def search_chain(fitter: Fitter, rows: Rows, penalties: Penalties, seed: Seed) -
             newton = residuals @ surprise / (curvature @ surprise**2 + penalties["labels"] + 1e-30)
             return logits - xp.clip(newton, -3, 3)[:, None] * surprise[None], None
 
-        logits = xp.scan(newton_step, logits, xp.arange(3 if d <= 64 else 1))[0]
+        logits, _ = xp.scan(newton_step, logits, xp.arange(3 if d <= 64 else 1))
         return logits, loss.value(logits, targets, weights)
 
-    def append(state: tuple, _: Array) -> tuple[tuple, Array]:
-        logits, losses, waiting = state
-        label = xp.where(waiting, xp.nan_to_num(losses / totals), xp.inf).argmin()
+    def append(state: _Appending, _: Array) -> tuple[_Appending, Array]:
+        label = xp.where(state.waiting, xp.nan_to_num(state.losses / totals), xp.inf).argmin()
         # Only what is surprising about the new label tells the others anything.
-        surprise = (weights[label] > 0) * (targets[label] - xp.sigmoid(logits[label]))
-        waiting = xp.write(waiting, label, False)
-        block = logits, targets, weights
-        return (*map_blocks(correct, block, surprise, size=size, where=waiting), waiting), label
+        surprise = (weights[label] > 0) * (targets[label] - xp.sigmoid(state.logits[label]))
+        waiting = xp.write(state.waiting, label, False)
+        by_label = state.logits, targets, weights
+        logits, losses = backend.map_blocks(correct, by_label, surprise, size=size, where=waiting)
+        return _Appending(logits, losses, waiting), label
 
-    state = logits, loss.value(logits, targets, weights), xp.ones(d, bool)
-    return chain_of(xp.scan(append, state, xp.arange(d))[1])
+    start = _Appending(logits, loss.value(logits, targets, weights), xp.ones(d, bool))
+    _, order = xp.scan(append, start, xp.arange(d))
+    return chain_of(order)

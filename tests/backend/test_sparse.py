@@ -16,6 +16,7 @@ from jmlcc._backend import (
     scale_rows,
     take_batch,
     take_rows,
+    within_budget,
 )
 
 
@@ -70,7 +71,8 @@ def test_blocks_cover_every_item_or_those_that_are_picked(run):
 
 
 def test_a_block_keeps_within_the_budget():
-    assert 0 < block_size(250, 30_000, on_cpu=256) * 250 * 4 <= 30_000
+    with within_budget(30_000):
+        assert 0 < block_size(250, on_cpu=256) * 250 * 4 <= 30_000
 
 
 def test_the_folds_of_a_data_set_share_a_bucket():

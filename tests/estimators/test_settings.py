@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import jmlcc
-from jmlcc._backend import with_budget
+from jmlcc._backend import within_budget
 from tests.oracles import features, label_sets, planted, random_expert, random_model, stack
 
 KEY = jax.random.key(0)
@@ -64,7 +64,8 @@ def working_bytes(function, *arguments):
 def test_a_compiled_sparse_product_keeps_to_the_budget():
     X = jmlcc.sparse(scipy.sparse.random_array((64, 4000), density=0.5, rng=0))
     weights, budget = jnp.ones((4000, 64)), 2**18
-    within = working_bytes(lambda X, W: with_budget(X, budget) @ W, X, weights)
+    with within_budget(budget):
+        within = working_bytes(lambda X, W: X @ W, X, weights)
     assert within < budget + weights.nbytes + 3 * X.rows.values.nbytes
 
 

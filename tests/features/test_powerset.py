@@ -34,7 +34,7 @@ def test_it_is_the_ridge_that_is_best_when_refitted_without_each_row():
     assert best not in (PENALTIES[0], PENALTIES[-1])
     ignored = np.r_[inputs, inputs[:2]], np.r_[classes, -1, -1], np.r_[weight, 5, 5]
     found, expected = (
-        fit_powerset(ignored[0], inputs.shape[1], *ignored[1:], 3, 3000),
+        fit_powerset(ignored[0], inputs.shape[1], *ignored[1:], 3),
         ridge(best, slice(None)),
     )
     np.testing.assert_allclose(found.weights, expected.coef_.T, atol=1e-4)

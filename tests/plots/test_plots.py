@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 import jmlcc
 from jmlcc import plots
 from jmlcc.collective._inference import Inference
-from jmlcc.mixtures._growth import GrowthInfo
+from jmlcc.mixtures import GrowthInfo
 from jmlcc.models._mixture import pool
 from tests.oracles import features, hide, planted, random_expert, random_model, stack
 

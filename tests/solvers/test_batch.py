@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import jmlcc
-from jmlcc.fitting import rows_of
-from jmlcc.mixtures._em import fit_gate
+from jmlcc.fitting import LOGISTIC, rows_of
+from jmlcc.mixtures._gate import fit_gate
 from jmlcc.mixtures._objective import objective_of
 from tests.oracles import planted, random_model
 
@@ -61,7 +61,7 @@ def test_softmax_ends_where_its_gradient_vanishes():
     active = jnp.array([True, True, False, True])
     start, rows = jmlcc.SoftmaxGate(jnp.zeros((4, 3)), jnp.zeros(4)), rows_of(X, X > 0, WEIGHT)
     mixture = jmlcc.Mixture(random_model("m-chain", 3).experts, start, active)
-    objective = objective_of(mixture, rows, 1.0, None, 3.0)
+    objective = objective_of(LOGISTIC, start, rows, 1.0, None, 3.0)
     gate = fit_gate(objective, mixture, rows, jnp.asarray(targets.T, float), 500)
     fitted = np.c_[gate.weights, gate.intercept].astype(float)[[0, 1, 3]]
     inputs = np.c_[X, np.ones(256)]

@@ -71,16 +71,17 @@ def fit(
         Y,
         sample_weight,
         mesh=mesh,
-        memory_budget=memory_budget,
         for_folds=False,
-        l1_ratio=l1_ratio,
         class_weight=class_weight,
         rules=structure.rules,
     )
-    fitter = convex_named(conditional)
+    fitter = convex_named(conditional, l1_ratio)
     penalties = given_penalties(penalty, labels=label_penalty)
-    stopping = tolerance, max_steps if backend.is_traced(max_steps) else np.asarray(max_steps)
-    expert, info = fit_expert(fitter, structure, rows, penalties, backend.fold_in(0), *stopping)
+    # As an array, another limit compiles nothing.
+    max_steps = max_steps if backend.is_traced(max_steps) else np.asarray(max_steps)
+    expert, info = fit_expert(
+        fitter, structure, rows, penalties, backend.fold_in(0), tolerance, max_steps
+    )
     if key is None or structure.max_parents == 0 or rows.is_complete:
         return expert, info
     return stochastic_em(fitter, expert, rows, penalties, backend.seed_of(key)), info
@@ -108,7 +109,7 @@ def fit_ensemble(
     its label's rate.
     """
     for_folds = subsample is not None
-    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget, for_folds=for_folds)
+    rows = rows_of(X, Y, sample_weight, mesh=mesh, for_folds=for_folds)
     penalties = given_penalties(penalty, labels=label_penalty)
     fitter = convex_named(conditional)
     seed = backend.seed_of(key)
@@ -126,9 +127,11 @@ def fit_random_chains(
 ) -> tuple[Mixture, FitInfo]:
     """`fit_ensemble` on prepared rows."""
     structures = models.with_constraints(random_chains(seed, count, rows.Y.shape[1]), rows.rules)
-    modules = fitter.modules([backend.fold_in(seed, 2, slot) for slot in range(count)])
-    given = structures, modules, penalties, seed, subsample, backend.as_array(tolerance)
-    return _fit_random_chains(fitter, rows, *given)
+    modules = fitter.modules([backend.fold_in(seed, 2, chain) for chain in range(count)])
+    tolerance = backend.as_array(tolerance)
+    return _fit_random_chains(
+        fitter, rows, structures, modules, penalties, seed, subsample, tolerance
+    )
 
 
 @backend.host_step
@@ -150,18 +153,19 @@ def _fit_random_chains(
     tolerance: Array,
 ) -> tuple[Mixture, FitInfo]:
     count, d = structures.order.shape
-    shares = xp.ones((count, len(rows.Y)))
+    row_weights = xp.ones((count, len(rows.Y)))
     if subsample is not None:
         # Groups are drawn whole, with weights whose mean is 1.
         draws = backend.uniform(
             backend.fold_in(seed, 1), xp.arange(count)[:, None], rows.group[None]
         )
-        shares = xp.floats(draws < subsample) / subsample
-    task = Task(structures, shares, penalties, modules)
+        row_weights = xp.floats(draws < subsample) / subsample
+    task = Task(structures, row_weights, penalties, modules)
     if count > 4 and fitter.is_convex:
         # Chains over one `X` have most of their work in common.
-        alone = backend.item(models.with_constraints(models.no_parents(d, 0), rows.rules), None)
-        common = fit_stacked(fitter, rows, Task(alone, shares.mean(0)[None], penalties), 1e-2)[0]
+        independent = models.with_constraints(models.no_parents(d, 0), rows.rules)
+        shared = Task(backend.item(independent, None), row_weights.mean(0)[None], penalties)
+        common, _ = fit_stacked(fitter, rows, shared, 1e-2)
         task = task._replace(start=models.repeat(backend.item(common.conditional, 0), count))
     experts, info = fit_stacked(fitter, rows, task, tolerance)
     return Mixture(experts, active=xp.ones(count, bool)), info
@@ -195,7 +199,7 @@ def select_penalty(
     parabola through the best three points.
     """
     rules = structure.rules
-    rows = rows_of(X, Y, sample_weight, mesh=mesh, memory_budget=memory_budget, rules=rules)
+    rows = rows_of(X, Y, sample_weight, mesh=mesh, rules=rules)
     named = {"features": penalty, "labels": label_penalty}
     given = given_penalties({name: x for name, x in named.items() if x is not None})
     held_out = rows.search_folds(backend.seed_of(key))

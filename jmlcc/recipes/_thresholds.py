@@ -1,23 +1,20 @@
-"""Steps around any recipe for tables: thresholds out of fold, and a choice of columns."""
+"""Thresholds for micro-F1 and macro-F1, from a recipe's probabilities out of fold."""
 
-import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .._backend import Array, SciPySparse, Table
 from ..auto import Recipe
 from ..collective import CollectiveModel, Inference
-from ..fitting import Columns, Thresholds, columns_among, deal_folds, find_groups, tune_thresholds
+from ..fitting import Thresholds, deal_folds, find_groups, tune_thresholds
 from ..inference import marginals
-from ..models import ColumnSubset, Model, apply_features
-from ._settings import RecipeInfo
+from ..models import Model
 
-TableRecipe = Callable[..., tuple[Model, RecipeInfo]]
 THRESHOLD_FOLDS = 3
 
 
@@ -103,17 +100,3 @@ def thresholds_on_rows(
 ) -> Thresholds:
     """Thresholds from rows that the model has not seen."""
     return tune_thresholds(np.asarray(marginals(model, X, key=key)), Y, weight)
-
-
-def on_columns(recipe: TableRecipe, places: Int[np.ndarray, " k"]) -> TableRecipe:
-    """The same recipe for a few of the columns, which it gets dense. Its model takes them all."""
-    subset = ColumnSubset(places, dense=True)
-
-    def fit(X: Table, Y: Table, *, columns: Columns, **options: object) -> tuple[Model, RecipeInfo]:
-        picked = backend.host_step(apply_features)((subset,), backend.as_matrix(X))
-        model, info = recipe(picked, Y, columns=columns_among(columns, places), **options)
-        return dataclasses.replace(
-            model, features=(backend.device_put(subset), *model.features)
-        ), info
-
-    return fit

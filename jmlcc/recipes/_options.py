@@ -1,28 +1,31 @@
-"""The arguments that the recipes share, and what they report."""
+"""The arguments that the recipes share."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal
 
 import equinox as eqx
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, PyTree
 from numpy.typing import ArrayLike
 
-from .._backend import MEMORY_BUDGET, Array, Scalar, is_traced, real
+from .. import fitting
+from .._backend import MEMORY_BUDGET, Scalar, is_traced
 from .._constraints import Constraints
 from ..features import LANDMARKS, is_classifier
-from ..fitting import ClassWeight, Curvature, Maker, Optimizer, Penalties, Penalty, Roles
-from ..models import MLP, AnyConditional, Classifier, Recurrent
+from ..fitting import ClassWeight, Convex, Maker, Optimizer, Penalties, Penalty, given_penalties
+from ..models import MLP, AnyConditional, Classifier, Recurrent, is_conditional
 
 CONVEX = ("linear", "svm", "kernel", "forest")
-NETWORKS = {"mlp": MLP, "recurrent": Recurrent}
+NETWORKS: dict[str, Maker] = {"mlp": MLP, "recurrent": Recurrent}
+NO_L1_FOR_GRADIENTS = "l1_ratio is for the convex solver. Gradient steps leave no weight at 0."
+
 ConditionalChoice = str | AnyConditional | Maker | Classifier
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments of every recipe for tables. Defaults are the estimators'.
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The keyword arguments of the recipes. The defaults are the estimators'.
 
     Attributes:
         sample_weight: A weight for each row.
@@ -53,31 +56,6 @@ class Options(TypedDict, total=False):
         memory_budget: Bytes of working memory for a block of regressions.
     """
 
-    sample_weight: ArrayLike | None
-    groups: ArrayLike | None
-    validation: ArrayLike | None
-    columns: Mapping[str, ArrayLike] | None
-    penalty: Penalty | Mapping[str, Penalty]
-    label_penalty: Penalty | None
-    conditional: ConditionalChoice
-    l1_ratio: Scalar
-    class_weight: ClassWeight
-    constraints: Constraints | None
-    ranks: bool
-    optimizer: Optimizer | None
-    per_parent: bool
-    relevance: bool
-    n_landmarks: int
-    inference: Literal["exact", "seen", "powerset"]
-    for_updates: bool
-    mesh: Mesh | None
-    memory_budget: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """`Options` with their defaults, once it is checked that they go together."""
-
     sample_weight: ArrayLike | None = None
     groups: ArrayLike | None = None
     validation: ArrayLike | None = None
@@ -93,42 +71,65 @@ class Settings:
     per_parent: bool = False
     relevance: bool = True
     n_landmarks: int = LANDMARKS
-    inference: str = "exact"
+    inference: Literal["exact", "seen", "powerset"] = "exact"
     for_updates: bool = False
     mesh: Mesh | None = None
     memory_budget: int = MEMORY_BUDGET
 
     def __post_init__(self) -> None:
         check_conditional(self.conditional)
-        inference = self.inference
-        mesh = self.mesh
         ratio = self.l1_ratio
+        if not is_traced(ratio) and (isinstance(ratio, str | None) or not 0 <= ratio <= 1):
+            raise ValueError(f"l1_ratio is a number from 0 to 1, not {ratio!r}.")
+        if self.has_l1 and self.optimizer is not None:
+            raise ValueError(NO_L1_FOR_GRADIENTS)
         if self.per_parent and (self.is_module or self.is_one_of("svm")):
             raise ValueError(
                 "per_parent is for logistic conditionals, and not for SVMs or modules."
             )
-        if not is_traced(ratio) and (isinstance(ratio, str | None) or not 0 <= ratio <= 1):
-            raise ValueError(f"l1_ratio is a number from 0 to 1, not {ratio!r}.")
-        if (is_traced(ratio) or ratio) and (self.is_module or self.optimizer is not None):
-            raise ValueError(
-                "l1_ratio is for the convex solver. Gradient steps leave no weight at 0."
-            )
-        if self.is_scorer and mesh is not None:
+        if self.is_scorer and self.mesh is not None:
             raise ValueError(
                 "A forest or another library's classifier cannot be split over a mesh."
             )
         if self.is_one_of("svm") and self.constraints:
             raise ValueError("Constraints need probabilities, which an SVM does not give.")
-        if self.for_updates and (not self.is_one_of("linear") or is_traced(ratio) or ratio):
+        if self.for_updates and (self.has_l1 or not self.is_one_of("linear")):
             raise ValueError('for_updates needs conditional="linear", and no l1_ratio.')
+        self._check_inference()
+
+    def _check_inference(self) -> None:
+        inference = self.inference
         if inference not in ("exact", "seen", "powerset"):
             raise ValueError(f'inference is "exact", "seen" or "powerset", not {inference!r}.')
         if inference == "powerset" and not self.is_one_of("kernel"):
             raise ValueError('inference="powerset" needs the features of conditional="kernel".')
-        if inference != "exact" and mesh is not None and mesh.is_multi_process:
+        if inference != "exact" and self.mesh is not None and self.mesh.is_multi_process:
             raise ValueError(f'inference="{inference}" needs all the rows on one host.')
 
+    @property
+    def has_l1(self) -> bool:
+        return is_traced(self.l1_ratio) or bool(self.l1_ratio)
+
+    @property
+    def given_penalties(self) -> Penalties:
+        """The penalties that the user has fixed."""
+        return given_penalties(self.penalty, labels=self.label_penalty)
+
+    @property
+    def convex(self) -> Convex:
+        """The fitter of the linear model that is tuned first, whatever the conditional."""
+        return fitting.convex_named("svm" if self.is_one_of("svm") else "linear", self.l1_ratio)
+
+    @property
+    def module(self) -> AnyConditional | Maker | None:
+        """The conditional as a module, or as a function that makes one, if it is either."""
+        conditional = self.conditional
+        if isinstance(conditional, str):
+            return NETWORKS.get(conditional)
+        return None if is_classifier(conditional) else conditional
+
     def is_one_of(self, *names: str) -> bool:
+        """Whether the conditional is one of ours with any of these names."""
         return isinstance(self.conditional, str) and self.conditional in names
 
     @property
@@ -141,20 +142,44 @@ class Settings:
         return is_module(self.conditional)
 
 
-def settings_of(options: Options) -> Settings:
-    if unknown := options.keys() - (names := Options.__annotations__):
-        raise TypeError(f"A recipe has no argument {min(unknown)!r}. It takes {list(names)}.")
-    return Settings(**options)
+Option = (
+    ArrayLike
+    | Mapping[str, ArrayLike | Penalty]
+    | ConditionalChoice
+    | Constraints
+    | Optimizer
+    | Mesh
+    | None
+)
+"""The value of one of the `Options`."""
 
 
-def is_module(conditional: object) -> bool:
+def options_of(keywords: Mapping[str, Option]) -> Options:
+    """A recipe's keyword arguments, checked."""
+    names = [field.name for field in dataclasses.fields(Options)]
+    if unknown := keywords.keys() - names:
+        raise TypeError(f"A recipe has no argument {min(unknown)!r}. It takes {names}.")
+    options = dataclasses.replace(Options(), **keywords)
+    kinds = [kind for kind, places in (options.columns or {}).items() if np.size(places)]
+    if len(kinds) != 1 or not isinstance(options.penalty, Mapping):
+        return options
+    # Where all columns are of one kind, their groups of weights do not bear its name.
+    [kind] = kinds
+    penalty = {name.removesuffix(f"[{kind}]"): value for name, value in options.penalty.items()}
+    if kind in penalty:
+        penalty["features"] = penalty.pop(kind)
+    return dataclasses.replace(options, penalty=penalty)
+
+
+def is_module(conditional: ConditionalChoice) -> bool:
     """Whether a conditional is a network of ours, or a module of the user's."""
-    return (
-        conditional in NETWORKS if isinstance(conditional, str) else not is_classifier(conditional)
-    )
+    if isinstance(conditional, str):
+        return conditional in NETWORKS
+    return not is_classifier(conditional)
 
 
-def check_conditional(conditional: object) -> None:
+def check_conditional(conditional: ConditionalChoice) -> None:
+    """Refuse what cannot serve as a conditional."""
     if is_classifier(conditional):
         if isinstance(conditional, type) or not hasattr(conditional, "predict_proba"):
             kind = getattr(conditional, "__name__", type(conditional).__name__)
@@ -162,52 +187,11 @@ def check_conditional(conditional: object) -> None:
                 f"As a conditional, {kind} needs predict_proba, and to be an instance."
             )
         return
-    is_named = isinstance(conditional, str) and conditional in (*CONVEX, *NETWORKS)
-    is_instance = isinstance(conditional, eqx.Module)
-    if not (
-        is_named
-        or (isinstance(conditional, AnyConditional) if is_instance else callable(conditional))
-    ):
+    names = (*CONVEX, *NETWORKS)
+    is_named = isinstance(conditional, str) and conditional in names
+    is_maker = callable(conditional) and not isinstance(conditional, eqx.Module)
+    if not (is_named or is_maker or is_conditional(conditional)):
         raise ValueError(
-            f"conditional is one of {', '.join(map(repr, (*CONVEX, *NETWORKS)))}, a "
-            "jmlcc.Conditional, a function that makes one, or a scikit-learn classifier, not "
-            f"{conditional!r}."
+            f"conditional is one of {', '.join(map(repr, names))}, a jmlcc.Conditional, a function "
+            f"that makes one, or a scikit-learn classifier, not {conditional!r}."
         )
-
-
-class RecipeInfo(NamedTuple):
-    """How a recipe went.
-
-    Attributes:
-        converged: Whether every final fit met its tolerance.
-        penalty: The penalty on the features' weights, or the first of several, and `label_penalty`
-            and `neighbour_penalty` likewise.
-        details: What the fit reported, or for a mixture the first growth.
-        penalties: The penalty of every group of weights.
-        curvature: What `for_updates` asks for, unless the model is too large.
-    """
-
-    converged: Bool[Array, ""]
-    penalty: Float[Array, ""]
-    label_penalty: Float[Array, ""]
-    neighbour_penalty: Float[Array, ""] | None
-    details: PyTree
-    penalties: Penalties
-    curvature: Curvature | None = None
-
-
-def recipe_info(
-    converged: Array, penalties: Penalties, roles: Roles, details: object
-) -> RecipeInfo:
-    """The report of a model that has the groups in `roles`."""
-    first = {role: penalties[name] for name, role in reversed(roles.items())}
-    on_features = first.get("features", np.zeros((), real()))
-    own = {name: penalties[name] for name in roles}
-    return RecipeInfo(
-        converged,
-        on_features,
-        first.get("labels", on_features),
-        first.get("neighbours"),
-        details,
-        own,
-    )

@@ -1,4 +1,4 @@
-"""Two further learners, written with public functions alone, as a user's own would be."""
+"""Learners of graphs in which a label has few parents. They use public functions alone."""
 
 import jax
 import jax.numpy as jnp
