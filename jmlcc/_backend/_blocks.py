@@ -32,17 +32,29 @@ EXPORTED_BLOCK = 8
 """An exported function pays for a whole block even for one row."""
 
 _allotted = contextvars.ContextVar[int | None]("allotted", default=None)
+_running = contextvars.ContextVar[int]("running", default=1)
+"""How many threads run side by side with this one, itself included."""
 _count_cores = functools.cache(joblib.cpu_count)
 
 
 def n_threads() -> int:
-    """The cores that this thread may use. joblib gives its workers theirs in `OMP_NUM_THREADS`."""
+    """How many threads this thread's work is cut up for: its share of the machine's cores.
+
+    Sums round differently in blocks of other sizes. So the cuts go by the machine alone, and a
+    process that may use fewer cores, such as one of several workers, gets the same results.
+    """
     return _allotted.get() or _all_threads()
 
 
 def _all_threads() -> int:
+    return min(_count_cores(), MAX_THREADS)
+
+
+def _permitted_threads() -> int:
+    """How many threads this one may start. joblib tells its workers in `OMP_NUM_THREADS`."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(asked) if asked.isdigit() and int(asked) else _count_cores(), MAX_THREADS)
+    cores = int(asked) if asked.isdigit() and int(asked) else _count_cores()
+    return max(1, cores // _running.get())
 
 
 def block_size(floats_each: int, *, on_cpu: int) -> int:
@@ -114,7 +126,11 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(map(function, items))
     context = contextvars.copy_context()
     context.run(_allotted.set, n_threads() // threads)
-    with ThreadPoolExecutor(threads) as pool:
+    started = min(threads, _permitted_threads())
+    if started == 1:
+        return [context.copy().run(function, each) for each in items]
+    context.run(_running.set, _running.get() * started)
+    with ThreadPoolExecutor(started) as pool:
         return list(pool.map(lambda each: context.copy().run(function, each), items))
 
 

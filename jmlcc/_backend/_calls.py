@@ -76,7 +76,7 @@ def entry_for(
 
         @functools.wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            job = dict(zip(names, args, strict=False)) | kwargs
+            job: dict[str, PyTree] = dict(zip(names, args, strict=False)) | kwargs
             with within_budget(job.get("memory_budget", budget())):
                 if is_for_numpy(job, is_quick):
                     result = run_in_numpy(function, args, kwargs)

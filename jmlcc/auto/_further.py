@@ -41,9 +41,7 @@ class ModelMember(eqx.Module):
 
     def with_sets(self, X: Matrix, n_sets: int) -> WithSets:
         mixture = models.as_mixture(self.model)
-        batch = batch_of(
-            mixture, models.apply_features(mixture.features, X), None, backend.MEMORY_BUDGET
-        )
+        batch = batch_of(mixture, models.apply_features(mixture.features, X), None)
         on = marginals_of(batch, backend.fold_in(0), MEMBER_SAMPLES).probabilities.clip(
             1e-6, 1 - 1e-6
         )

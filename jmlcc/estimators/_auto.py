@@ -11,6 +11,7 @@ import pandas as pd
 from .._backend import MEMORY_BUDGET, device_get
 from .._constraints import Constraints
 from .._inputs import RandomStateLike
+from ..auto import AutoInfo
 from ..fitting import Thresholds
 from ..models import Rules
 from ..recipes import RecipeInfo, fit_auto
@@ -127,6 +128,7 @@ class AutoClassifier(MultiLabelEstimator):
         return recipe
 
     def _own_thresholds(self, info: RecipeInfo) -> Thresholds:
+        assert isinstance(info.details, AutoInfo)
         return Thresholds(*map(np.asarray, device_get(info.details.thresholds)))
 
     @property

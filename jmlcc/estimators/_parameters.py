@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
-from sklearn.base import BaseEstimator
 
 from .._wording import listed
-from ..models import MANY, Conditional, StatefulConditional
+from ..models import MANY
+from ..recipes import ConditionalChoice
 
 AMONG_SEEN = ("seen", "powerset")
 """The kinds of inference that choose among the label sets of the training rows."""
 
-ConditionalLike = str | Conditional | StatefulConditional | BaseEstimator
+ConditionalLike = ConditionalChoice
 _Weights = Mapping[Hashable, float]
 ClassWeight = Literal["balanced"] | _Weights | Sequence[_Weights] | Mapping[Hashable, _Weights]
 

@@ -199,7 +199,8 @@ def _fit_module(
     def losses(module: AnyConditional) -> Losses:
         found = log_probs(module, rows, smoothing)
         cost = groups.cost(module, task.penalties, rows.columns)
-        return Losses(cost - weighted_sum(training.weight, found), -weighted_sum(validation, found))
+        per_row = (cost - weighted_sum(training.weight, found)) / (training.weight.sum() + 1e-30)
+        return Losses(per_row, -weighted_sum(validation, found))
 
     needed = len(rows.Y) * floats_for_module(rows) * backend.real().itemsize
     if optimizer is not None or needed > backend.budget():

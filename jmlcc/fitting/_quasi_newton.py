@@ -71,7 +71,7 @@ def quasi_newton(
     arrays, static = eqx.partition(start, eqx.is_inexact_array)
     leaves, structure = jax.tree.flatten(arrays)
     lbfgs = optax.scale_by_lbfgs()
-    origin = [jnp.zeros_like(leaf) for leaf in leaves]
+    origin: list[Array] = [jnp.zeros_like(leaf) for leaf in leaves]
     no_memory = lbfgs.init(origin)
     zero = xp.zeros(())
 

@@ -196,11 +196,11 @@ def rows_of(
     if padded and not (isinstance(X, SparseMatrix) or backend.is_traced(X, by_row)):
         X = backend.pad_rows(X, backend.bucket(n))
         by_row = jax.tree.map(lambda each: backend.pad_rows(each, backend.bucket(n)), by_row)
-    Y, weight, group, scored = jax.tree.map(partial(backend.place_column, mesh), by_row)
+    labels, weight, group, scored = jax.tree.map(partial(backend.place_column, mesh), by_row)
     rows = Rows(
         X=backend.place(mesh, X),
-        Y=Y,
-        observed=Y,
+        Y=labels,
+        observed=labels,
         weight=weight,
         group=group,
         columns=_checked_columns(columns, backend.shape_of(X)[1]),

@@ -65,13 +65,13 @@ class WeightGroups(NamedTuple):
         return total
 
     def curvatures(self, penalties: Penalties, rows: Rows) -> list[Array]:
-        """About how much the penalised loss of these rows curves along each float array."""
+        """About how much the penalised loss per row curves along each float array."""
         # The logistic loss curves by about a twentieth for each row, times its input's square.
         total = rows.weight.sum() + 1e-30
-        squares = rows.weight @ rows.X**2 + 1e-6 * total
+        squares = rows.weight @ rows.X**2 / total + 1e-6
         strengths = self.strengths(penalties, rows.columns)
         return [
-            strength + (total if leaf.axis is None else leaf.along(squares)) / 20
+            strength / total + (1 if leaf.axis is None else leaf.along(squares)) / 20
             for leaf, strength in zip(self.leaves, strengths, strict=True)
         ]
 

@@ -67,7 +67,8 @@ def _fit_any_gate(
         log_weights = dataclasses.replace(mixture, gate=gate).log_weights(rows.X).T
         by_row = (responsibilities * xp.where(responsibilities > 0, log_weights, 0)).sum(0)
         cost = groups.cost(gate, penalties, rows.columns)
-        return Losses(cost - fitting.weighted_sum(rows.weight, by_row), held_out=xp.zeros(()))
+        loss = cost - fitting.weighted_sum(rows.weight, by_row)
+        return Losses(loss / (rows.weight.sum() + 1e-30), held_out=xp.zeros(()))
 
     curvatures = groups.curvatures(penalties, rows)
     steps = fitting.LBFGS_STEPS * steps

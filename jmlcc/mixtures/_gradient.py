@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -56,43 +56,43 @@ def fit_gradient(
     `(X, Y, sample_weight)`. Each batch is one step, and `n_rows`, the size of the whole data, sets
     how much a batch counts against the penalty.
     """
-    if Y is not None:
-        later = None
-    elif n_rows is None:
+    if Y is None and n_rows is None:
         raise ValueError("With an iterable of batches, say how many rows there are: n_rows=.")
-    elif not isinstance(X, Iterable):
-        raise ValueError("Without Y, X is an iterable of batches (X, Y).")
-    else:
-        later = iter(X)
-        if (first := next(later, None)) is None:
-            raise ValueError("The iterable gave no batches. Has it been used up already?")
-        X, Y, sample_weight = _with_weights(first)
+    batches = _batches(X if Y is None else [(X, Y, sample_weight)])
+    if (first := next(batches, None)) is None:
+        raise ValueError("The iterable gave no batches. Has it been used up already?")
+    is_streamed = Y is None
 
     # An iterator is no pytree, so the later batches have no say in the choice of backend.
     @backend.entry
-    def fit(X: Features, Y: Table, others: PyTree) -> tuple[Model, GradientInfo]:
+    def fit(
+        X: Features, Y: Table, sample_weight: ArrayLike | None, others: PyTree
+    ) -> tuple[Model, GradientInfo]:
         rows = rows_for(model, X, Y, sample_weight, mesh=mesh)
         mixture, objective = start_of_a_refit(model, rows, penalty, label_penalty, gate_penalty)
-        if later is None:
+        if not is_streamed:
             seed = backend.fold_in(0) if key is None else backend.seed_of(key)
             size = _batch_size(rows, batch_size, key)
             mixture, _, values = take_steps(
                 objective, mixture, None, rows, optimizer, seed, steps, size
             )
         else:
-            prepared = (rows_for(model, *_with_weights(each), mesh=mesh) for each in later)
-            batches = itertools.chain([rows], prepared)
-            mixture, values = _stream(objective, mixture, batches, np.float32(n_rows), optimizer)
+            prepared = (rows_for(model, *batch, mesh=mesh) for batch in batches)
+            every = itertools.chain([rows], prepared)
+            mixture, values = _stream(objective, mixture, every, np.float32(n_rows), optimizer)
         fitted = mixture if isinstance(model, Mixture) else backend.device_get(mixture).expert(0)
         fitted = dataclasses.replace(fitted, features=model.features, seen=model.seen)
         return fitted, GradientInfo(values)
 
-    return fit(X, Y, (model, sample_weight, penalty, label_penalty, gate_penalty, key, mesh))
+    return fit(*first, others=(model, penalty, label_penalty, gate_penalty, key, mesh))
 
 
-def _with_weights(batch: Batch) -> tuple[Features, Table, ArrayLike | None]:
-    X, Y, *weights = batch
-    return X, Y, next(iter(weights), None)
+def _batches(given: PyTree) -> Iterator[tuple[Features, Table, ArrayLike | None]]:
+    """Each of a user's batches, with its weights or None."""
+    if not isinstance(given, Iterable):
+        raise ValueError("Without Y, X is an iterable of batches (X, Y).")
+    for X, Y, *weights in given:
+        yield X, Y, next(iter(weights), None)
 
 
 def _batch_size(rows: Rows, asked: int | None, key: PRNGKeyArray | None) -> int | None:

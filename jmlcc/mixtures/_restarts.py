@@ -128,11 +128,12 @@ def grow_restarts(
         own_seed = backend.fold_in(seed, number, 1)
         return grow_one(plan, learners, first_structures, rows, validation, own_seed)
 
-    numbers = np.arange(n_restarts)
     if not backend.is_traced(plan, rows, seed):
-        return backend.device_get(backend.in_threads(grow_restart, numbers))
+        return backend.device_get(
+            backend.in_threads(grow_restart, map(np.asarray, range(n_restarts)))
+        )
     # One compiled loop serves them all.
-    stacked = backend.map_items(grow_restart, numbers, at_once=1)
+    stacked = backend.map_items(grow_restart, np.arange(n_restarts), at_once=1)
     return [backend.item(stacked, number) for number in range(n_restarts)]
 
 

@@ -12,7 +12,7 @@ from .._constraints import Constraints
 from ..auto import EFFORTS, Recipe, fit_automatic
 from ..fitting import rows_of
 from ..models import Mixture, rules_of
-from ._settings import RecipeInfo, recipe_info
+from ._report import RecipeInfo, recipe_info
 from ._tables import fit_chain
 
 

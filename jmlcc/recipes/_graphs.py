@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
@@ -36,7 +36,7 @@ from ..models import (
 )
 from ..solvers import moments
 from ._options import ConditionalChoice, Options
-from ._report import Details, RecipeInfo, recipe_info
+from ._report import RecipeInfo, recipe_info
 from ._tuning import fit_scorer, linear_penalties, module_fitter, module_penalties
 
 MANY_FEATURES = 64
@@ -273,7 +273,7 @@ class _Fitted(NamedTuple):
 
     local: Model
     converged: Bool[Array, ""]
-    details: Details
+    details: PyTree
     penalties: Penalties
     roles: Roles
     rows: Rows

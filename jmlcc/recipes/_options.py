@@ -126,7 +126,7 @@ class Options:
         conditional = self.conditional
         if isinstance(conditional, str):
             return NETWORKS.get(conditional)
-        return None if is_classifier(conditional) else conditional
+        return conditional if is_conditional(conditional) or callable(conditional) else None
 
     def is_one_of(self, *names: str) -> bool:
         """Whether the conditional is one of ours with any of these names."""
