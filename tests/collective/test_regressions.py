@@ -16,9 +16,10 @@ def test_a_label_s_weight_on_its_own_score_is_shrunk_towards_one():
     parents = np.tri(3, k=-1, dtype=bool)
     rows = rows_of(scores, Y)
     inputs = as_inputs(relational.astype("f"), rows.weight, 3, frozenset({1, 2, 3}))
-    rows = rows._replace(relational=inputs, own_scores=True)
+    rows = rows._replace(relational=inputs)
+    fitter = LOGISTIC._replace(reads_logits=True)
     penalties = given_penalties(PENALTY, labels=None, neighbours=None)
-    model = fit_local(LOGISTIC, chain([0, 1, 2]), rows, penalties, 0, 1e-8, True)[0].conditional
+    model = fit_local(fitter, chain([0, 1, 2]), rows, penalties, 0, 1e-8, True)[0].conditional
 
     def optimum(label):
         inputs = np.hstack([scores, relational, Y * parents[label]])

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import jmlcc
-from jmlcc.fitting import Convex
+from jmlcc.fitting import fit_expert
 from tests.estimators.grid import ESTIMATORS, measurements
 from tests.oracles import features, hide, label_sets, random_model
 from tests.parts import Quadratic
@@ -72,7 +72,7 @@ def test_the_pure_log_prob_sums_over_unknown_labels_and_has_a_gradient(kind):
 
 
 def test_a_mixture_warns_when_the_solver_does_not_converge(monkeypatch):
-    monkeypatch.setattr(Convex.fit, "__defaults__", (1,))
+    monkeypatch.setattr(fit_expert, "__defaults__", (1e-6, 1, False))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         jmlcc.ChainMixture(n_experts=2).fit(X, Y)
 
