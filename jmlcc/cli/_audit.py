@@ -1,5 +1,6 @@
 """`jmlcc audit`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from .._wording import counted
 from ..data import Dataset, Layout, escaped
-from ..evaluation import Examples, audit_examples, uses_graph
+from ..evaluation import audit_data, uses_graph
 from ._display import console, empty_tags, plain_table, size_of
 from ._methods import check_flags, make_estimator, with_constraints
 from ._options import Reading, Training
@@ -44,8 +45,14 @@ def audit_and_show(
     if sentence := empty_tags(data, layout):
         console().print(sentence)
 
-    found = audit_examples(estimator, Examples.of(data, groups), folds, training.seed)
-    wrong, known = round(found["probability"].sum()), counted(len(found), "known label")
+    # Without their ids, rows come back by position.
+    unnamed = replace(data, ids=None)
+    found = audit_data(estimator, unnamed, groups=groups, folds=folds, seed=training.seed)
+    if "breaks_rule" in found:
+        n_rows = found.loc[found.pop("breaks_rule"), "row"].nunique()
+        console().print(f"A rule is broken in {counted(n_rows, 'row')}. Those labels come first.")
+    wrong = round(found["probability"].sum())
+    known = counted(len(found), "known label")
     console().print(f"About {wrong:,} of the {known} are wrong. The likeliest:")
     shown = plain_table("row")
     listed = _with_ids_and_text(found.head(top or 20), data, layout)

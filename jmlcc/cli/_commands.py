@@ -50,6 +50,9 @@ def evaluate(
     folds: Annotated[
         int, Option(min=1, metavar="N", help="The number of folds, or of --labelled draws.")
     ] = 10,
+    repeats: Annotated[
+        int, Option(min=1, metavar="N", help="Draw the folds so many times, with other seeds.")
+    ] = 1,
     test: Annotated[
         Path | None, Option(metavar="FILE", help="Train on DATA and test on this file.")
     ] = None,
@@ -72,26 +75,49 @@ def evaluate(
         bool, Option("--by-label", help="Also show the figures of each label.")
     ] = False,
     rank_by: Annotated[
-        str, Option(metavar="METRIC", help="The metric that ranks methods over several DATA.")
+        str, Option(metavar="METRIC", help="The metric of the ranks, --latex and --diagram.")
     ] = "exact_match",
     json: Annotated[
         Path | None, Option(metavar="FILE", help="Also write every fold's figures here.")
     ] = None,
+    latex: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the table for a paper here.")
+    ] = None,
+    diagram: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Draw the critical differences, as .pdf, .svg or .png."),
+    ] = None,
     plots: PlotsOption = None,
+    jobs: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Fits at once. By default one a core, within memory."),
+    ] = None,
     force: ForceOption = False,
     reading: Reading,
 ) -> None:
     """Compare methods by cross-validation, and rank them if there are several data sets."""
-    from ._evaluate import compare
+    from ._evaluate import Reports, evaluate_and_report
     from ._plan import Plan
 
     jmlcc.use_cache()
-    division = "given" if given_split else folds, test, labelled, groups, time, splits
-    plan = Plan(*division, loss, rank_by, by_label)
+    plan = Plan(
+        folds="given" if given_split else folds,
+        test=test,
+        labelled=labelled,
+        groups=groups,
+        time=time,
+        splits=splits,
+        loss=loss,
+        rank_by=rank_by,
+        by_label=by_label,
+        repeats=repeats,
+        jobs=jobs,
+    )
     outputs = Outputs(
         "evaluate", [*data, test, splits, training.constraints, *reading.files], force
     )
-    compare(data, methods or [], plan, training, reading, outputs, json, plots)
+    reports = Reports(json=json, latex=latex, diagram=diagram, plots=plots)
+    evaluate_and_report(data, methods or [], plan, training, reading, outputs, reports)
 
 
 @app.command()

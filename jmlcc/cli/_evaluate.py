@@ -2,46 +2,112 @@
 
 import json
 import warnings
-from collections.abc import Callable, Generator
-from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ..evaluation import Evaluation, Outcome, Ranking, cross_validate, rank
+from .. import plots
+from .._wording import counted
+from ..data import Dataset
+from ..evaluation import Benchmark, Evaluation, Json, Options, Ranking, Step, Study, compare
+from . import _methods, _pictures
 from ._display import console, plain_table, size_of
-from ._methods import (
-    DEFAULTS_FOR_GRAPHS,
-    DEFAULTS_FOR_TABLES,
-    METHODS,
-    check_flags,
-    make_estimator,
-    with_constraints,
-)
+from ._jobs import FitProgress, choose_workers
 from ._options import Reading, Training
 from ._outputs import Outputs
-from ._pictures import EvaluationFigures, check_folder, save_figures, subfolders
 from ._plan import Plan, open_with_keys
 from ._sources import with_test_file
 from ._tables import show_labels, show_ranking, show_results
 
 
-def compare(
+@dataclass(frozen=True)
+class Reports:
+    """The files that the results go to, beside the terminal."""
+
+    json: Path | None
+    latex: Path | None
+    diagram: Path | None
+    plots: Path | None
+
+
+def evaluate_and_report(
     arguments: list[str],
     methods: list[str],
     plan: Plan,
     training: Training,
     reading: Reading,
     outputs: Outputs,
-    out: Path | None,
-    plots: Path | None,
+    reports: Reports,
 ) -> None:
     names, methods = _sets_and_methods(arguments, methods)
-    outputs.check(out)
-    folders = subfolders(plots, names) if plots else {}
+    folders = _pictures.subfolders(reports.plots, names) if reports.plots else {}
+    _check_reports(reports, outputs)
     for folder in folders.values():
-        check_folder(folder, outputs)
+        _pictures.check_folder(folder, outputs)
+    # The folder is the whole run's, and each fold's encoder gets a part of it.
+    sets, benchmarks = _read(names, methods, plan, replace(training, checkpoint=None), reading)
+    options = Options(
+        seed=training.seed,
+        loss=plan.loss.value,
+        repeats=plan.repeats,
+        checkpoint=training.checkpoint,
+        workers=choose_workers(plan.jobs, sets.values(), training),
+        records_failures=True,
+        keeps_first_fit=bool(folders),
+    )
+    pictures = {
+        name: _pictures.EvaluationFigures([*benchmarks[name].estimators]) for name in folders
+    }
+    progress = FitProgress()
+
+    def observe(step: Step) -> None:
+        progress.count(step)
+        if step.data in pictures:
+            pictures[step.data].add(step)
+
+    evaluations = {}
+    for name, evaluation in progress.shown_during(compare(benchmarks, options, observe)):
+        evaluations[name] = evaluation
+        if _has_results(evaluation):
+            _show_set(name, sets[name], evaluation, plan)
+    progress.note_resumed(training.checkpoint)
+
+    study = Study(evaluations)
+    if any(map(_has_results, study.values())):
+        _report(study, plan.rank_by, reports, outputs)
+    for name, folder in folders.items():
+        if _has_results(study[name]):
+            _pictures.save_figures(pictures[name].figures(), folder, outputs)
+    _refuse_failures(study)
+
+
+def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[str], list[str]]:
+    """In `--methods br pcc`, the parser takes every name but the first for a data set."""
+    words = " ".join(methods).replace(",", " ").lower().split()
+    strays = [each for each in arguments if words and each.strip(",").lower() in _methods.METHODS]
+    strays = [each for each in strays if not Path(each).is_file()]
+    names = [each for each in arguments if each not in strays]
+    if not names:
+        raise ValueError("Name a data set or a file, as in: jmlcc evaluate yeast --methods br pcc")
+    words += [each.strip(",").lower() for each in strays]
+    return list(dict.fromkeys(names)), list(dict.fromkeys(words))
+
+
+def _check_reports(reports: Reports, outputs: Outputs) -> None:
+    files = [path for path in (reports.json, reports.latex, reports.diagram) if path]
+    if len({path.resolve() for path in files}) < len(files):
+        raise ValueError("Give --json, --latex and --diagram a file each.")
+    for path in files:
+        outputs.check(path)
+    if reports.diagram:
+        _pictures.check_format(reports.diagram)
+
+
+def _read(
+    names: list[str], methods: list[str], plan: Plan, training: Training, reading: Reading
+) -> tuple[dict[str, Dataset], dict[str, Benchmark]]:
+    """Each data set as it was read, and with its estimators and its folds."""
     if len(names) > 1 and (plan.test or plan.splits or reading.edges):
         raise ValueError(
             "--test, --splits and --edges belong to one data set, but there are several."
@@ -53,79 +119,54 @@ def compare(
         for name in names
     }
     all_graphs = all(source.data.edge_types for source, _, _ in sources.values())
-    methods = methods or (DEFAULTS_FOR_GRAPHS if all_graphs else DEFAULTS_FOR_TABLES)
-    check_flags(methods, training)
+    if not methods:
+        methods = _methods.DEFAULTS_FOR_GRAPHS if all_graphs else _methods.DEFAULTS_FOR_TABLES
+    _methods.check_flags(methods, training)
 
-    evaluations, pictures = {}, {name: EvaluationFigures() for name in folders}
+    sets = {}
+    benchmarks = {}
     for name, (source, groups, time) in sources.items():
-        data, test = (
-            with_test_file(source, plan.test, reading) if plan.test else (source.data, None)
-        )
-        data = with_constraints(
-            data, data.label_names or source.layout.labels, training.constraints
-        )
+        data = source.data
+        test = None
+        if plan.test:
+            data, test = with_test_file(source, plan.test, reading)
+        labels = data.label_names or source.layout.labels
+        data = _methods.with_constraints(data, labels, training.constraints)
         estimators = {
-            method: make_estimator(method, training, has_graph=all_graphs, directed=data.directed)
+            method: _methods.make_estimator(
+                method, training, has_graph=all_graphs, directed=data.directed
+            )
             for method in methods
         }
-        folds = plan.folds_of(data)
-        n_folds = len(folds) if isinstance(folds, list) else plan.n_folds
-        with _observer(name, n_folds * len(estimators), pictures.get(name)) as observe:
-            how = folds, training.seed, plan.loss.value, test, plan.labelled
-            evaluations[name] = cross_validate(estimators, data, *how, observe, groups, time)
-        console().print(f"{name}: {size_of(data)}", style="bold")
-        console().print(f"{plan.caption(n_folds)}\n")
-        show_results(evaluations[name])
-        if evaluations[name].level_results:
-            _show_levels(evaluations[name])
-        if plan.by_label:
-            show_labels(evaluations[name])
-
-    ranking = _ranking(evaluations, plan.rank_by) if len(names) > 1 else None
-    if ranking:
-        show_ranking(ranking)
-    if out:
-        with outputs.open(out) as file:
-            file.write(json.dumps(_report(evaluations, ranking), indent=2).encode())
-    for name, folder in folders.items():
-        save_figures(pictures[name].figures(), folder, outputs)
+        sets[name] = data
+        benchmarks[name] = Benchmark(
+            estimators,
+            data,
+            folds=plan.folds_of(data),
+            test=test,
+            labelled=plan.labelled,
+            groups=groups,
+            time=time,
+        )
+    return sets, benchmarks
 
 
-def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[str], list[str]]:
-    """In `--methods br pcc`, the parser takes every name but the first for a data set."""
-    words = " ".join(methods).replace(",", " ").lower().split()
-    strays = [each for each in arguments if words and each.strip(",").lower() in METHODS]
-    strays = [each for each in strays if not Path(each).is_file()]
-    names = [each for each in arguments if each not in strays]
-    if not names:
-        raise ValueError("Name a data set or a file, as in: jmlcc evaluate yeast --methods br pcc")
-    words += [each.strip(",").lower() for each in strays]
-    return list(dict.fromkeys(names)), list(dict.fromkeys(words))
+def _has_results(evaluation: Evaluation) -> bool:
+    return len(evaluation.failures) < len(evaluation.results)
 
 
-@contextmanager
-def _observer(
-    name: str, n_fits: int, pictures: EvaluationFigures | None
-) -> Generator[Callable[[str, int, Outcome], None]]:
-    """What to call after each fit, to move a progress bar and to collect pictures."""
-    label = TextColumn("{task.description}", markup=False)
-    screen = console(stderr=True)
-    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=screen, transient=True)
-    with bar if screen.is_terminal else nullcontext():
-        task = bar.add_task(Path(name).name, total=n_fits)
-
-        def observe(method: str, number: int, outcome: Outcome) -> None:
-            bar.advance(task)
-            if pictures:
-                pictures.add(method, number, outcome)
-
-        yield observe
+def _show_set(name: str, data: Dataset, evaluation: Evaluation, plan: Plan) -> None:
+    console().print(f"{name}: {size_of(data)}", style="bold")
+    console().print(f"{plan.caption(len(evaluation.test_sizes))}\n")
+    show_results(evaluation)
+    _show_levels(evaluation)
+    if plan.by_label:
+        show_labels(evaluation)
 
 
 def _show_levels(evaluation: Evaluation) -> None:
     """A table for each method, from the top of the hierarchy down."""
-    for method in evaluation.results:
+    for method in evaluation.level_results:
         figures = evaluation.by_level(method)
         table = plain_table("level", *figures.columns)
         for level, n_labels, *shares in figures.itertuples():
@@ -135,17 +176,45 @@ def _show_levels(evaluation: Evaluation) -> None:
         console().print(table)
 
 
-def _ranking(evaluations: dict[str, Evaluation], metric: str) -> Ranking | None:
+def _report(study: Study, metric: str, reports: Reports, outputs: Outputs) -> None:
+    """Show the ranks over several data sets, and write the files."""
+    ranking = _ranking(study, metric) if len(study) > 1 or reports.diagram else None
+    if ranking and len(study) > 1:
+        show_ranking(ranking)
+    if reports.json:
+        with outputs.open(reports.json) as file:
+            file.write(json.dumps(_as_json(study, ranking), indent=2).encode())
+    if reports.latex:
+        with outputs.open(reports.latex) as file:
+            file.write(study.to_latex(metric).encode())
+    if reports.diagram and ranking:
+        _pictures.save_figure(plots.critical_difference(ranking), reports.diagram, outputs)
+
+
+def _ranking(study: Study, metric: str) -> Ranking | None:
     """A metric that no method gives must not cost the user the results themselves."""
     try:
-        return rank(evaluations, metric)
+        return study.rank(metric)
     except ValueError as error:
         warnings.warn(str(error), stacklevel=2)
         return None
 
 
-def _report(evaluations: dict[str, Evaluation], ranking: Ranking | None) -> dict[str, object]:
-    reports = [{"data": name, **each.to_dict()} for name, each in evaluations.items()]
+def _as_json(study: Study, ranking: Ranking | None) -> Json:
+    reports: list[Json] = [{"data": name, **each.to_dict()} for name, each in study.items()]
     if len(reports) == 1:
         return reports[0]
-    return {"sets": reports, "ranking": ranking and ranking.to_dict()}
+    return {"sets": reports, "ranking": ranking.to_dict() if ranking else None}
+
+
+def _refuse_failures(study: Study) -> None:
+    """All the other results are out by now, and the exit status is to tell of these."""
+    failures = study.failures
+    if failures.empty:
+        return
+    first = failures.iloc[0]
+    cause = first["error"].removeprefix("ValueError: ")
+    raise ValueError(
+        f"{first['method']} failed on {first['data']}, fold {first['fold']}: {cause}"
+        + (f" In all, {counted(len(failures), 'fit')} failed." if len(failures) > 1 else "")
+    )

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 
 import typer
 
@@ -36,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if _is_out_of_memory(error):
                 advice = "Try a smaller --memory-budget, a simpler method, or fewer rows."
                 _report("Error", f"Out of memory. {advice} {str(error)[:200]}")
+            elif isinstance(error, BrokenExecutor):
+                advice = "Try fewer --jobs. With --checkpoint DIR, a run resumes where it stopped."
+                _report("Error", f"A worker was killed, perhaps for want of memory. {advice}")
             elif isinstance(error, ValueError | OSError | ImportError):
                 _report("Error", error)
             else:
@@ -54,7 +58,7 @@ def _drop_unwritten_output() -> None:
 
 def _is_out_of_memory(error: Exception) -> bool:
     """On a device, XLA says so only in the text of an error of no particular class."""
-    signs = "RESOURCE_EXHAUSTED", "Out of memory"
+    signs = "RESOURCE_EXHAUSTED", "Out of memory", "MemoryError: "
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
@@ -66,5 +70,5 @@ def _leave_at_once() -> None:
     os._exit(INTERRUPTED)
 
 
-def _report(kind: str, message: object) -> None:
+def _report(kind: str, message: str | Exception) -> None:
     typer.echo(f"{kind}: {' '.join(str(message).split())}", err=True)

@@ -1,7 +1,6 @@
 """`--plots DIR`: whichever pictures suit the fitted methods."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +9,8 @@ import numpy as np
 
 from .. import plots
 from .._wording import counted
-from ..estimators import ChainMixture, MultiLabelEstimator
-from ..evaluation import Examples, Outcome, uses_graph
+from ..estimators import ChainMixture, CollectiveClassifier, MultiLabelEstimator
+from ..evaluation import Examples, Fold, Step, Trial, uses_graph
 from ._display import console
 from ._methods import METHODS
 from ._outputs import Outputs
@@ -28,6 +27,14 @@ _NAMES = {
     "explain": r"explanation-\d+",
 }
 """What each command may call a picture."""
+_SIGNED_AS = {".pdf": "Creator", ".svg": "Creator", ".png": "Software"}
+"""The formats of a picture, and the field in which each says what wrote it."""
+
+
+def check_format(path: Path) -> None:
+    plots.require_matplotlib()
+    if path.suffix.lower() not in _SIGNED_AS:
+        raise ValueError(f"Cannot draw {path}: a picture is a .pdf, .svg or .png file.")
 
 
 def check_folder(folder: Path | None, outputs: Outputs) -> None:
@@ -47,7 +54,9 @@ def model_figures(method: str, estimator: MultiLabelEstimator, data: Examples) -
     """The structures of a model that has any, and the gate and growth of a mixture."""
     if uses_graph(estimator) and not estimator.model_.joint:
         return {}
-    figures, experts, names = {}, plots.experts_of(estimator, 0, None), data.label_names
+    figures = {}
+    experts = plots.experts_of(estimator, 0, None)
+    names = data.label_names
     is_grown = isinstance(estimator, ChainMixture)
     for restart in range(experts.n_restarts):
         suffix = f"-{restart + 1}" if experts.n_restarts > 1 else ""
@@ -68,32 +77,53 @@ def model_figures(method: str, estimator: MultiLabelEstimator, data: Examples) -
 class EvaluationFigures:
     """Pictures of an evaluation: calibration over all folds, and the rest on the first."""
 
-    first: dict[str, Outcome] = field(default_factory=dict)
+    methods: list[str]
+    first_fold: Fold | None = None
+    first_fits: dict[str, MultiLabelEstimator] = field(default_factory=dict)
     truth: dict[int, np.ndarray] = field(default_factory=dict)
-    probabilities: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
+    probabilities: dict[str, dict[int, np.ndarray]] = field(default_factory=dict)
 
-    def add(self, method: str, number: int, outcome: Outcome) -> None:
-        self.first.setdefault(method, outcome)
-        self.truth[number] = outcome.fold.truth
-        if outcome.scores is not None and hasattr(outcome.estimator, "predict_proba"):
-            self.probabilities[method].append(outcome.scores)
+    def add(self, step: Step) -> None:
+        """Keep what the pictures need of a fit. Fits may end in any order."""
+        self.truth[step.number] = step.method.data.truth(step.number)
+        trial = step.outcome
+        if not isinstance(trial, Trial):
+            return
+        if isinstance(trial.estimator, MultiLabelEstimator):
+            self.first_fold = step.method.data.fold(0)
+            self.first_fits[step.method.name] = trial.estimator
+        if trial.predicted.are_probabilities and trial.predicted.scores is not None:
+            by_fold = self.probabilities.setdefault(step.method.name, {})
+            by_fold[step.number] = trial.predicted.scores
 
     def figures(self) -> Figures:
         figures = {}
-        for method, (estimator, fold, _) in self.first.items():
-            figures |= model_figures(method, estimator, fold.train)
-        if self.probabilities:
-            stacked = {method: np.vstack(each) for method, each in self.probabilities.items()}
-            figures["calibration"] = plots.calibration(np.vstack([*self.truth.values()]), stacked)
-        if on_graph := {name: each for name, each in self.first.items() if uses_graph(each[0])}:
-            figures["rounds"] = _rounds(on_graph)
+        numbers = sorted(self.truth)
+        stacked = {
+            method: np.vstack([by_fold[number] for number in numbers])
+            for method in self.methods
+            if len(by_fold := self.probabilities.get(method, {})) == len(numbers)
+        }
+        if stacked:
+            truth = np.vstack([self.truth[number] for number in numbers])
+            figures["calibration"] = plots.calibration(truth, stacked)
+        if self.first_fold is None:
+            return figures
+        fits = {name: self.first_fits[name] for name in self.methods if name in self.first_fits}
+        for method, estimator in fits.items():
+            figures |= model_figures(method, estimator, self.first_fold.train)
+        on_graph = {name: x for name, x in fits.items() if isinstance(x, CollectiveClassifier)}
+        if on_graph:
+            figures["rounds"] = _rounds(on_graph, self.first_fold)
         return figures
 
 
-def _rounds(outcomes: dict[str, Outcome]) -> "Figure":
-    fold = next(iter(outcomes.values())).fold
-    X, known, graph = fold.query.X, fold.query.Y, fold.query.graph
-    results = {name: each.estimator.infer(X, known, graph=graph) for name, each in outcomes.items()}
+def _rounds(estimators: dict[str, CollectiveClassifier], fold: Fold) -> "Figure":
+    query = fold.query
+    results = {
+        name: estimator.infer(query.X, query.Y, graph=query.graph)
+        for name, estimator in estimators.items()
+    }
     return plots.rounds(fold.truth_by_row(), results)
 
 
@@ -104,13 +134,19 @@ def subfolders(folder: Path, arguments: list[str]) -> dict[str, Path]:
     return {each: folder / f"{k}-{Path(each).stem}" for k, each in enumerate(arguments, 1)}
 
 
+def save_figure(figure: "Figure", path: Path, outputs: Outputs) -> None:
+    suffix = path.suffix.lower()
+    with outputs.open(path) as file:
+        metadata = {_SIGNED_AS[suffix]: outputs.signature}
+        figure.savefig(file, format=suffix[1:], dpi=130, metadata=metadata)
+
+
 def save_figures(figures: Figures, folder: Path, outputs: Outputs) -> None:
     if not figures:
         console(stderr=True).print("No pictures: the labels have no structure to draw.")
         return
     folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
-        with outputs.open(folder / f"{name}.png") as file:
-            figure.savefig(file, format="png", dpi=130, metadata={"Software": outputs.signature})
+        save_figure(figure, folder / f"{name}.png", outputs)
     note = f"Drew {counted(len(figures), 'picture')} in {folder}."
     console(stderr=True).print(note, soft_wrap=True)

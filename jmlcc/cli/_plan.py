@@ -1,4 +1,4 @@
-"""The flags that say how rows are split."""
+"""The flags that say how rows are split, and how methods are run and judged."""
 
 import json
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._inputs import ColumnLike
 from .._wording import counted, quoted
 from ..data import Dataset
 from ..evaluation import check_metric, column_of, group_numbers, time_ranks, without_columns
@@ -29,6 +30,8 @@ class Plan:
     loss: Loss
     rank_by: str
     by_label: bool
+    repeats: int
+    jobs: int | None
 
     def __post_init__(self) -> None:
         ways = self.test, self.labelled, self.time, self.splits
@@ -38,22 +41,22 @@ class Plan:
             )
         check_metric(self.rank_by)
 
-    @property
-    def n_folds(self) -> int:
-        return 1 if self.test or isinstance(self.folds, str) else self.folds
-
     def folds_of(self, data: Dataset) -> int | str | list[list[list[int]]]:
         """The `folds` argument of `evaluate`."""
         return _read_splits(self.splits, data) if self.splits else self.folds
 
-    def caption(self, n_folds: int) -> str:
+    def caption(self, n_tests: int) -> str:
+        """`n_tests` counts the folds of all repeats."""
         if self.test or self.folds == "given":
             return f"Tested on {self.test or 'the published split'}."
+        n_folds = n_tests // self.repeats
         rounds = counted(n_folds, "fold")
         if self.labelled is not None:
             rounds = f"{counted(n_folds, 'draw')} with {100 * self.labelled:g}% labelled"
         if source := self.splits or self.time or self.groups:
             rounds += f" {'from' if self.splits else 'by'} {quoted(source)}"
+        if self.repeats > 1:
+            rounds = f"{self.repeats} repeats of {rounds}"
         return f"Mean ± standard deviation over {rounds}; times are medians."
 
 
@@ -70,10 +73,11 @@ def open_with_keys(
     if nodes and not reading.edges:
         raise ValueError("--nodes is about edge lists. Give them with --edges FILE.")
     source = open_source(argument, while_reading(reading, nodes))
-    data, layout = linked(source.data, reading, nodes), source.layout
+    data = linked(source.data, reading, nodes)
+    layout = source.layout
 
-    def column(name: str) -> object:
-        if layout.id and folded(name) == folded(layout.id):
+    def column(name: str) -> ColumnLike:
+        if layout.id and data.ids and folded(name) == folded(layout.id):
             return data.ids
         found = [each for each in layout.features if folded(each) == folded(name)]
         if not found:

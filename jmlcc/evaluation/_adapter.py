@@ -1,51 +1,129 @@
-"""An adapter that makes a scikit-learn classifier look like one of ours."""
+"""An adapter that makes another library's classifier look like one of ours."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Self, TypedDict, Unpack
 
 import numpy as np
 from jaxtyping import Float
 from scipy.sparse import csr_array, issparse
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
+from .._inputs import FeaturesLike, GraphLike, MatrixLike
 from ..preprocessing import Encoder, Matrix, as_csr, shape
+from ._estimators import Estimator, accepts, searched
+from ._examples import Graph, Rows
+
+
+class FitOptions(TypedDict, total=False):
+    """What `fit` may get beside the features and the labels."""
+
+    graph: Graph | None
+    sample_weight: Float[np.ndarray, " n"]
+    groups: Rows
+
+
+class Context(TypedDict, total=False):
+    """What a method on a graph gets beside the features: the graph, and the labels it may see."""
+
+    graph: GraphLike | None
+    known: Float[np.ndarray, "n d"] | None
+
+
+def _forwarded(name: str) -> Callable[["Adapter"], bool]:
+    return lambda adapter: hasattr(adapter.estimator, name)
 
 
 class Adapter:
     """Gives an estimator numbers and whole labels, and its answers the shape `[n, d]`."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
 
-    def fit(self, X: object, Y: Float[np.ndarray, "n d"], **options: np.ndarray) -> None:
+    def fit(
+        self, X: FeaturesLike, Y: Float[np.ndarray, "n d"], **options: Unpack[FitOptions]
+    ) -> Self:
         self.encoder = Encoder.fit(X, options.get("sample_weight"))
-        self.estimator.fit(self._encoded(X), Y.astype(int), **options)
         self.n_labels = Y.shape[1]
+        keywords = {_keyword(self.estimator, name): value for name, value in options.items()}
+        # On a graph, NaN marks the nodes that are not labelled.
+        labels = Y if "graph" in options else Y.astype(int)
+        self.estimator.fit(self._encoded(X), labels, **keywords)
+        return self
 
-    def predict(self, X: object, loss: str) -> Float[np.ndarray, "n d"]:
-        return self._by_label(self.estimator.predict(self._encoded(X)))
+    def innermost(self, X: FeaturesLike) -> tuple[Estimator, Matrix]:
+        """The fitted estimator inside any pipelines and searches, and the rows as they reach it."""
+        estimator = self.estimator
+        rows = self._encoded(X)
+        while True:
+            if isinstance(estimator, Pipeline):
+                for _, step in estimator.steps[:-1]:
+                    rows = step.transform(rows) if hasattr(step, "transform") else rows
+                estimator = estimator.steps[-1][1]
+            elif (best := getattr(estimator, "best_estimator_", None)) is not None:
+                estimator = best
+            else:
+                return estimator, rows
 
-    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    def decision_function(self, X: object) -> Float[np.ndarray, "n d"]:
-        return self._by_label(self.estimator.decision_function(self._encoded(X)))
+    def predict(
+        self, X: FeaturesLike, loss: str, **context: Unpack[Context]
+    ) -> Float[np.ndarray, "n d"]:
+        return self._by_label(self._call("predict", context, self._encoded(X)))
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: object) -> Float[np.ndarray, "n d"]:
-        answer = self.estimator.predict_proba(self._encoded(X))
+    @available_if(_forwarded("decision_function"))
+    def decision_function(
+        self, X: FeaturesLike, **context: Unpack[Context]
+    ) -> Float[np.ndarray, "n d"]:
+        return self._by_label(self._call("decision_function", context, self._encoded(X)))
+
+    @available_if(_forwarded("predict_proba"))
+    def predict_proba(
+        self, X: FeaturesLike, **context: Unpack[Context]
+    ) -> Float[np.ndarray, "n d"]:
+        answer = self._call("predict_proba", context, self._encoded(X))
         if isinstance(answer, list):
             # One array per label, with a column for each class that the label had in training.
-            per_label = zip(answer, self.estimator.classes_, strict=True)
-            return np.column_stack([each @ (classes == 1) for each, classes in per_label])
+            classes = getattr(self.estimator, "classes_", [np.arange(2)] * self.n_labels)
+            per_label = zip(answer, classes, strict=True)
+            return np.column_stack([each @ (values == 1) for each, values in per_label])
         if self.n_labels == 1 and shape(answer)[1] == 2:
-            return answer[:, 1:]
+            return np.asarray(answer)[:, 1:]
         return self._by_label(answer)
 
-    def _encoded(self, X: object) -> Matrix:
-        X = self.encoder.transform(X, owner=type(self.estimator).__name__)
-        n, m = shape(X)
+    @available_if(_forwarded("log_prob"))
+    def log_prob(
+        self, X: FeaturesLike, Y: Float[np.ndarray, "n d"], **context: Unpack[Context]
+    ) -> Float[np.ndarray, " n"]:
+        """NaN for a row that has only some of its labels, which the estimator was never shown."""
+        is_known = ~np.isnan(Y)
+        answer = self._call("log_prob", context, self._encoded(X), np.nan_to_num(Y).astype(int))
+        return np.select([is_known.all(1), is_known.any(1)], [np.asarray(answer), np.nan], 0.0)
+
+    def _call(self, name: str, context: Context, *arguments: Matrix) -> MatrixLike:
+        """A method of the estimator, with as much of the context as it has parameters for."""
+        method = getattr(self.estimator, name)
+        return method(*arguments, **{key: x for key, x in context.items() if accepts(method, key)})
+
+    def _encoded(self, X: FeaturesLike) -> Matrix:
+        encoded = self.encoder.transform(X, owner=type(self.estimator).__name__)
+        n, m = shape(encoded)
         if m == 0:
             return np.zeros((n, 1))  # scikit-learn refuses a matrix without columns.
-        return as_csr(X) if issparse(X) else X
+        return as_csr(encoded) if issparse(encoded) else encoded
 
-    def _by_label(self, answer: Matrix) -> Float[np.ndarray, "n d"]:
+    def _by_label(self, answer: MatrixLike) -> Float[np.ndarray, "n d"]:
         dense = csr_array(answer).toarray() if issparse(answer) else np.asarray(answer)
         return dense.reshape(len(dense), self.n_labels)
+
+
+def _keyword(estimator: Estimator, name: str) -> str:
+    """The keyword under which an argument of `fit` reaches the last step of any pipeline."""
+    if get_config()["enable_metadata_routing"]:
+        return name
+    if isinstance(estimator, Pipeline):
+        step_name, step = estimator.steps[-1]
+        return f"{step_name}__{_keyword(step, name)}"
+    inner = searched(estimator)
+    # A search keeps the groups for its own splitter.
+    return name if inner is None or name == "groups" else _keyword(inner, name)

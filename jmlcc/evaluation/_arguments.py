@@ -10,10 +10,11 @@ import pandas as pd
 from .. import estimators
 from .._alignment import RowNames, index_of, numbered_columns
 from .._constraints import Constraints
-from .._inputs import FeaturesLike, GraphLike, LabelsLike
+from .._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
 from ..data import Dataset, LabelFormat, encode_labels, in_order, load
-from ..preprocessing import column_names
-from ._examples import Examples, Graph, Rows, count_rows, indexable_features
+from ..preprocessing import column_names, to_pandas
+from ._estimators import Estimator
+from ._examples import Examples, Graph, RowFeatures, Rows, count_rows, indexable_features
 from ._row_keys import column_of, group_numbers, time_ranks, without_columns
 
 Data = Dataset | str | tuple[FeaturesLike | None, LabelsLike]
@@ -32,12 +33,12 @@ class Arguments(NamedTuple):
 class _Given:
     """A data set or a pair, not yet lined up. `rows` has the rows' names as its index, if any."""
 
-    X: object
+    X: RowFeatures | None
     Y: LabelsLike
     rows: pd.DataFrame | np.ndarray | None
     feature_names: list[str] | None = None
     label_names: list[str] | None = None
-    sample_weight: object = None
+    sample_weight: ColumnLike | None = None
     graph: Graph | None = None
     constraints: Constraints | None = None
     n_train: int | None = None
@@ -47,9 +48,9 @@ def read_arguments(
     data: Data,
     test: Data | None,
     graph: GraphLike | None,
-    groups: object,
-    time: object,
-    methods: Collection[object],
+    groups: ColumnLike | None,
+    time: ColumnLike | None,
+    methods: Collection[Estimator],
 ) -> Arguments:
     """`evaluate` describes these. The `methods` say how to read a graph, and if `X` is a pytree."""
     for_encoder = any(callable(getattr(each, "encoder", None)) for each in methods)
@@ -59,32 +60,42 @@ def read_arguments(
     if graph is not None:
         if given.graph is not None:
             raise ValueError("The data has a graph already. Leave out graph=.")
-        reading = _shared_setting(methods, "nodes"), _shared_setting(methods, "edge_type")
-        blank, edges, _, nodes = estimators.read_graph(given.rows, graph, given.Y, *reading)
-        X, locate = blank if given.X is None else given.X, nodes.locate
-        index = nodes.names
-        given = replace(given, X=X, graph=edges if edges[1:] else edges[0])
-    n, (Y, rows) = count_rows(given.X), locate(given.Y, "Y")
+        aligned = estimators.read_graph(
+            given.rows,
+            graph,
+            given.Y,
+            nodes=_shared_setting(methods, "nodes"),
+            edge_type=_shared_setting(methods, "edge_type"),
+        )
+        locate = aligned.nodes.locate
+        index = aligned.nodes.names
+        edges = aligned.edges if aligned.edges[1:] else aligned.edges[0]
+        given = replace(given, X=aligned.X if given.X is None else given.X, graph=edges)
+    n = count_rows(given.X)
+    Y, rows = locate(given.Y, "Y")
     Y, label_format = encode_labels(Y, given.label_names)
-    names, rules = label_format.names, label_format.constraints | given.constraints
+    names = label_format.names
+    rules = label_format.constraints | given.constraints
 
-    def per_row(values: object, name: str) -> object:
+    def per_row(values: ColumnLike, name: str) -> ColumnLike:
         if isinstance(values, str):
             return column_of(given.X, given.feature_names, values)
-        values, rows = locate(values, name)
+        located, rows = locate(values, name)
         if rows is not None and len(rows) < n:
             raise ValueError(f"{name} has a value for {len(rows):,} nodes. Give one for all {n:,}.")
-        return values if rows is None else pd.Series(values).iloc[np.argsort(rows)]
+        return to_pandas(located) if rows is None else pd.Series(located).iloc[np.argsort(rows)]
 
     keys = [each for each in (groups, time) if isinstance(each, str)]
     X, feature_names = without_columns(given.X, given.feature_names, keys)
-    weight = per_row(given.sample_weight, "sample_weight")
+    weight = None
+    if given.sample_weight is not None:
+        weight = np.asarray(per_row(given.sample_weight, "sample_weight"), float)
     train = Examples(
         X,
         Y if rows is None else estimators.spread(Y, rows, n),
         feature_names,
         names,
-        sample_weight=None if weight is None else np.asarray(weight, float),
+        sample_weight=weight,
         graph=given.graph,
         constraints=rules.by_position(label_format.n_labels, names) or None,
         groups=None if groups is None else group_numbers(per_row(groups, "groups"), n),
@@ -99,9 +110,17 @@ def _unpack(data: Data, for_encoder: bool) -> _Given:
     data = load(data) if isinstance(data, str) else data
     if isinstance(data, Dataset):
         ids = index_of(data.X) if data.ids is None else pd.Index(data.ids)
-        names = data.feature_names, data.label_names
-        others = data.sample_weight, data.graph, data.constraints, data.n_train
-        return _Given(data.X, data.Y, _rows(data.X, ids), *names, *others)
+        return _Given(
+            data.X,
+            data.Y,
+            _rows(data.X, ids),
+            feature_names=data.feature_names,
+            label_names=data.label_names,
+            sample_weight=data.sample_weight,
+            graph=data.graph,
+            constraints=data.constraints,
+            n_train=data.n_train,
+        )
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
     if data[0] is None:
@@ -111,11 +130,11 @@ def _unpack(data: Data, for_encoder: bool) -> _Given:
     return _Given(X, data[1], _rows(X, index_of(data[0])), names)
 
 
-def _rows(X: object, index: pd.Index | None) -> pd.DataFrame | np.ndarray:
+def _rows(X: RowFeatures, index: pd.Index | None) -> pd.DataFrame | np.ndarray:
     return np.empty((count_rows(X), 0)) if index is None else pd.DataFrame(index=index)
 
 
-def _shared_setting(methods: Collection[object], name: str) -> str:
+def _shared_setting(methods: Collection[Estimator], name: str) -> str:
     """A parameter that says how to read the graph, which is read once for all the methods."""
     values = {getattr(each, name, "auto") for each in methods} - {"auto"}
     if len(values) > 1:

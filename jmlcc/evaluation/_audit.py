@@ -1,21 +1,34 @@
 """Finding the labels that are most likely wrong."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
-from sklearn.base import clone
+from jaxtyping import Float, Int
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit, logit
 from sklearn.model_selection import GroupKFold
 
+from .. import models
+from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
 from ..estimators import MultiLabelEstimator, Progress
 from ..fitting import find_groups
-from ..preprocessing import Encoder
-from ._arguments import read_arguments
+from ..preprocessing import Encoder, Matrix, shape
+from ._arguments import Data, read_arguments
+from ._checkpoint import Checkpoint
+from ._corrections import Corrections, Labels, find_corrections
+from ._estimators import Estimator, by_position, rules_of_estimator, uses_graph
 from ._examples import Examples
-from ._folds import Fold
-from ._noise import probability_wrong
+from ._folds import Fold, Split, SplitData
+from ._misfit import discount_misfit
+from ._noise import Evidence, probability_wrong
+from ._out_of_fold import Method, Task, Workers, out_of_fold
+from ._rule_breaks import conflicting_labels
 from ._stratification import check_folds
-from ._trial import by_position, fit_on, uses_graph
+from ._trial import fit_on
 
 
 def audit(
@@ -30,9 +43,10 @@ def audit(
 ) -> pd.DataFrame:
     """Every known label with the probability that it is wrong, the likeliest first.
 
-    Each is scored by a copy of the estimator that was fitted without its row, given the features
-    and the row's other labels. The probabilities allow for a rate of wrong labels, which is
-    estimated, so their sum is about the number that are wrong.
+    A copy of the estimator that was fitted without a row weighs its label set against others near
+    it: with a label flipped, with one in place of another, or with another path of a hierarchy. The
+    probabilities allow for the rates of those mistakes, which are estimated, so their sum is about
+    the number of labels that are wrong.
 
     Parameters:
         estimator: Any of jmlcc's. It need not be fitted, and is not changed.
@@ -44,60 +58,153 @@ def audit(
 
     Returns:
         A frame of `row`, `label`, `given` and `probability`. Rows and labels go by name, or by
-        position where they have none.
+        position where they have none. If labels break a rule as they are given, they come first,
+        and a column `breaks_rule` marks them.
     """
     if not isinstance(estimator, MultiLabelEstimator):
         raise ValueError(
             f"audit takes a jmlcc estimator, not {estimator!r}. For another library's classifier, "
             "give BinaryRelevance(conditional=it)."
         )
-    data, _, _, names = read_arguments((X, Y), None, graph, groups, None, [estimator])
-    table = audit_examples(estimator, data, folds, seed)
-    return (
-        table if names is None else table.assign(row=names.take(table["row"].to_numpy()).to_list())
+    return audit_data(estimator, (X, Y), graph=graph, groups=groups, folds=folds, seed=seed)
+
+
+def audit_data(
+    estimator: MultiLabelEstimator,
+    given: Data,
+    *,
+    graph: GraphLike | None = None,
+    groups: ColumnLike | None,
+    folds: int,
+    seed: int,
+) -> pd.DataFrame:
+    """`audit` of any data that `evaluate` takes, with the rules and weights that it holds."""
+    arguments = read_arguments(given, None, graph, groups, None, [estimator])
+    data = arguments.data
+    if uses_graph(estimator) != (data.graph is not None):
+        raise ValueError("A CollectiveClassifier needs a graph, and no other estimator takes one.")
+    unnamed = by_position(estimator, data.labels)
+    constraints = (rules_of_estimator(unnamed) or Constraints()) | data.constraints
+    breaks_rule = conflicting_labels(models.rules_of(constraints, len(data.labels)), data.Y)
+    # No model can be fitted to such labels, so they are hidden from all.
+    possible = replace(data, Y=np.where(breaks_rule, np.nan, data.Y))
+
+    features = _as_numbers(data)
+    together = _rows_to_keep_together(data, features)
+    splits = _splits(data.Y, together, folds, seed)
+    evidence = _gather_evidence(Method("The estimator", unnamed, SplitData(possible, splits)))
+
+    # From here on, the rows are those that have labels, in the order of the folds.
+    rows = np.concatenate([split.test for split in splits])
+    Y = possible.Y[rows]
+    probability = probability_wrong(Y, evidence)
+    if features is not None:
+        probability = discount_misfit(probability, Y, features[rows], together[rows], seed)
+    # Some label of a broken rule is wrong for certain, so no rate of mistakes comes into it.
+    against = np.where(breaks_rule[rows] & (data.Y[rows] == 1), -1, 1) * evidence.marginal
+    probability = np.where(breaks_rule[rows], expit(against), probability)
+
+    place, label = np.nonzero(~np.isnan(data.Y[rows]))
+    row = rows[place]
+    table = pd.DataFrame(
+        {
+            "row": row if arguments.names is None else arguments.names.take(row).to_list(),
+            "label": pd.Index(data.labels, tupleize_cols=False)[label],
+            "given": data.Y[row, label].astype(int),
+            "probability": probability[place, label],
+        }
+    )
+    if breaks_rule.any():
+        table["breaks_rule"] = breaks_rule[row, label]
+    order = np.lexsort((-against[place, label], -table["probability"], ~breaks_rule[row, label]))
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _as_numbers(data: Examples) -> Matrix | None:
+    """The features as a matrix, unless there are none or only an encoder can read them."""
+    if len(getattr(data.X, "shape", ())) != 2:
+        return None
+    X = Encoder.fit(data.X).transform(data.X)
+    return X if shape(X)[1] else None
+
+
+def _rows_to_keep_together(data: Examples, features: Matrix | None) -> Int[np.ndarray, " n"]:
+    """A number for each row, which its group and its copies share: a copy would vouch for it."""
+    n = len(data.Y)
+    copies = np.arange(n)
+    if features is not None and data.graph is None:
+        copies = np.asarray(find_groups(features, data.Y, np.ones(n), None))
+    if data.groups is None:
+        return copies
+    links = sparse.coo_array((np.ones(n), (copies, n + data.groups)), shape=(2 * n, 2 * n))
+    _, component = connected_components(links, directed=False)
+    return component[copies]
+
+
+def _splits(Y: Labels, together: Int[np.ndarray, " n"], folds: int, seed: int) -> list[Split]:
+    labelled = np.flatnonzero(~np.isnan(Y).all(axis=1))
+    groups = together[labelled]
+    check_folds(folds, len(np.unique(groups)), "labelled rows or groups")
+    splitter = GroupKFold(folds, shuffle=True, random_state=seed)
+    return [
+        Split(labelled[train], labelled[test])
+        for train, test in splitter.split(labelled, groups=groups)
+    ]
+
+
+def _gather_evidence(method: Method) -> Evidence:
+    """That of each fold's test rows, one fold after another."""
+    splits = method.data.splits
+    checkpoint = Checkpoint(None)
+    tasks = [
+        Task(method, number, _examine, checkpoint.encoder_folder(method, number))
+        for number in range(len(splits))
+    ]
+    progress = Progress("audit", len(splits), "folds")
+    parts: list[Evidence] = []
+    for _, evidence in out_of_fold(tasks, Workers()):
+        assert isinstance(evidence, Evidence)
+        parts.append(evidence)
+        progress.advance()
+
+    by_correction = zip(*(part.corrections.changes for part in parts), strict=True)
+    return Evidence(
+        conditional=np.vstack([part.conditional for part in parts]),
+        marginal=np.vstack([part.marginal for part in parts]),
+        corrections=Corrections(
+            changes=[sparse.csr_array(sparse.vstack(each)) for each in by_correction],
+            log_odds=np.vstack([part.corrections.log_odds for part in parts]),
+            mistakes=np.vstack([part.corrections.mistakes for part in parts]),
+        ),
     )
 
 
-def audit_examples(
-    estimator: MultiLabelEstimator, data: Examples, folds: int, seed: int
-) -> pd.DataFrame:
-    """`audit`, with the rows by position."""
-    if uses_graph(estimator) != (data.graph is not None):
-        raise ValueError("A CollectiveClassifier needs a graph, and no other estimator takes one.")
-    labels = data.label_names or list(range(data.Y.shape[1]))
-    against = _out_of_fold(by_position(estimator, labels), data, folds, seed)
-    row, label = np.nonzero(~np.isnan(data.Y))
-    given, against = data.Y[row, label] == 1, against[row, label]
-    probability = probability_wrong(against, given)
-    order = np.lexsort((-against, -probability))
-    named = pd.Index(labels, tupleize_cols=False)[label]
-    columns = {"row": row, "label": named, "given": given.astype(int), "probability": probability}
-    return pd.DataFrame({name: values[order] for name, values in columns.items()})
+def _examine(estimator: Estimator, fold: Fold) -> Evidence:
+    """Fit on the fold's training rows, and weigh the labels of its test rows."""
+    assert isinstance(estimator, MultiLabelEstimator)
+    fit_on(estimator, fold.train)
+    graph = fold.query.graph
+    query = estimator._query(fold.query.X, None if graph is None else fold.query.Y, graph)
+    Y = fold.truth
+
+    def log_prob(label_sets: Labels) -> Float[np.ndarray, " n"]:
+        return query.log_evidence(fold.by_row(label_sets))[fold.scored]
+
+    if estimator._answers_jointly():
+        log_odds = logit(query.scores()[fold.scored].clip(1e-7, 1 - 1e-7))
+        marginal = np.where(Y == 1, -log_odds, log_odds)
+        conditional = query.flip_odds(fold.truth_by_row())[fold.scored]
+        score = log_prob
+    else:
+        log_odds = query.log_odds(fold.scored)
+        marginal = conditional = np.where(Y == 1, -log_odds, log_odds)
+        score = partial(_total_log_odds, np.where(np.isnan(Y), 0, log_odds))
+
+    # A label is doubted if it goes against either the features or the row's other labels.
+    doubt = np.fmax(conditional, marginal)
+    return Evidence(conditional, marginal, find_corrections(Y, doubt, estimator._rules, score))
 
 
-def _out_of_fold(
-    estimator: object, data: Examples, folds: int, seed: int
-) -> Float[np.ndarray, "n d"]:
-    labelled = np.flatnonzero(~np.isnan(data.Y).all(1))
-    groups = _groups(data)[labelled]
-    check_folds(folds, len(np.unique(groups)), "labelled rows or groups")
-    against, progress = np.zeros(data.Y.shape), Progress("audit", folds, "folds")
-    splitter = GroupKFold(folds, shuffle=True, random_state=seed)
-    for train, test in splitter.split(labelled, groups=groups):
-        fold, fitted = Fold.within(data, labelled[train], labelled[test]), clone(estimator)
-        assert isinstance(fitted, MultiLabelEstimator)
-        fit_on(fitted, fold.train)
-        known = None if data.graph is None else fold.query.Y
-        query = fitted._query(fold.query.X, known, data.graph)
-        against[labelled[test]] = query.flip_odds(fold.truth_by_row())[fold.scored]
-        progress.advance()
-    return against
-
-
-def _groups(data: Examples) -> np.ndarray:
-    """A copy of a row in training would vouch for its labels, right or wrong."""
-    is_table = data.graph is None and len(getattr(data.X, "shape", ())) == 2
-    if data.groups is not None or not is_table:
-        return np.arange(len(data.Y)) if data.groups is None else data.groups
-    X = Encoder.fit(data.X).transform(data.X)
-    return np.asarray(find_groups(X, data.Y, np.ones(len(data.Y)), None))
+def _total_log_odds(log_odds: Labels, label_sets: Labels) -> Float[np.ndarray, " n"]:
+    """The log-probability of label sets, but for a constant, if their labels are independent."""
+    return np.where(label_sets == 1, log_odds, 0).sum(axis=1)

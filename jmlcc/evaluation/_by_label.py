@@ -15,17 +15,21 @@ def label_figures(
     scores: Float[np.ndarray, "n d"] | None,
 ) -> Float[np.ndarray, "5 d"]:
     """For one fold: the counts of true, predicted and rightly predicted rows, then AP and AUC."""
-    present, predicted = Y == 1, (predictions == 1) & ~np.isnan(Y)
+    present = Y == 1
+    predicted = (predictions == 1) & ~np.isnan(Y)
     counts = [each.sum(0) for each in (present, predicted, present & predicted)]
     ranked = np.full((2, Y.shape[1]), np.nan) if scores is None else areas(Y, scores)
     return np.vstack([counts, ranked])
 
 
-def pooled(folds: list[Float[np.ndarray, "5 d"]], labels: list[Hashable]) -> dict[str, list]:
+def pooled(
+    folds: list[Float[np.ndarray, "5 d"]], labels: list[Hashable]
+) -> dict[str, list[Hashable]]:
     """The columns of `Evaluation.by_label`, as plain values."""
     figures = np.stack(folds, axis=1)
     rows, predicted, hits = figures[:3].sum(1).astype(int)
-    ap, auc = (pd.DataFrame(each).mean().to_numpy() for each in figures[3:])
+    ap = pd.DataFrame(figures[3]).mean().to_numpy()
+    auc = pd.DataFrame(figures[4]).mean().to_numpy()
     columns = {
         "rows": rows,
         "predicted": predicted,
@@ -35,7 +39,7 @@ def pooled(folds: list[Float[np.ndarray, "5 d"]], labels: list[Hashable]) -> dic
         "ap": ap,
         "auc": auc,
     }
-    plain = {
-        name: [None if np.isnan(x) else x for x in each.tolist()] for name, each in columns.items()
-    }
-    return {"label": list(labels)} | plain
+    plain = {"label": list(labels)}
+    for name, values in columns.items():
+        plain[name] = [None if np.isnan(value) else value for value in values.tolist()]
+    return plain

@@ -2,30 +2,33 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, PyTree
 from scipy import sparse
 
 from .._constraints import Constraints
+from .._inputs import FeaturesLike
 from ..data import Dataset
 from ..preprocessing import as_csr, as_features, shape
 
 Rows = Int[np.ndarray, " rows"]
 Graph = sparse.csr_array | tuple[sparse.csr_array, ...]
+RowFeatures = PyTree
+"""A frame, an array or a CSR array, or a pytree of arrays. Each leaf has a row for each example."""
 
 
 @dataclass(frozen=True)
 class Examples:
     """Rows that are lined up by position. The attributes are those of a `Dataset`.
 
-    `X` may also be a pytree of arrays, and `groups` has a number for each row's group.
+    `groups` has a number for each row's group.
     """
 
-    X: Any
+    X: RowFeatures
     Y: Float[np.ndarray, "n d"]
     feature_names: list[str] | None = None
     label_names: list[Hashable] | None = None
@@ -42,8 +45,22 @@ class Examples:
     @classmethod
     def of(cls, data: Dataset, groups: Rows | None = None) -> Self:
         names = None if data.label_names is None else list[Hashable](data.label_names)
-        about = data.feature_names, names, data.sample_weight, data.graph, data.constraints
-        return cls(data.X, data.Y, *about, groups, data.n_train)
+        return cls(
+            data.X,
+            data.Y,
+            feature_names=data.feature_names,
+            label_names=names,
+            sample_weight=data.sample_weight,
+            graph=data.graph,
+            constraints=data.constraints,
+            groups=groups,
+            n_train=data.n_train,
+        )
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The labels' names, or else their positions."""
+        return self.label_names or list(range(self.Y.shape[1]))
 
     @property
     def n_edge_types(self) -> int:
@@ -58,7 +75,7 @@ class Examples:
         return replace(self, X=X, Y=Y, sample_weight=weight, groups=groups, graph=None)
 
 
-def count_rows(X: object) -> int:
+def count_rows(X: FeaturesLike | None) -> int:
     if X is None:
         raise ValueError("X is missing. Only the nodes of a graph= can do without features.")
     lengths = {shape(leaf)[:1] for leaf in jax.tree.leaves(X)}
@@ -67,7 +84,7 @@ def count_rows(X: object) -> int:
     return lengths.pop()[0]
 
 
-def indexable_features(X: object, for_encoder: bool) -> object:
+def indexable_features(X: FeaturesLike, for_encoder: bool) -> RowFeatures:
     """`X` as a frame, an array or a CSR array, or as the pytree of arrays that an encoder takes."""
     if isinstance(X, Mapping) or (for_encoder and isinstance(X, tuple | list)):
         leaves = jax.tree.leaves(X)

@@ -12,11 +12,15 @@ def ranking_metrics(
     Y: Float[np.ndarray, "n d"], scores: Float[np.ndarray, "n d"]
 ) -> dict[str, float]:
     """Means over rows that each have a known label. Only a row's known labels are ranked."""
-    present, known = Y == 1, ~np.isnan(Y)
-    n_present, n_known, d = present.sum(1), known.sum(1), Y.shape[1]
+    present = Y == 1
+    known = ~np.isnan(Y)
+    n_present = present.sum(1)
+    n_known = known.sum(1)
+    d = Y.shape[1]
     badness = np.where(known, -np.nan_to_num(scores), np.inf)
     # Labels that tie share the places from `first` to `last`, counted from 1.
-    first, last = (rankdata(badness, end, axis=1).astype(int) for end in ("min", "max"))
+    first = rankdata(badness, "min", axis=1).astype(int)
+    last = rankdata(badness, "max", axis=1).astype(int)
     among_present = rankdata(np.where(present, badness, np.inf), "max", axis=1)
 
     def over_present(values: np.ndarray) -> Float[np.ndarray, " n"]:

@@ -4,6 +4,8 @@ They equal scikit-learn's, which cannot leave out the unknown labels of a row. L
 could, but its AP and AUC took six to nine times as long as these, on 14 to 4,000 labels.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.stats import rankdata
@@ -35,14 +37,14 @@ METRICS = (
 )
 
 
-def check_metric(metric: str) -> None:
-    if metric not in METRICS:
-        raise ValueError(f'There is no metric "{metric}". Choose from {", ".join(METRICS)}.')
+def check_metric(metric: str, names: Collection[str] = METRICS) -> None:
+    if metric not in names:
+        raise ValueError(f'There is no metric "{metric}". Choose from {", ".join(names)}.')
 
 
 def is_loss(metric: str) -> bool:
-    """Whether lower is better."""
-    return metric.endswith("_loss") or metric == "coverage"
+    """Whether lower is better. For a user's own metric, whatever its name, higher is."""
+    return metric in ("cll_loss", "hamming_loss", "ranking_loss", "coverage")
 
 
 def metrics(
@@ -73,12 +75,14 @@ def metrics(
     Y = matched.Y
     predictions = checked(matched.labels(predictions, "predictions"), "predictions", Y.shape)
     known = ~np.isnan(Y)
-    rows, labels = known.any(axis=1), known.any(axis=0)
+    rows = known.any(axis=1)
+    labels = known.any(axis=0)
     values: dict[str, float | None] = dict.fromkeys(METRICS)
     if not known.any():
         return values
 
-    hits, errors = (Y == 1) & (predictions == 1), known & (predictions != Y)
+    hits = (Y == 1) & (predictions == 1)
+    errors = known & (predictions != Y)
     values["exact_match"] = _mean(~errors.any(axis=1)[rows])
     values["hamming_loss"] = _mean(errors[known])
     values["micro_f1"] = micro_f1(Y, predictions)
@@ -115,7 +119,8 @@ def areas(
     """Each label's average precision and area under the ROC curve, NaN where it has none."""
     found = np.full((2, Y.shape[1]), np.nan)
     for label, (truth, score) in enumerate(zip(Y.T, scores.T, strict=True)):
-        positive, negative = score[truth == 1], score[truth == 0]
+        positive = score[truth == 1]
+        negative = score[truth == 0]
         if len(positive):
             found[0, label] = _average_precision(positive, negative)
         if len(positive) and len(negative):

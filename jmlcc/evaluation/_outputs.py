@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from .._alignment import RowNames, numbered_columns, same_names
+from .._inputs import LabelsLike, MatrixLike
 from .._wording import listed
 from ..data import LabelFormat, encode_labels
 from ..preprocessing import column_names, to_pandas
@@ -21,7 +22,7 @@ class MatchedLabels:
     Y: Float[np.ndarray, "n d"]
     format: LabelFormat
 
-    def __init__(self, Y: object, /, **outputs: object):
+    def __init__(self, Y: LabelsLike, /, **outputs: LabelsLike | None):
         self.rows = RowNames(**outputs, Y=Y)
         Y = self.rows.align(Y, "Y")
         self.Y, self.format = encode_labels(Y)
@@ -32,22 +33,24 @@ class MatchedLabels:
             if self.format.targets and (frame.dtypes == "category").any():
                 theirs = encode_labels(frame)[1]
                 if names.isin(theirs.names or ()).all():
-                    self.Y, self.format = theirs.encode(Y), theirs
+                    self.Y = theirs.encode(Y)
+                    self.format = theirs
                     break
             has_all = self.format.form == "tags" and names.isin(frame.columns).all()
             if has_all or same_names(names, frame.columns):
                 # A tag that no true row has is absent wherever the tags are known.
-                absent, order = 0 * self.Y[:, :1], list(frame.columns)
+                absent = 0 * self.Y[:, :1]
+                order = list(frame.columns)
                 self.Y = np.hstack([self.Y, absent])[:, names.get_indexer(frame.columns)]
                 self.format = replace(self.format, names=order, n_labels=len(order))
                 break
 
-    def labels(self, values: object, name: str) -> Float[np.ndarray, "n d"]:
+    def labels(self, values: LabelsLike, name: str) -> Float[np.ndarray, "n d"]:
         """Predicted or known labels, as 0, 1 and NaN."""
         values = numbered_columns(self.rows.align(values, name), self.format.names, name)
         return self.format.encode(values)
 
-    def scores(self, values: object, name: str) -> Float[np.ndarray, "n d"]:
+    def scores(self, values: MatrixLike, name: str) -> Float[np.ndarray, "n d"]:
         """A number for each row and label."""
         values = to_pandas(self.rows.align(values, name))
         values = numbered_columns(values, self.format.names, name)
@@ -59,7 +62,7 @@ class MatchedLabels:
         return checked(values, name, self.Y.shape)
 
 
-def checked(values: object, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def checked(values: MatrixLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
     values = np.asarray(values, float)
     if values.shape != shape:
         raise ValueError(f"{name} must have shape {shape} to match Y, not {values.shape}.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
@@ -10,8 +10,9 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import stats
 
+from .._wording import listed
 from ._metrics import is_loss
-from ._results import Evaluation
+from ._results import Evaluation, Json
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Ranking:
         p_values: For each pair of methods, the two-sided p-value after Holm's correction.
         friedman: Friedman's p-value for "all methods are alike". It is None unless there are
             several data sets and at least three methods.
+        left_out: Each method that is not ranked, with the reason.
     """
 
     metric: str
@@ -34,13 +36,14 @@ class Ranking:
     average_rank: pd.Series
     p_values: pd.DataFrame
     friedman: float | None
+    left_out: dict[str, str] = field(default_factory=dict)
 
-    def to_dict(self) -> dict[str, object]:
+    def to_dict(self) -> dict[str, Json]:
         """Every attribute, as plain values that `json` can write. Tables go column by column."""
         return {name: _plain(value) for name, value in vars(self).items()}
 
 
-def _plain(value: object) -> object:
+def _plain(value: pd.DataFrame | pd.Series | Json) -> Json:
     """Every digit is kept, which pandas' `to_json` would not do for a small p-value."""
     if isinstance(value, pd.DataFrame | pd.Series):
         return {str(name): _plain(each) for name, each in value.items()}
@@ -53,15 +56,17 @@ def rank(
     """Rank the methods that give a metric on every data set, and test each pair of them.
 
     Over several data sets the test is Wilcoxon's signed-rank test on their means (Demšar 2006).
-    On one, it is the corrected resampled t-test over folds (Nadeau and Bengio 2003).
+    On one, it is the corrected resampled t-test over the folds of all repeats (Nadeau and
+    Bengio 2003).
 
     Parameters:
-        evaluations: The result of `evaluate` for each data set, by name, or a single result.
+        evaluations: A study, the result of `evaluate` for each data set by name, or one result.
         metric: The metric to rank by.
     """
     sets = {"data": evaluations} if isinstance(evaluations, Evaluation) else evaluations
-    means = {name: each.by_fold(metric).mean() for name, each in sets.items()}
-    scores = pd.DataFrame(means).T.dropna(axis="columns")
+    means = pd.DataFrame({name: each.by_fold(metric).mean() for name, each in sets.items()}).T
+    left_out = _reasons_to_leave_out(sets, means)
+    scores = means.dropna(axis="columns")
     if scores.empty:
         raise ValueError(f"No method gives {metric} on every data set. Rank by another metric.")
     noise = rounding_noise(scores.to_numpy())
@@ -71,19 +76,31 @@ def rank(
 
     pairs = list(combinations(methods, 2))
     if len(sets) > 1:
-        raw = [_wilcoxon(_differences(scores, *pair, noise), noise) for pair in pairs]
+        raw = [_wilcoxon(_differences(scores, a, b, noise), noise) for a, b in pairs]
     else:
         [only] = sets.values()
         overlap = sum(only.test_sizes) / sum(only.train_sizes)
         by_fold = only.by_fold(metric)
-        raw = [_resampled_t(_differences(by_fold, *pair, noise), overlap) for pair in pairs]
+        raw = [_resampled_t(_differences(by_fold, a, b, noise), overlap) for a, b in pairs]
     p_values = pd.DataFrame(np.nan, index=scores.columns, columns=scores.columns)
     for (first, second), p_value in zip(pairs, _holm(np.array(raw)), strict=True):
         p_values.loc[first, second] = p_values.loc[second, first] = p_value
 
     average = pd.Series(ranks.mean()).sort_values(kind="stable")
     friedman = _friedman(ranks.to_numpy()) if len(sets) > 1 and len(methods) > 2 else None
-    return Ranking(metric, scores, ranks, average, p_values, friedman)
+    return Ranking(metric, scores, ranks, average, p_values, friedman, left_out)
+
+
+def _reasons_to_leave_out(sets: Mapping[str, Evaluation], means: pd.DataFrame) -> dict[str, str]:
+    """For each method without a mean on every data set, where and why it has none."""
+    reasons = {}
+    for method in means.columns[means.isna().any()]:
+        if failed := [name for name, each in sets.items() if method in each.failures]:
+            reasons[method] = f"failed on {listed(failed)}"
+        else:
+            lacking = [name for name in sets if np.isnan(means.loc[name, method])]
+            reasons[method] = f"has no value on {listed(lacking)}"
+    return reasons
 
 
 def rounding_noise(scores: np.ndarray) -> float:

@@ -1,17 +1,17 @@
 """The groups and the times of rows, as whole numbers."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 from pandas.api import types
 
+from .._inputs import ColumnLike
 from .._wording import quoted
 from ..preprocessing import to_pandas
+from ._examples import RowFeatures
 
 
-def column_of(X: Any, names: list[str] | None, name: str) -> object:
+def column_of(X: RowFeatures, names: list[str] | None, name: str) -> ColumnLike:
     """The values of one column of the features, whose columns have these `names`."""
     if isinstance(X, pd.DataFrame):
         if name in X:
@@ -23,8 +23,8 @@ def column_of(X: Any, names: list[str] | None, name: str) -> object:
 
 
 def without_columns(
-    X: Any, names: list[str] | None, columns: list[str]
-) -> tuple[Any, list[str] | None]:
+    X: RowFeatures, names: list[str] | None, columns: list[str]
+) -> tuple[RowFeatures, list[str] | None]:
     """The features and their names, without whichever of these columns they have."""
     if columns and isinstance(X, pd.DataFrame):
         X = X.drop(columns=columns, errors="ignore")
@@ -33,12 +33,12 @@ def without_columns(
     return X, names and [name for name in names if name not in columns]
 
 
-def group_numbers(groups: object, n: int) -> Int[np.ndarray, " n"]:
+def group_numbers(groups: ColumnLike, n: int) -> Int[np.ndarray, " n"]:
     """Groups of any type, numbered from 0."""
     return _one_per_row(groups, n, "group").factorize()[0]
 
 
-def time_ranks(times: object, n: int) -> Int[np.ndarray, " n"]:
+def time_ranks(times: ColumnLike, n: int) -> Int[np.ndarray, " n"]:
     """Numbers, dates or ISO 8601 text, numbered from 0 for the earliest."""
     given = _one_per_row(times, n, "time")
     if types.infer_dtype(given) == "categorical" and not given.cat.ordered:
@@ -56,7 +56,7 @@ def time_ranks(times: object, n: int) -> Int[np.ndarray, " n"]:
     return given.factorize(sort=True)[0]
 
 
-def _one_per_row(given: object, n: int, noun: str) -> pd.Series:
+def _one_per_row(given: ColumnLike, n: int, noun: str) -> pd.Series:
     values = to_pandas(given)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]

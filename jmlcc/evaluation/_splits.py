@@ -11,9 +11,8 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from .._wording import counted
 from ._examples import Examples, Rows
+from ._folds import Split
 from ._stratification import IterativeStratification, check_folds
-
-Split = tuple[Rows, Rows]
 
 
 @runtime_checkable
@@ -31,7 +30,8 @@ def splits(
     data: Examples, folds: Folds, seed: int, labelled: float | None, time: Rows | None = None
 ) -> list[Split]:
     """The training rows and the test rows of each fold. `evaluate` describes the arguments."""
-    n, groups = len(data.Y), data.groups
+    n = len(data.Y)
+    groups = data.groups
     if labelled is not None:
         found = _shares(n, groups, folds, seed, labelled)
     elif time is not None:
@@ -42,7 +42,9 @@ def splits(
     if not checked:
         raise ValueError("folds holds no splits. A generator can be used only once: give a list.")
     if groups is not None:
-        shared = {*np.concatenate([np.intersect1d(groups[a], groups[b]) for a, b in checked])}
+        shared = set()
+        for split in checked:
+            shared.update(np.intersect1d(groups[split.train], groups[split.test]))
         if shared:
             raise ValueError(
                 "These folds train and test on rows of the same group, for "
@@ -52,8 +54,10 @@ def splits(
     return checked
 
 
-def _folds(data: Examples, folds: Folds, seed: int) -> Iterable[object]:
-    n, groups, X = len(data.Y), data.groups, jax.tree.leaves(data.X)[0]
+def _folds(data: Examples, folds: Folds, seed: int) -> Iterable[Iterable[ArrayLike]]:
+    n = len(data.Y)
+    groups = data.groups
+    X = jax.tree.leaves(data.X)[0]
     if isinstance(folds, str):
         if folds != "given" or data.n_train is None:
             raise ValueError('Only a set published in two files has a "given" split.')
@@ -78,7 +82,8 @@ def _shares(
     n: int, groups: Rows | None, folds: Folds, seed: int, labelled: float
 ) -> Iterator[Split]:
     """Evenly spaced windows on one random order, so that training sets overlap least."""
-    unit, group = ("rows", np.arange(n)) if groups is None else ("groups", groups)
+    unit = "rows" if groups is None else "groups"
+    group = np.arange(n) if groups is None else groups
     n = int(group.max()) + 1
     if not isinstance(folds, Integral) or not 1 <= int(folds) <= n:
         raise ValueError(f"With a labelled share, folds must be a number from 1 to {n}.")
@@ -90,7 +95,7 @@ def _shares(
     order = np.random.default_rng(seed).permutation(n)
     for fold in range(folds):
         trains = np.isin(group, np.roll(order, -(fold * n // int(folds)))[: round(labelled * n)])
-        yield np.flatnonzero(trains), np.flatnonzero(~trains)
+        yield Split(np.flatnonzero(trains), np.flatnonzero(~trains))
 
 
 def _periods(time: Rows, folds: Folds) -> Iterator[Split]:
@@ -109,10 +114,10 @@ def _periods(time: Rows, folds: Folds) -> Iterator[Split]:
         nearest = np.abs(earlier - (done + (len(time) - done) / (left + 1))).argmin()
         starts.append(int(np.clip(nearest, starts[-1] + 1, n_times - left)))
     for start, end in zip(starts[1:], [*starts[2:], n_times], strict=True):
-        yield np.flatnonzero(time < start), np.flatnonzero((start <= time) & (time < end))
+        yield Split(np.flatnonzero(time < start), np.flatnonzero((start <= time) & (time < end)))
 
 
-def _checked(split: object, number: int, n: int) -> Split:
+def _checked(split: Iterable[ArrayLike], number: int, n: int) -> Split:
     """A pair of row numbers or masks, as row numbers."""
     parts = [np.asarray(part) for part in split] if isinstance(split, Iterable) else []
     parts = [np.flatnonzero(x) if (x.dtype, x.shape) == (bool, (n,)) else x for x in parts]
@@ -126,4 +131,4 @@ def _checked(split: object, number: int, n: int) -> Split:
         )
     for row in np.intersect1d(parts[0], parts[1]):
         raise ValueError(f"Split {number} both trains and tests on row {row}.")
-    return parts[0], parts[1]
+    return Split(parts[0], parts[1])

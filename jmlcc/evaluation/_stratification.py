@@ -36,7 +36,12 @@ class IterativeStratification(BaseCrossValidator):
         self.n_splits = n_splits
         self.random_state = random_state
 
-    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+    def get_n_splits(
+        self,
+        X: FeaturesLike | None = None,
+        y: LabelsLike | None = None,
+        groups: ColumnLike | None = None,
+    ) -> int:
         return self.n_splits
 
     def split(
@@ -47,7 +52,8 @@ class IterativeStratification(BaseCrossValidator):
             raise ValueError("Stratified folds need the labels: call split(X, Y).")
         indexable(X, y, groups)
         align = RowNames(X=X, y=y).align
-        (Y, _), groups = encode_labels(align(y, "y")), align(groups, "groups")
+        Y, _ = encode_labels(align(y, "y"))
+        groups = align(groups, "groups")
         check_folds(self.n_splits, len(Y))
         random = check_random_state(self.random_state)
         if groups is None:
@@ -70,7 +76,8 @@ def _assign(
     n, d = Y.shape
     folds = np.full(n, -1)
     room = np.bincount(np.arange(n) % n_folds)
-    placed, left = np.zeros((n_folds, d), int), Y.sum(axis=0)
+    placed = np.zeros((n_folds, d), int)
+    left = Y.sum(axis=0)
     while left.any():
         label = np.where(left > 0, left, n + 1).argmin()
         rows = random.permutation(np.flatnonzero(Y[:, label] & (folds < 0)))
@@ -92,7 +99,8 @@ def _assign_groups(
     random: np.random.RandomState,
 ) -> Int[np.ndarray, " n"]:
     """Deal each group, the hardest to fit in first, where it leaves the folds most alike."""
-    n_groups, d = group.max() + 1, Y.shape[1]
+    n_groups = group.max() + 1
+    d = Y.shape[1]
     check_folds(n_folds, n_groups, "groups")
     counts = np.zeros((n_groups, d + 1))
     np.add.at(counts, group, np.column_stack([Y, np.ones(len(Y))]))
@@ -101,7 +109,8 @@ def _assign_groups(
     shares[:, -1] *= d**0.5
     # Jitter lets the seed matter where no two groups are alike.
     bulk = shares.max(axis=1) * random.uniform(1, 1.5, n_groups)
-    placed, folds = np.zeros((n_folds, d + 1)), np.empty(n_groups, int)
+    placed = np.zeros((n_folds, d + 1))
+    folds = np.empty(n_groups, int)
     for each in np.argsort(-bulk):
         # This fold adds least to the sum of squared shares.
         folds[each] = (placed @ shares[each]).argmin()

@@ -1,25 +1,21 @@
 """Fitting one estimator on one fold, and asking it for all that it can give."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass
-from inspect import signature
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
-from jaxtyping import Float, Int
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
+from jaxtyping import Float
 
-from .._constraints import Constraints
-from ._adapter import Adapter
-from ._by_label import label_figures
-from ._by_level import level_figures
+from .._inputs import CostLike, FeaturesLike, LabelsLike
+from ..estimators import MultiLabelEstimator
+from . import _estimators
+from ._adapter import Adapter, Context, FitOptions
+from ._estimators import Estimator, accepts, uses_graph
 from ._examples import Examples
 from ._folds import Fold
-from ._metrics import metrics
+from ._outputs import checked
 
 
 @dataclass(frozen=True)
@@ -28,146 +24,152 @@ class Predicted:
 
     labels: Float[np.ndarray, "n d"]
     scores: Float[np.ndarray, "n d"] | None
+    are_probabilities: bool
     uncertified: int
     sampled: bool
 
 
 @dataclass(frozen=True)
 class Trial:
-    metrics: dict[str, float | None]
+    """All that a fit said about the test rows of its fold. Every metric follows from it.
+
+    Attributes:
+        predicted: The labels and scores of the test rows.
+        log_probs: The log-probability of each row's true labels, if the estimator gives one.
+        fit_seconds: The time taken to fit.
+        predict_seconds: The time taken to answer.
+        estimator: The fitted estimator, if it was asked for.
+    """
+
+    predicted: Predicted
+    log_probs: Float[np.ndarray, " n"] | None
     fit_seconds: float
     predict_seconds: float
-    uncertified: int
-    sampled: bool
-    label_figures: Float[np.ndarray, "5 d"]
-    level_figures: Float[np.ndarray, "2 levels"]
+    estimator: Estimator | None = None
 
 
-class Outcome(NamedTuple):
-    """What a trial leaves that is too large to keep: the fitted estimator and its test scores."""
+class _Asked(NamedTuple):
+    """Who answers for the test rows, and their features in the form that it takes."""
 
-    estimator: Any
-    fold: Fold
-    scores: Float[np.ndarray, "rows d"] | None
-
-
-def uses_graph(estimator: object) -> bool:
-    return has_fit_parameter(estimator, "graph")
+    estimator: Estimator
+    X: FeaturesLike
 
 
-def takes_groups(estimator: object) -> bool:
-    """Whether `fit` has the parameter, or passes it on to a splitter that needs it."""
-    if isinstance(estimator, Adapter):
-        splitter = get_routing_for_object(getattr(estimator.estimator, "cv", None))
-        is_search = hasattr(estimator.estimator, "refit") and splitter.consumes("split", ["groups"])
-        return bool(is_search) or takes_groups(estimator.estimator)
-    return has_fit_parameter(estimator, "groups")
-
-
-def by_position(estimator: object, labels: Sequence[Hashable]) -> object:
-    """A fold's labels and edge types have no names, so any in the parameters become positions."""
-    if not isinstance(estimator, BaseEstimator):
-        return estimator
-    given, changes = vars(estimator), {}
-    places = {name: place for place, name in enumerate(labels)}
-    if isinstance(rules := given.get("constraints"), Constraints):
-        changes["constraints"] = rules.by_position(len(labels), labels)
-    weights = given.get("class_weight")
-    if isinstance(weights, dict) and any(isinstance(each, dict) for each in weights.values()):
-        changes["class_weight"] = {places.get(name, name): each for name, each in weights.items()}
-    if hasattr(estimator, "structure") and np.ndim(order := given.get("order", 0)) == 1:
-        changes["order"] = [places.get(x, x) if isinstance(x, str) else x for x in order]
-    if isinstance(local := given.get("local"), BaseEstimator):
-        changes["local"] = by_position(local, labels)
-    if isinstance(members := given.get("members"), Mapping):
-        changes["members"] = {name: by_position(each, labels) for name, each in members.items()}
-    elif isinstance(members, list | tuple):
-        changes["members"] = [by_position(each, labels) for each in members]
-    if uses_graph(estimator) and "edge_type" in given:
-        changes["edge_type"] = "auto"
-    return copy(estimator).set_params(**changes) if changes else estimator
-
-
-def run_trial(
-    estimator: Any, fold: Fold, loss: str, levels: Int[np.ndarray, " d"]
-) -> tuple[Trial, Outcome]:
-    estimator = clone(estimator, safe=False)
-    on_graph = uses_graph(estimator)
-    if not on_graph:
-        is_native = "loss" in signature(estimator.predict).parameters
+def run_trial(estimator: Estimator, fold: Fold, loss: str, keeps_estimator: bool = False) -> Trial:
+    """Fit the estimator, which is changed, on the fold's training rows, and predict the others."""
+    is_native = accepts(estimator.predict, "loss")
+    context = Context()
+    if uses_graph(estimator):
+        context = Context(graph=fold.query.graph, known=fold.query.Y.copy())
+    else:
         fold = fold.without_graph(partly_known=is_native)
-        estimator = estimator if is_native else Adapter(estimator)
+    fitted = estimator if is_native else Adapter(estimator)
 
     start = perf_counter()
-    fit_on(estimator, fold.train)
-    fitted = perf_counter()
-    context = {"graph": fold.query.graph, "known": fold.query.Y.copy()} if on_graph else {}
-    predicted = predict_with_scores(estimator, fold.query.X, loss, **context)
-    log_probs = _log_probs(estimator, fold, context)
-    finished = perf_counter()
+    fit_on(fitted, fold.train)
+    fit_end = perf_counter()
+    asked = _who_answers(fitted, fold.query.X)
+    predicted = predict_with_scores(asked.estimator, asked.X, loss, **context)
+    log_probs = _log_probs(asked, fold, context)
+    predict_end = perf_counter()
 
-    scores = None if predicted.scores is None else predicted.scores[fold.scored]
-    labels, seconds = predicted.labels[fold.scored], (fitted - start, finished - fitted)
-    values = metrics(fold.truth, labels, scores, log_probs)
-    figures = label_figures(fold.truth, labels, scores)
-    by_level = level_figures(fold.truth, labels, scores, levels)
-    trial = Trial(values, *seconds, predicted.uncertified, predicted.sampled, figures, by_level)
-    return trial, Outcome(estimator, fold, scores)
+    # What cannot be scored fails here, as part of the trial, and is never kept.
+    labels = checked(predicted.labels[fold.scored], "predictions", fold.truth.shape)
+    if not np.isin(labels, (0, 1)).all():
+        raise ValueError("predict must give 0 or 1 for each label.")
+    scores = None
+    if predicted.scores is not None:
+        scores = checked(predicted.scores[fold.scored], "scores", fold.truth.shape)
+    return Trial(
+        replace(predicted, labels=labels, scores=scores),
+        log_probs,
+        fit_seconds=fit_end - start,
+        predict_seconds=predict_end - fit_end,
+        estimator=estimator if keeps_estimator else None,
+    )
 
 
-def fit_on(estimator: Any, data: Examples, Y: object = None) -> None:
+def fit_on(estimator: Estimator, data: Examples, Y: LabelsLike | None = None) -> None:
     """Fit with the weights, graph, constraints and groups that apply. `Y` replaces the labels."""
-    options: dict[str, object] = {"graph": data.graph} if uses_graph(estimator) else {}
+    adapted = _unwrapped(estimator)
+    options = FitOptions()
+    if uses_graph(adapted):
+        options["graph"] = data.graph
     if data.sample_weight is not None:
         options["sample_weight"] = data.sample_weight
-    if data.groups is not None and takes_groups(estimator):
+    if data.groups is not None and _estimators.takes_groups(adapted):
         options["groups"] = data.groups
-    if data.constraints and hasattr(estimator, "constraints"):
-        estimator.constraints = data.constraints | estimator.constraints
+    own_rules = _estimators.rules_of_estimator(adapted)
+    if data.constraints and own_rules is not None:
+        vars(_estimators.final_estimator(adapted))["constraints"] = data.constraints | own_rules
     estimator.fit(data.X, data.Y.copy() if Y is None else Y, **options)
 
 
+def _unwrapped(estimator: Estimator) -> Estimator:
+    return estimator.estimator if isinstance(estimator, Adapter) else estimator
+
+
 def predict_with_scores(
-    estimator: Any,
-    X: object,
+    estimator: Estimator,
+    X: FeaturesLike | None,
     loss: str,
-    decision: Mapping[str, object] | None = None,
-    **context: object,
+    decision: Mapping[str, tuple[CostLike, CostLike] | int | None] | None = None,
+    **context: Unpack[Context],
 ) -> Predicted:
     """Predict, with the richest methods that an estimator has, and running each at most once.
 
     `decision` has more keywords for `predict`, such as `costs`.
     """
-    scores, sampled, uncertified = None, False, 0
-    if hasattr(estimator, "marginals"):
-        marginals = estimator.marginals(X, **context)
-        scores, sampled = np.asarray(marginals.probabilities), not np.all(marginals.exact)
-    elif hasattr(estimator, "predict_proba"):
-        scores = np.asarray(estimator.predict_proba(X, **context))
-    elif hasattr(estimator, "decision_function"):
-        scores = np.asarray(estimator.decision_function(X, **context))
+    scores = None
+    are_probabilities = True
+    sampled = False
+    if marginals := getattr(estimator, "marginals", None):
+        found = marginals(X, **context)
+        scores = np.asarray(found.probabilities)
+        sampled = not np.all(found.exact)
+    elif predict_proba := getattr(estimator, "predict_proba", None):
+        scores = np.asarray(predict_proba(X, **context))
+    else:
+        are_probabilities = False
+        if decision_function := getattr(estimator, "decision_function", None):
+            scores = np.asarray(decision_function(X, **context))
 
-    has_mode = hasattr(estimator, "mode") and not decision
-    if has_mode and loss == "subset":
-        mode = estimator.mode(X, **context)
-        labels, uncertified = mode.labels, int(np.sum(~np.asarray(mode.certified)))
-    elif has_mode and loss == "hamming" and scores is not None:
+    uncertified = 0
+    mode = None if decision else getattr(estimator, "mode", None)
+    if mode and loss == "subset":
+        best = mode(X, **context)
+        labels = best.labels
+        uncertified = int(np.sum(~np.asarray(best.certified)))
+    elif mode and loss == "hamming" and scores is not None:
         labels = scores > 0.5
     else:
         labels = estimator.predict(X, loss=loss, **decision or {}, **context)
-        # Ours answer in the form of their training labels, which may be tags or ±1.
-        labels = estimator._targets.encode(labels) if hasattr(estimator, "_targets") else labels
+        if isinstance(estimator, MultiLabelEstimator):
+            # Ours answer in the form of their training labels, which may be tags or ±1.
+            labels = estimator._targets.encode(labels)
+    labels = np.asarray(labels, float)
     if scores is not None:
         # A single target has a column for each class, or none.
-        scores = scores.reshape(len(scores), -1)[:, -np.shape(labels)[1] :]
-    return Predicted(np.asarray(labels, float), scores, uncertified, sampled)
+        scores = scores.reshape(len(scores), -1)[:, -labels.shape[1] :]
+    return Predicted(labels, scores, are_probabilities, uncertified, sampled)
 
 
-def _log_probs(estimator: Any, fold: Fold, context: Mapping[str, object]) -> np.ndarray | None:
+def _who_answers(fitted: Estimator, X: FeaturesLike) -> _Asked:
+    """A pipeline or a search passes on neither `loss` nor `log_prob`, so its last step is asked."""
+    if not isinstance(fitted, Adapter):
+        return _Asked(fitted, X)
+    if not accepts(_estimators.final_estimator(fitted.estimator).predict, "loss"):
+        return _Asked(fitted, X)
+    innermost, rows = fitted.innermost(X)
+    return _Asked(innermost, rows)
+
+
+def _log_probs(asked: _Asked, fold: Fold, context: Context) -> Float[np.ndarray, " rows"] | None:
     """The only call that is shown the test labels, so it comes after every prediction."""
-    if not hasattr(estimator, "log_prob"):
+    log_prob = getattr(asked.estimator, "log_prob", None)
+    if log_prob is None:
         return None
     Y = fold.query.Y.copy()
     Y[fold.scored] = fold.truth
-    log_probs = np.asarray(estimator.log_prob(fold.query.X, Y, **context))[fold.scored]
+    log_probs = np.asarray(log_prob(asked.X, Y, **context))[fold.scored]
     return None if np.isnan(log_probs).any() else log_probs

@@ -4,16 +4,20 @@ from numpy.testing import assert_allclose
 
 import jmlcc
 from jmlcc.cli._pictures import EvaluationFigures, model_figures, subfolders
-from jmlcc.evaluation import Examples, cross_validate
+from jmlcc.evaluation import Benchmark, Examples, Options, compare
 from tests.oracles import planted
 
 X, Y = planted()
 
 
 def test_calibration_pairs_every_row_with_its_own_held_out_probabilities():
-    pictures, separable = EvaluationFigures(), (X > 0).astype(float)
+    pictures = EvaluationFigures(["br"])
+    separable = (X > 0).astype(float)
     methods = {"br": jmlcc.BinaryRelevance(penalty=0.1)}
-    cross_validate(methods, (X, separable), 2, 0, "subset", None, None, pictures.add)
+    steps = []
+    dict(compare({"it": Benchmark(methods, (X, separable), folds=2)}, Options(), steps.append))
+    for step in reversed(steps):
+        pictures.add(step)
     curves, sizes = pictures.figures()["calibration"].axes
     assert sizes.lines[0].get_ydata().sum() == separable.size
     assert_allclose(curves.lines[1].get_ydata()[[0, -1]], [0, 1])

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import jmlcc
-from jmlcc.evaluation._noise import probability_wrong
+from jmlcc.evaluation._noise import fit_flips
 from tests.graphs import masked, noisy_graph
 from tests.oracles import hide
 
@@ -49,7 +49,9 @@ def test_the_probabilities_add_up_to_the_wrong_labels_of_each_value(added, misse
     log_odds = 5 * random.normal(size=40_000) - 2
     truth = random.random(40_000) < expit(log_odds)
     given = truth ^ (random.random(40_000) < np.where(truth, missed, added))
-    probability = probability_wrong(np.where(given, -log_odds, log_odds) / 2, given)
+    against = np.where(given, -log_odds, log_odds) / 2
+    flips = fit_flips(given[:, None].astype(float), against[:, None])
+    probability = expit(flips.slope * against + flips.log_prior(given))
     for value in True, False:
         wrong = (given != truth)[given == value].sum()
         assert probability[given == value].sum() == pytest.approx(wrong, rel=1 / 3, abs=25)
