@@ -15,6 +15,7 @@ from scipy.special import expit
 import jmlcc
 from jmlcc.fine_tuning import _gradients, _loop, _plan, _rates, encode, fine_tune
 from jmlcc.fine_tuning._checkpoint import FILE_NAME, fingerprint
+from jmlcc.fine_tuning._examples import labelled_inputs
 from jmlcc.fine_tuning._plan import Network, Plan, batches_of_epoch, plan_for
 from jmlcc.pretrained import load
 from tests.pretrained.tiny import WIDTH, last_layer, sentences, write_model
@@ -147,6 +148,64 @@ def test_a_step_follows_the_gradient_of_the_mean_loss_however_it_is_split(at_onc
     assert_close(tuned.encoder.table, table + counts.T @ ascent @ weights, 1e-6)
 
 
+class WindowedBag(DeclaringBag):
+    """A row's features are the sum of its windows', so they are those of one long window."""
+
+    def pool_windows(self, embeddings, texts, n):
+        return jax.ops.segment_sum(embeddings, texts, n)
+
+
+@pytest.mark.parametrize("devices", [0, pytest.param(3, marks=pytest.mark.slow)])
+def test_rows_in_windows_train_as_they_would_whole_and_in_bounded_parts(devices, monkeypatch):
+    monkeypatch.setattr(_plan, "TOKENS_AT_ONCE_ON_CPU", 40)
+    n_windows = np.random.default_rng(0).integers(1, 4, 64)
+    windows, _ = bags(n_windows.sum())
+    is_there = np.arange(3) < n_windows[:, None]
+    whole = {name: np.zeros((64, 3, 5), each.dtype) for name, each in windows.items()}
+    for name in whole:
+        whole[name][is_there] = windows[name]
+        whole[name] = whole[name].reshape(64, 15)
+
+    class WholeBag(Bag):
+        fine_tuning_rate = 1e-3
+
+    given = arguments(64, held_out=np.arange(64) < 32, optimizer=SGD)
+    given["Y"] = ((whole["ids"][..., None] == np.arange(3)) & whole["mask"][..., None]).any(1)
+    expected, expected_info = fine_tune(**given | {"encoder": bag(WholeBag, 0), "X": whole})
+    sizes = []
+
+    def watched(weights, fixed, X, *others, backward=_gradients._backward):
+        sizes.append(X["ids"].size)
+        return backward(weights, fixed, X, *others)
+
+    monkeypatch.setattr(_gradients, "_backward", watched)
+    mesh = jax.make_mesh((devices,), ("a",), devices=jax.devices()[:devices]) if devices else None
+    given |= {"encoder": bag(WindowedBag, 0), "X": windows, "n_windows": n_windows, "mesh": mesh}
+    found, info = fine_tune(**given)
+    assert info.best_epoch == 2
+    assert_close(found, expected, 1e-5)
+    np.testing.assert_allclose(info.losses, expected_info.losses, rtol=1e-5)
+    assert 0 < max(sizes) <= 40 * max(devices, 1)
+
+
+def test_the_gradient_of_long_rows_is_that_of_their_loss_under_the_same_dropout():
+    n_windows = np.full(8, 2)
+    data = labelled_inputs(bags(16)[0], n_windows, None, bags(8)[1], None, np.arange(8) == 0)
+    network = Network(bag(WindowedBag, 0.5), jmlcc.heads.chain(4, 3, key=KEY))
+    weights, fixed = eqx.partition(network, _plan.trainable(network))
+    lengths = network.encoder.lengths(data.X)
+    batch = _gradients.Batch(data, lengths, np.arange(8), KEY, np.int64(0), None)
+    _, gradient = _gradients.loss_and_gradient(weights, fixed, batch)
+
+    def loss(step):
+        table = weights.encoder.table + step * gradient.encoder.table
+        moved = eqx.tree_at(lambda each: each.encoder.table, weights, table)
+        return _gradients.loss_and_gradient(moved, fixed, batch)[0]
+
+    slope = (loss(0.01) - loss(-0.01)) / 0.02
+    assert slope == pytest.approx(float((gradient.encoder.table**2).sum()), rel=1e-2)
+
+
 def test_a_mixture_with_rules_learns_from_columns_and_partly_known_labels():
     (X, Y), random = bags(300), np.random.default_rng(0)
     columns = random.normal(size=(300, 1))
@@ -213,6 +272,42 @@ def test_each_group_of_weights_warms_up_to_its_own_rate_and_decays():
     np.testing.assert_allclose(steps(4.0)[:, 10] / peaks, [1, 1 / 8, 1, 1], rtol=1e-3)
 
 
+class OwnLinear(eqx.Module):
+    """Our linear conditional under other names, and with a hidden layer's matrix too."""
+
+    on_x: jax.Array
+    on_y: jax.Array
+    offset: jax.Array
+    hidden: jax.Array
+
+
+class OwnGate(eqx.Module):
+    slopes: jax.Array
+    offset: jax.Array
+
+
+def test_a_users_parts_get_the_rates_that_ours_do():
+    ours = jmlcc.heads.mixture(4, 3, 2, key=KEY)
+    conditional = OwnLinear(*jax.tree.leaves(ours.experts.conditional), jnp.ones((2, 3, 5)))
+    own = jmlcc.Mixture(
+        dataclasses.replace(ours.experts, conditional=conditional),
+        OwnGate(ours.gate.weights, ours.gate.intercept),
+    )
+
+    def first_step(head, m=4):
+        network = Network(bag(DeclaringBag), head)
+        weights = eqx.filter(network, _plan.trainable(network))
+        adam = _rates.optimizer_for(network, Plan(8, 5, 2, 2), lambda: np.full((9, m), m**-0.5))
+        updates, _ = adam.update(jax.tree.map(jnp.ones_like, weights), adam.init(weights))
+        return [-leaf.ravel()[0] for leaf in jax.tree.leaves(updates.head)]
+
+    of_linear = [_rates.FEATURE_RATE, _rates.LABEL_RATE, _rates.LABEL_RATE]
+    of_gate = of_linear[:2]
+    assert first_step(ours) == pytest.approx(of_linear + of_gate, rel=1e-3)
+    assert first_step(own) == pytest.approx([*of_linear, _rates.OTHER_RATE, *of_gate], rel=1e-3)
+    assert first_step(jmlcc.heads.chain(3, 3, key=KEY), m=3) == pytest.approx(of_linear, rel=1e-3)
+
+
 def test_a_pretrained_encoder_gets_more_epochs_on_fewer_rows():
     epochs = [plan_for(bag(DeclaringBag), n, None).epochs for n in (1, 300, 4000, 50_000, 10**7)]
     assert epochs == sorted(epochs, reverse=True)
@@ -258,6 +353,17 @@ def test_an_interrupted_fit_resumes_to_the_same_result(
         assert_close(found, expected)
     assert done == [*range(resumed, 16), 15]
     assert [path.name for path in folder.iterdir()] == [FILE_NAME]
+
+
+def test_an_optimizer_may_hold_a_key_and_read_the_loss(tmp_path, monkeypatch):
+    monkeypatch.setattr(_loop, "CHECKPOINT_SECONDS", 0)
+    optimizer = optax.chain(optax.add_noise(1e-4, 0.5, key=KEY), optax.polyak_sgd())
+    given = arguments(encoder=bag(DeclaringBag), optimizer=optimizer, epochs=3)
+    expected, info = fine_tune(**given)
+    assert info.losses[-1] < 0.7 * info.losses[0]
+    with pytest.raises(KeyboardInterrupt):
+        fine_tune(**given, checkpoint=tmp_path, progress=stop_at(7))
+    assert_close(fine_tune(**given, checkpoint=tmp_path)[0], expected)
 
 
 def test_the_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
@@ -340,6 +446,7 @@ def test_training_that_diverges_is_refused():
         ({"held_out": np.zeros(200, bool)}, "rows to hold out"),
         ({"Y": np.full((200, 3), np.nan)}, "a known label"),
         ({"epochs": 0}, "from 1 up"),
+        ({"optimizer": optax.lbfgs()}, "searches along a line"),
         ({"encoder": eqx.nn.Lambda(lambda X: X["ids"][:, 0])}, "a row of features for each row"),
     ],
 )

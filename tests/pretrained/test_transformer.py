@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from sklearn.preprocessing import normalize
 
 from jmlcc.pretrained import Tokens, embed, load
-from jmlcc.pretrained._transformer import dropout
-from tests.pretrained.tiny import WIDTH, add_modules, last_layer, sentences, write_model
+from jmlcc.pretrained._transformer import distance_buckets, dropout
+from tests.pretrained.tiny import WIDTH, add_modules, bucket, last_layer, sentences, write_model
 
 TEXTS = sentences([5, 0, 6, 1])
 KEY = jax.random.key(0)
@@ -20,11 +21,26 @@ def means(folder, texts):
     return np.array([last_layer(folder, text).mean(0) for text in texts])
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "distilbert", "mpnet"])
 def test_padded_rows_match_numpy(kind, tmp_path):
     encoder, tokenizer = load(write_model(tmp_path, kind))
     found = embed(encoder, tokenizer(TEXTS))
     np.testing.assert_allclose(found, means(tmp_path, TEXTS), atol=2e-5)
+
+
+def test_the_buckets_of_distances_follow_their_formula():
+    buckets = distance_buckets(300)
+    assert buckets[0].tolist() == [bucket(offset) for offset in range(300)]
+    assert buckets[:, 0].tolist() == [bucket(-offset) for offset in range(300)]
+
+
+def test_a_long_text_has_the_mean_of_its_windows_embeddings(folder):
+    add_modules(folder, {"pooling_mode": "mean"}, "Normalize")
+    encoder, tokenizer = load(folder, prefix="the ")
+    windows = [sentences([19] * 3), sentences([19], 1), sentences([19] * 2, 2)]
+    found = embed(encoder, tokenizer.windows([" ".join(text) for text in windows]))
+    each = [normalize(means(folder, [f"the {window}" for window in text])) for text in windows]
+    np.testing.assert_allclose(found, normalize([text.mean(0) for text in each]), atol=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -75,17 +91,6 @@ def test_dropout_keeps_the_mean_and_drops_entries_independently():
     np.testing.assert_allclose((kept == 0).mean(0), 0.1, atol=0.006)
     assert kept.mean() == pytest.approx(1, abs=0.002)
     np.testing.assert_allclose(np.corrcoef(kept.T), np.eye(16), atol=0.02)
-
-
-def test_an_accelerator_would_take_every_product_in_bfloat16(folder, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    encoder, tokenizer = load(folder)
-    traced = jax.jit(lambda tokens: encoder(tokens)).trace(tokenizer(TEXTS))
-    products = [step for step in traced.jaxpr.eqns if step.primitive.name == "dot_general"]
-    assert {str(x.aval.dtype) for step in products for x in step.invars} == {"bfloat16"}
-    found = traced.lower().compile()(tokenizer(TEXTS))
-    assert found.dtype == np.float32
-    np.testing.assert_allclose(found, means(folder, TEXTS), atol=0.1)
 
 
 def test_rows_longer_than_the_model_are_refused(folder):

@@ -13,6 +13,43 @@ VOCABULARY = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "##s", *WORDS]
 WIDTH, HEADS, POSITIONS = 12, 3, 22
 
 
+RENAMED = {
+    "distilbert": {
+        "encoder.": "transformer.",
+        "self.query": "q_lin",
+        "self.key": "k_lin",
+        "self.value": "v_lin",
+        "attention.output.dense": "attention.out_lin",
+        "attention.output.LayerNorm": "sa_layer_norm",
+        "intermediate.dense": "ffn.lin1",
+        "output.dense": "ffn.lin2",
+        "output.LayerNorm": "output_layer_norm",
+    },
+    "mpnet": {
+        "self.query": "attn.q",
+        "self.key": "attn.k",
+        "self.value": "attn.v",
+        "attention.output.dense": "attention.attn.o",
+        "attention.output.LayerNorm": "attention.LayerNorm",
+    },
+}
+"""What two architectures have in place of parts of BERT's names."""
+
+
+def renamed(name, replacements):
+    for old, new in replacements.items():
+        name = name.replace(old, new)
+    return name
+
+
+def bucket(offset):
+    """MPNet's bucket for a key that is this far after its query."""
+    distance = abs(offset)
+    if distance >= 8:
+        distance = min(8 + int(2 * math.log2(distance / 8)), 15)
+    return distance + 16 * (offset > 0)
+
+
 def write_json(path, contents):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(contents))
@@ -54,6 +91,15 @@ def write_model(folder, kind="bert", n_layers=2, scale=0.5):
         "layer_norm_eps": 0.01,
         "pad_token_id": 1,
     }
+    if kind in RENAMED:
+        del arrays["embeddings.token_type_embeddings.weight"]
+        arrays = {renamed(name, RENAMED[kind]): array for name, array in arrays.items()}
+    if kind == "mpnet":
+        add("encoder.relative_attention_bias.weight", 32, HEADS)
+    if kind == "distilbert":
+        config["n_layers"] = config.pop("num_hidden_layers")
+        config["n_heads"] = config.pop("num_attention_heads")
+        del config["layer_norm_eps"]
     write_json(folder / "config.json", config)
     save_file(arrays, folder / "model.safetensors")
 
@@ -85,19 +131,31 @@ def last_layer(folder, text):
     config = json.loads((folder / "config.json").read_text())
     arrays = {name: x.astype(float) for name, x in load_file(folder / "model.safetensors").items()}
 
+    kind = config["model_type"]
+
+    def array(name):
+        return arrays[renamed(name, RENAMED.get(kind, {}))]
+
     def dense(name, x):
-        return x @ arrays[f"{name}.weight"].T + arrays[f"{name}.bias"]
+        return x @ array(f"{name}.weight").T + array(f"{name}.bias")
 
     def norm(name, x):
-        z = (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + config["layer_norm_eps"])
-        return z * arrays[f"{name}.LayerNorm.weight"] + arrays[f"{name}.LayerNorm.bias"]
+        epsilon = config.get("layer_norm_eps", 1e-12)
+        z = (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + epsilon)
+        return z * array(f"{name}.LayerNorm.weight") + array(f"{name}.LayerNorm.bias")
 
     ids = [VOCABULARY.index(token) for token in ["[CLS]", *text.split(), "[SEP]"]]
-    positions = np.arange(len(ids)) + (0 if config["model_type"] == "bert" else 2)
-    places = {"word": ids, "position": positions, "token_type": 0}
-    x = sum(arrays[f"embeddings.{name}_embeddings.weight"][at] for name, at in places.items())
+    order = np.arange(len(ids))
+    places = {"word": ids, "position": order + (0 if kind in ("bert", "distilbert") else 2)}
+    if kind not in RENAMED:
+        places["token_type"] = 0
+    biases = np.zeros(HEADS)
+    if kind == "mpnet":
+        buckets = [[bucket(key - query) for key in order] for query in order]
+        biases = [each[buckets] for each in array("encoder.relative_attention_bias.weight").T]
+    x = sum(array(f"embeddings.{name}_embeddings.weight")[at] for name, at in places.items())
     x = norm("embeddings", x)
-    for number in range(config["num_hidden_layers"]):
+    for number in range(config.get("n_layers") or config["num_hidden_layers"]):
         layer = f"encoder.layer.{number}"
         by_head = [
             np.split(dense(f"{layer}.attention.self.{name}", x), HEADS, axis=1)
@@ -105,8 +163,8 @@ def last_layer(folder, text):
         ]
         attended = np.hstack(
             [
-                softmax(query @ key.T / math.sqrt(WIDTH / HEADS), axis=1) @ value
-                for query, key, value in zip(*by_head, strict=True)
+                softmax(query @ key.T / math.sqrt(WIDTH / HEADS) + bias, axis=1) @ value
+                for query, key, value, bias in zip(*by_head, biases, strict=True)
             ]
         )
         x = x + dense(f"{layer}.attention.output.dense", attended)
