@@ -15,9 +15,13 @@ from typing import Any
 
 import numpy as np
 
-MINILM, ROBERTA = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ROBERTA = "FacebookAI/roberta-base"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-PAGE, LARGEST_DIFFERENCE = "pretrained", 1e-4
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+DISTILBERT = "distilbert/distilbert-base-uncased"
+PAGE = "pretrained"
+LARGEST_DIFFERENCE = 1e-4
 AWKWARD = ["", " Größe  naïve\tcafé ", "今日はいい天気ですね。", "Спасибо! 🙂", "so long " * 400]
 
 BATCH_SIZE = 32
@@ -51,8 +55,10 @@ def agreement(python: str, name: str) -> list[str]:
 
     from jmlcc.pretrained import embed, load
 
-    (encoder, tokenizer), texts = load(name), comments(11)[0] + AWKWARD
-    theirs, tokens = np.array(in_pytorch(python, their_embeddings, name, texts)), tokenizer(texts)
+    encoder, tokenizer = load(name)
+    texts = comments(11)[0] + AWKWARD
+    tokens = tokenizer(texts)
+    theirs = np.array(in_pytorch(python, their_embeddings, name, texts))
     ours = embed(encoder, tokens), eqx.filter_jit(encoder)(tokens)
     differences = [np.abs(each - theirs).max() for each in ours]
     if not np.max(differences) < LARGEST_DIFFERENCE:
@@ -112,10 +118,16 @@ def our_seconds(name: str, texts: list[str], Y: list[list[float]]) -> dict[str, 
     import jmlcc
     from jmlcc.fine_tuning import fine_tune
 
-    (encoder, tokenizer), key, times = jmlcc.pretrained.load(name), jax.random.key(0), []
-    head, tokens = jmlcc.heads.chain(encoder.words.shape[1], len(Y[0]), key=key), tokenizer(texts)
+    encoder, tokenizer = jmlcc.pretrained.load(name)
+    tokens = tokenizer(texts)
+    key = jax.random.key(0)
+    head = jmlcc.heads.chain(encoder.words.shape[1], len(Y[0]), key=key)
+    times = []
     fine_tune(
-        *(encoder, head, tokenizer([*texts, ""]), np.array([*Y, Y[0]])),
+        encoder,
+        head,
+        tokenizer([*texts, ""]),
+        np.array([*Y, Y[0]]),
         held_out=np.arange(len(Y) + 1) == len(Y),
         key=key,
         epochs=2,
@@ -150,7 +162,8 @@ def main(python: str, *parts: str) -> None:
 
     parts = parts or ("agreement", *CASES)
     if "agreement" in parts:
-        rows = [agreement(python, name) for name in (MINILM, MULTILINGUAL, ROBERTA)]
+        names = MINILM, MULTILINGUAL, ROBERTA, DISTILBERT, MPNET
+        rows = [agreement(python, name) for name in names]
         publish(PAGE, "agreement", ["largest difference", "`embed`", "one padded batch"], rows)
     if rows := [speed(python, case) for case in parts if case != "agreement"]:
         speeds = ["training", "PyTorch", "embedding", "PyTorch"]

@@ -4,7 +4,6 @@ A head is an ordinary model of `m` features and `d` labels, so `jmlcc.mode` and 
 take it, with the network's output for `X`.
 """
 
-from functools import partial
 from typing import Literal
 
 import jax
@@ -53,11 +52,14 @@ def mixture(
     constraints: Constraints | None = None,
 ) -> models.Mixture:
     """`K` chains in random orders, under a softmax gate that starts out even."""
-    of_kind = partial(chain, m, d, conditional=conditional, constraints=constraints)
-    experts = [
-        of_kind(key=own, order=jax.random.permutation(for_order, d))
-        for own, for_order in jax.random.split(key, (K, 2))
-    ]
+    experts = []
+    for for_weights, for_order in jax.random.split(key, (K, 2)):
+        order = jax.random.permutation(for_order, d)
+        experts.append(
+            chain(
+                m, d, key=for_weights, order=order, conditional=conditional, constraints=constraints
+            )
+        )
     return models.Mixture(
         models.stack(experts), models.SoftmaxGate(jnp.zeros((K, m)), jnp.zeros(K))
     )

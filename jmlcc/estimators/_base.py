@@ -210,7 +210,7 @@ class MultiLabelEstimator(
             )
         recipe = partial(recipe, columns=rows.columns, key=key)
         held_out = None if given.held_out is None else given.held_out[rows.places]
-        if held_out is not None:
+        if given.replaces_words:
             recipe = self._on_embeddings(recipe, given.without_words())
         fit = partial(recipe, rows.X, rows.Y, groups=rows.groups, columns=rows.columns)
         core, info = fit(sample_weight=rows.weight, validation=held_out)

@@ -16,7 +16,8 @@ from ._terms import Features, Terms, label_term, term_table
 
 LogOdds = Callable[..., Float[np.ndarray, "some d"]]
 """`log_odds(X, known, graph, rows)` gives the labels' log-odds in some of the rows."""
-BATCH_ROWS, BATCH_CELLS = 8192, 2**24
+BATCH_ROWS = 8192
+BATCH_CELLS = 2**24
 """One prediction takes about this many rows, unless they would be so many dense cells."""
 
 
@@ -30,7 +31,8 @@ def occlude_on_table(
     """The terms of some rows, their known labels among them."""
 
     def evaluate(listed: pd.DataFrame) -> Float[np.ndarray, "terms d"]:
-        row, at = listed["row"].to_numpy(), np.arange(len(listed))
+        row = listed["row"].to_numpy()
+        at = np.arange(len(listed))
         X = features.without(features.take(row), at, listed)
         return log_odds(X, _without_labels(known[row], at, listed), None, at)
 
@@ -67,7 +69,8 @@ def occlude_on_graph(
 
     linked = sparse.coo_array(sparse.csr_array(sum(A + A.T for A in edges))[rows])
     is_edge = (linked.data != 0) & (rows[linked.row] != linked.col)
-    row, neighbour = rows[linked.row[is_edge]], linked.col[is_edge]
+    row = rows[linked.row[is_edge]]
+    neighbour = linked.col[is_edge]
     names = node_names[neighbour].to_numpy(object)
     neighbours = term_table(row, "neighbour", [f"node {name}" for name in names], names, neighbour)
     listed = [features.terms(rows)[0], _known_labels(known, rows, label_names), neighbours]
@@ -90,14 +93,17 @@ def _occlude(
     found = [evaluate(every.iloc[first : first + size]) for first in range(0, len(every), size)]
     whole, baseline, without = np.split(np.vstack(found), [len(rows), 2 * len(rows)])
     owner = pd.Index(rows).get_indexer(listed["row"].to_numpy())
-    contributions, interaction = whole[owner] - without, whole - baseline
-    is_one, is_all = (listed["kind"].to_numpy() == kind for kind in ("neighbour", "neighbours"))
+    contributions = whole[owner] - without
+    interaction = whole - baseline
+    is_one = listed["kind"].to_numpy() == "neighbour"
+    is_all = listed["kind"].to_numpy() == "neighbours"
     one_by_one = np.zeros_like(whole)
     np.add.at(one_by_one, owner[is_one], contributions[is_one])
     contributions[is_all] -= one_by_one[owner[is_all]]
     np.subtract.at(interaction, owner, contributions)
-    parts = (listed, contributions), (interactions, interaction), (baselines, baseline)
-    return Terms.join(*(Terms(*part) for part in parts))
+    return Terms.join(
+        Terms(listed, contributions), Terms(interactions, interaction), Terms(baselines, baseline)
+    )
 
 
 def _batch_rows(features: Features) -> int:
@@ -116,7 +122,8 @@ def _known_labels(
 def _without_labels(
     known: Float[np.ndarray, "n d"], at: Int[np.ndarray, " terms"], listed: pd.DataFrame
 ) -> Float[np.ndarray, "n d"]:
-    known, kind = known.copy(), listed["kind"].to_numpy()
+    known = known.copy()
+    kind = listed["kind"].to_numpy()
     known[at[kind == "label"], listed["place"].to_numpy()[kind == "label"]] = np.nan
     known[at[kind == "baseline"]] = np.nan
     return known

@@ -22,7 +22,8 @@ def words_in(
         for row, text in enumerate(texts)
         for word in dict.fromkeys(split("" if pd.isna(text) else str(text)))
     ]
-    rows, words = np.array([row for row, _ in found], int), pd.Series([w for _, w in found])
+    rows = np.array([row for row, _ in found], int)
+    words = pd.Series([word for _, word in found])
     is_read = every_word | (np.diff(_features_of(vocabulary, words).indptr) > 0)
     return rows[is_read], words.loc[is_read]
 
@@ -34,7 +35,8 @@ def word_shares(
     owned = _features_of(vocabulary, words).tocoo()
     if owned.nnz == 0:
         return sparse.csr_array(owned)
-    row, feature = rows[owned.row], owned.col
+    row = rows[owned.row]
+    feature = owned.col
     owners = sparse.csr_array((np.ones(owned.nnz), (row, feature)), encoded.shape)
     shares = encoded[row, feature] / owners[row, feature]
     return sparse.csr_array((shares, (owned.row, feature)), owned.shape)

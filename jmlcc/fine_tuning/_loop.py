@@ -19,7 +19,15 @@ from ..models import Encoder, Model
 from ._checkpoint import Checkpoint
 from ._examples import LabelledInputs, labelled_inputs, placed
 from ._gradients import Batch, loss_and_gradient, require_finite
-from ._plan import Network, Plan, Pretrained, batches_of_epoch, lengths_of, plan_for, trainable
+from ._plan import (
+    Network,
+    Pretrained,
+    TrainingPlan,
+    batches_of_epoch,
+    lengths_of,
+    plan_for,
+    trainable,
+)
 from ._rates import optimizer_for
 
 CHECKPOINT_SECONDS = 60.0
@@ -205,7 +213,9 @@ def _held_out_loss(
     return -float(np.average(log_probs, weights=data.weight[rows]))
 
 
-def _first_state(start: PyTree, optimizer: optax.GradientTransformation, plan: Plan) -> _State:
+def _first_state(
+    start: PyTree, optimizer: optax.GradientTransformation, plan: TrainingPlan
+) -> _State:
     start = jax.tree.map(jnp.asarray, start)
     losses = np.full(plan.epochs + 1, np.inf)
     optimizer_state = jax.tree.map(jnp.asarray, optimizer.init(start))
@@ -217,7 +227,7 @@ def _identity(
     data: LabelledInputs,
     optimizer: optax.GradientTransformation,
     first: _State,
-    plan: Plan,
+    plan: TrainingPlan,
     key: PRNGKeyArray,
 ) -> dict[str, PyTree]:
     """All that decides the result of a fit, beyond rounding and the draws of dropout."""

@@ -72,7 +72,7 @@ class Network(NamedTuple):
     head: Model
 
 
-class Plan(NamedTuple):
+class TrainingPlan(NamedTuple):
     """How long to train. It ends early after `patience` epochs with no gain on held-out rows."""
 
     batch_size: int
@@ -85,23 +85,26 @@ class Plan(NamedTuple):
         return self.steps_per_epoch * min(self.epochs, int(losses.argmin()) + self.patience)
 
 
-def plan_for(encoder: Encoder, n: int, epochs: int | None) -> Plan:
+def plan_for(encoder: Encoder, n: int, epochs: int | None) -> TrainingPlan:
     """The plan for `n` training rows."""
     if epochs is not None and not (isinstance(epochs, int | np.integer) and epochs >= 1):
         raise ValueError(f"epochs is a whole number from 1 up, not {epochs!r}.")
     if not isinstance(encoder, Pretrained):
         # Few rows are passed over several times in an epoch, and very many only in part.
-        return Plan(64, min(max(n // 64, 50), 1000), epochs or 200, patience=6)
+        steps = min(max(n // 64, 50), 1000)
+        return TrainingPlan(batch_size=64, steps_per_epoch=steps, epochs=epochs or 200, patience=6)
     epochs = epochs or min(max(round(4 * math.pow(4000 / n, 0.3)), 2), 10)
-    return Plan(32, math.ceil(n / 32), epochs, patience=epochs)
+    return TrainingPlan(
+        batch_size=32, steps_per_epoch=math.ceil(n / 32), epochs=epochs, patience=epochs
+    )
 
 
 def trainable(network: Network) -> PyTree[bool]:
     """True at the floats of the encoder, the conditionals and the gate, unless they are frozen."""
     encoder, head = network
-    own = (head.experts.conditional, head.gate) if isinstance(head, Mixture) else head.conditional
+    parts = (head.experts.conditional, head.gate) if isinstance(head, Mixture) else head.conditional
     frozen = encoder.frozen() if isinstance(encoder, PartlyFrozen) else ()
-    chosen = {*map(id, jax.tree.leaves((encoder, own)))} - {*map(id, jax.tree.leaves(frozen))}
+    chosen = set(map(id, jax.tree.leaves((encoder, parts)))) - set(map(id, jax.tree.leaves(frozen)))
     return jax.tree.map(lambda leaf: eqx.is_inexact_array(leaf) and id(leaf) in chosen, network)
 
 
@@ -113,7 +116,7 @@ def lengths_of(encoder: Encoder, X: PyTree) -> Int[np.ndarray, " n"]:
 
 
 def batches_of_epoch(
-    plan: Plan,
+    plan: TrainingPlan,
     weight: Float[np.ndarray, " n"],
     lengths: Int[np.ndarray, " n"],
     random: np.random.Generator,

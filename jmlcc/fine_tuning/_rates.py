@@ -14,7 +14,7 @@ import optax
 from jaxtyping import Array, Float, PyTree
 
 from ..models import Expert, Mixture, Model, linear_form
-from ._plan import Network, Plan, Pretrained, trainable
+from ._plan import Network, Pretrained, TrainingPlan, trainable
 
 FEATURE_RATE = 4e-2
 """The peak rate of weights on features whose rows have length 1."""
@@ -26,7 +26,7 @@ WARM_UP = 0.1
 
 
 def optimizer_for(
-    network: Network, plan: Plan, some_features: Callable[[], Float[np.ndarray, "n m"]]
+    network: Network, plan: TrainingPlan, some_features: Callable[[], Float[np.ndarray, "n m"]]
 ) -> optax.GradientTransformation:
     """The default optimiser of a network whose head starts out reading `some_features()`."""
     encoder = network.encoder

@@ -87,7 +87,8 @@ class Classifiers:
     prepare: Callable[[Matrix], Table]
 
     def logits(self, X: Matrix) -> Float[np.ndarray, "n d"]:
-        n, given = X.shape[0], self.prepare(X)
+        n = X.shape[0]
+        given = self.prepare(X)
         columns = [
             np.full(n, each) if isinstance(each, float | int) else each.predict_proba(given)[:, 1]
             for each in self.each

@@ -49,7 +49,7 @@ _POOLING_FLAGS = {
 """Older releases of sentence-transformers write these in place of `pooling_mode`."""
 
 
-class Settings(NamedTuple):
+class ModelSettings(NamedTuple):
     """All that there is to know of a model, but for its weights and its vocabulary."""
 
     architecture: str
@@ -66,7 +66,7 @@ class Settings(NamedTuple):
     prefix: str
 
 
-def read_settings(folder: Path, name: str, prefix: str | None) -> Settings:
+def read_settings(folder: Path, name: str, prefix: str | None) -> ModelSettings:
     """The settings in a folder that transformers or sentence-transformers has saved.
 
     A `prefix` replaces the model's default prompt.
@@ -110,7 +110,7 @@ def read_settings(folder: Path, name: str, prefix: str | None) -> Settings:
         prefix = str(prompts.get(given.get("default_prompt_name")) or "")
     pooling, normalize = _pooling(folder, name, has_prefix=bool(prefix))
     # The defaults are those of transformers.
-    return Settings(
+    return ModelSettings(
         architecture=architecture,
         n_layers=config.get("num_hidden_layers", 12),
         n_heads=config.get("num_attention_heads", 12),

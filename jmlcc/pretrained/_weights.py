@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from ._settings import WAY_OUT, Settings
+from ._settings import WAY_OUT, ModelSettings
 from ._transformer import Dense, Layer, LayerNorm, Transformer
 
 _AS_IN_BERT = {
@@ -31,7 +31,7 @@ _AS_IN_BERT = {
 """Patterns in the names of arrays, and what BERT has in their place."""
 
 
-def read_transformer(path: Path, settings: Settings) -> Transformer:
+def read_transformer(path: Path, settings: ModelSettings) -> Transformer:
     """The encoder in a safetensors file. Any head that the model was trained with is left there."""
     from safetensors import SafetensorError, safe_open
 
@@ -57,7 +57,7 @@ def _name_in_bert(name: str) -> str:
 
 
 def _transformer(
-    read: Callable[[str], Float[np.ndarray, "..."]], settings: Settings
+    read: Callable[[str], Float[np.ndarray, "..."]], settings: ModelSettings
 ) -> Transformer:
     def dense(*names: str) -> Dense:
         """Several layers that read the same input are one product, side by side."""

@@ -2,6 +2,8 @@
 
 import shutil
 
+import equinox as eqx
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from sklearn.base import clone
 import jmlcc
 from jmlcc.fine_tuning import _loop
 from tests.oracles import hide
-from tests.pretrained.tiny import sentences, write_model
+from tests.pretrained.tiny import WIDTH, sentences, write_model
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +108,47 @@ def test_unknown_labels_weights_groups_and_rules_work_and_a_checkpoint_resumes(
     monkeypatch.setattr(_loop, "_step", None)
     again = clone(model).fit(*given, groups=np.arange(400) // 4).predict_proba(TEST[0])
     np.testing.assert_allclose(again, first, atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [["long", "short"], ["joined"]])
+def test_words_at_the_end_of_four_windows_decide_as_in_short_texts(columns, folder):
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=(600, 2))
+    frame = pd.DataFrame(
+        {
+            "long": [" ".join(random.choice(["the", "and", "blue"], 76)) for _ in labels],
+            "short": [" ".join(np.where(row, ["cat", "red"], ["dog", "green"])) for row in labels],
+        }
+    )
+    frame = frame.assign(joined=frame["long"] + " " + frame["short"])[columns]
+    frame.attrs["text"] = columns
+    model = jmlcc.ClassifierChain(encoder=folder).fit(frame[:400], labels[:400])
+    assert model.score(frame[400:], labels[400:]) > 0.95
+
+
+def test_the_embedding_of_a_long_text_depends_on_its_end(chain):
+    rows = pd.DataFrame({"size": 0.0, "text": ["the " * 79 + word for word in ("cat", "dog")]})
+    with_cat, with_dog = chain.predict_proba(rows)[:, 0]
+    assert with_cat > with_dog
+
+
+def test_a_loaded_or_tuned_encoder_starts_another_model_and_its_prefix_is_saved(chain, tmp_path):
+    transformer, tokenizer = chain.encoder_
+    model = clone(jmlcc.BinaryRelevance(encoder=chain.encoder_, prefix="dog ", fine_tune=False))
+    model.fit(X, Y).save(tmp_path / "tagger")
+    loaded = jmlcc.load(tmp_path / "tagger")
+    expected = jmlcc.pretrained.embed(transformer, tokenizer("dog " + X["text"]))
+    for each in loaded, clone(loaded).fit(X, Y):
+        np.testing.assert_allclose(each.model_inputs(X)[:, -WIDTH:], expected, atol=1e-5)
+
+
+def test_an_encoder_is_not_trained_on_several_hosts(monkeypatch):
+    monkeypatch.setattr(jax.sharding.Mesh, "is_multi_process", True)
+    mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices()[:2])
+    for encoder in "any", eqx.nn.Identity():
+        with pytest.raises(ValueError, match="trains on the devices of one host"):
+            jmlcc.ClassifierChain(encoder=encoder, mesh=mesh).fit(X, Y)
 
 
 def test_fit_and_predict_both_say_how_many_texts_were_cut(folder):

@@ -16,7 +16,7 @@ import jmlcc
 from jmlcc.fine_tuning import _gradients, _loop, _plan, _rates, encode, fine_tune
 from jmlcc.fine_tuning._checkpoint import FILE_NAME, fingerprint
 from jmlcc.fine_tuning._examples import labelled_inputs
-from jmlcc.fine_tuning._plan import Network, Plan, batches_of_epoch, plan_for
+from jmlcc.fine_tuning._plan import Network, TrainingPlan, batches_of_epoch, plan_for
 from jmlcc.pretrained import load
 from tests.pretrained.tiny import WIDTH, last_layer, sentences, write_model
 
@@ -240,7 +240,7 @@ def test_no_step_reads_a_held_out_row_or_one_of_no_weight():
 
 
 def test_an_epoch_draws_rows_by_weight_in_batches_of_like_length():
-    random, plan = np.random.default_rng(0), Plan(8, 12, 1, 1)
+    random, plan = np.random.default_rng(0), TrainingPlan(8, 12, 1, 1)
     weight, lengths = np.tile([0.0, 1, 2, 3], 16), np.repeat([8, 12, 16, 20], 16)
     batches = batches_of_epoch(plan, weight, lengths, random)
     np.testing.assert_array_equal(np.bincount(batches.ravel()), weight)
@@ -257,7 +257,7 @@ def test_each_group_of_weights_warms_up_to_its_own_rate_and_decays():
 
     def steps(scale):
         features = np.full((9, 4), scale)
-        adam = _rates.optimizer_for(network, Plan(8, 50, 2, 2), lambda: features)
+        adam = _rates.optimizer_for(network, TrainingPlan(8, 50, 2, 2), lambda: features)
         uphill = jax.tree.map(jnp.ones_like, weights)
         _, updates = jax.lax.scan(
             lambda state, _: adam.update(uphill, state)[::-1], adam.init(weights), length=100
@@ -297,7 +297,9 @@ def test_a_users_parts_get_the_rates_that_ours_do():
     def first_step(head, m=4):
         network = Network(bag(DeclaringBag), head)
         weights = eqx.filter(network, _plan.trainable(network))
-        adam = _rates.optimizer_for(network, Plan(8, 5, 2, 2), lambda: np.full((9, m), m**-0.5))
+        adam = _rates.optimizer_for(
+            network, TrainingPlan(8, 5, 2, 2), lambda: np.full((9, m), m**-0.5)
+        )
         updates, _ = adam.update(jax.tree.map(jnp.ones_like, weights), adam.init(weights))
         return [-leaf.ravel()[0] for leaf in jax.tree.leaves(updates.head)]
 

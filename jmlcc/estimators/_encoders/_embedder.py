@@ -37,6 +37,7 @@ class TrainingRows(NamedTuple):
     Attributes:
         kinds: The positions of each kind of column.
         held_out: If some columns are from a trained encoder, the rows that it never saw.
+        replaces_words: Whether those columns are to be read in place of the words.
     """
 
     X: Matrix
@@ -45,6 +46,7 @@ class TrainingRows(NamedTuple):
     groups: Int[np.ndarray, " n"] | None
     kinds: Kinds
     held_out: Bool[np.ndarray, " n"] | None = None
+    replaces_words: bool = False
 
     def rows_to_hold_out(self, key: PRNGKeyArray) -> Bool[np.ndarray, " n"]:
         """The rows that an encoder will not train on: a fifth of few, and a twelfth of many."""

@@ -60,13 +60,12 @@ class _Frozen(Embedder):
             if not all(isinstance(row, str) for row in rows):
                 raise ValueError("prefix is put before text, and some rows of X are not text.")
             rows = [self.prefix + row for row in rows]
-        encode = self.encoder.encode if isinstance(self.encoder, HasEncode) else self.encoder
         progress = Progress("Embedding", len(rows), verbose=verbose)
         width = self.width
         batches = []
         for first in range(0, len(rows), BATCH_ROWS):
             batch = rows[first : first + BATCH_ROWS]
-            batches.append(_checked(encode(batch), len(batch), width))
+            batches.append(call_encoder(self.encoder, batch, width))
             width = batches[-1].shape[1]
             progress.advance(len(batch))
         embeddings = np.concatenate(batches)
@@ -203,7 +202,12 @@ def _are_files_or_objects(cells: list[Row]) -> bool:
     return 2 * sum(map(is_file_or_object, cells)) > len(cells)
 
 
-def _checked(output: ArrayLike, n: int, width: int | None) -> Float[np.ndarray, "n width"]:
+def call_encoder(
+    encoder: FrozenEncoder, rows: list[Row], width: int | None
+) -> Float[np.ndarray, "n width"]:
+    """The encoder's output for one batch, if it has the right shape."""
+    n = len(rows)
+    output = encoder.encode(rows) if isinstance(encoder, HasEncode) else encoder(rows)
     if scipy.sparse.issparse(output):
         output = scipy.sparse.csr_array(output).toarray()
     # It is a copy, since an encoder may write its next batch into the same array.

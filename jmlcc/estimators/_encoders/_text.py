@@ -19,6 +19,9 @@ from ._embedder import Embedder, Fit, Training, TrainingRows, Verbose
 
 MOST_OTHER_COLUMNS = 4096
 """Beside an encoder that is fine-tuned, the other columns are dense."""
+LONG_SHARE = 0.05
+"""If this share of the texts take several windows, the model reads their words too. A few
+deciding words are faint in the mean of a long text, and are as plain as ever in its vocabulary."""
 
 
 class CutTextWarning(UserWarning):
@@ -50,7 +53,8 @@ class TextEncoder(Embedder):
             held_out = rows.rows_to_hold_out(training.run["key"])
             transformer = _fine_tuned(self.transformer, windows, held_out, training)
             trained = dataclasses.replace(self, transformer=transformer)
-            rows = rows._replace(held_out=held_out)
+            are_short = np.mean(windows.counts > 1) < LONG_SHARE
+            rows = rows._replace(held_out=held_out, replaces_words=bool(are_short))
         embeddings = trained._embed(windows, training.verbose)
         return trained, training.fit_model(rows_with_embeddings(rows, embeddings)), rows.X
 
