@@ -1,6 +1,6 @@
 """Linear models in the user's own units: their coefficients, and their exact terms."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,28 +8,12 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from .. import models
 from .._backend import as_array
-from ..models import (
-    Expert,
-    L2Normalization,
-    Linear,
-    ListedLinear,
-    Mixture,
-    Model,
-    Standardize,
-    linear_form,
-)
+from ..models import Expert, FeatureMap, L2Normalization, Linear, Model, Standardize
 from ..preprocessing import Encoder, Matrix, shape
-from ._terms import (
-    Features,
-    Terms,
-    category_term,
-    column_names,
-    gap_term,
-    label_term,
-    term_table,
-    word_term,
-)
+from . import _terms
+from ._terms import Features, Terms, label_term, term_table
 
 if TYPE_CHECKING:
     from ..collective import CollectiveModel
@@ -38,10 +22,13 @@ if TYPE_CHECKING:
 class LinearModel(NamedTuple):
     """`logit_i = weights_i · (x − centre) + on_parents_i · y + intercept_i`, for encoded `x`.
 
-    On a graph `x` goes on with the relational inputs, and `if_no_parent` is added where none of a
-    label's parents is present. With `normalization`, the features' part is multiplied by the factor
-    that brings the row to one length, which is measured in the columns' `units`. `clipped` brings
-    outliers within their columns' limits.
+    On a graph `x` goes on with the relational inputs.
+
+    Attributes:
+        if_no_parent: What is added where none of a label's parents is present.
+        normalization: If given, the features' part is multiplied by the factor that brings the row
+            to one length, which is measured in the columns' `units`.
+        scaling: If given, `x` is the encoded row as this has `cleaned` it of far values.
     """
 
     weights: Float[np.ndarray, "d m"]
@@ -51,27 +38,31 @@ class LinearModel(NamedTuple):
     if_no_parent: Float[np.ndarray, " d"]
     normalization: L2Normalization | None = None
     units: Float[np.ndarray, " m"] | float = 1.0
-    clipped: Callable[[Matrix], Matrix] = lambda X: X
+    scaling: Standardize | None = None
 
-    def before(self, feature_map: object) -> "LinearModel | None":
+    def before(self, feature_map: FeatureMap) -> "LinearModel | None":
         """The same model on the inputs of a map that feeds its first columns, if that is linear."""
         if isinstance(feature_map, Standardize):
-            scale, shift = np.asarray(feature_map.scale, float), feature_map.shift
-            m, weights, centre = len(scale), self.weights.copy(), self.centre.copy()
-            weights[:, :m] /= scale
-            centre[:m] = centre[:m] * scale + (0 if shift is None else np.asarray(shift, float))
-            units = self.units if self.normalization is None else self.units * scale
-            clipped = self.clipped if feature_map.limits is None else feature_map.clipped
-            return self._replace(weights=weights, centre=centre, units=units, clipped=clipped)
+            scale = np.asarray(feature_map.scale, float)
+            shift = 0 if feature_map.shift is None else np.asarray(feature_map.shift, float)
+            m = len(scale)
+            cleans = feature_map.limits is not None or feature_map.codes is not None
+            return self._replace(
+                weights=np.hstack([self.weights[:, :m] / scale, self.weights[:, m:]]),
+                centre=np.r_[self.centre[:m] * scale + shift, self.centre[m:]],
+                units=self.units if self.normalization is None else self.units * scale,
+                scaling=feature_map if cleans else self.scaling,
+            )
         if (
             isinstance(feature_map, L2Normalization)
             and self.normalization is None
             and not self.centre.any()
         ):
             return self._replace(normalization=feature_map)
-        if isinstance(scorer := linear_form(getattr(feature_map, "scorer", None)), Linear):
+        if isinstance(scorer := models.linear_form(getattr(feature_map, "scorer", None)), Linear):
             # A graph model condenses many features to one linear score for each label.
-            inner, offset = np.asarray(scorer.weights, float), np.asarray(scorer.intercept, float)
+            inner = np.asarray(scorer.weights, float)
+            offset = np.asarray(scorer.intercept, float)
             d, m = inner.shape
             return self._replace(
                 weights=np.hstack([self.weights[:, :d] @ inner, self.weights[:, d:]]),
@@ -92,7 +83,7 @@ class LinearModel(NamedTuple):
 
 def linear_models(model: "Model | CollectiveModel") -> list[LinearModel] | None:
     """Each expert of a pure model, or None unless they are all linear in the encoded features."""
-    local = model if isinstance(model, Expert | Mixture) else model.local
+    local = model if isinstance(model, Model) else model.local
     if isinstance(local, Expert):
         experts = [local]
     else:
@@ -109,15 +100,16 @@ def linear_models(model: "Model | CollectiveModel") -> list[LinearModel] | None:
 
 
 def _as_linear(expert: Expert) -> LinearModel | None:
-    linear, parents = linear_form(expert.conditional), np.asarray(expert.structure.parents)
-    if not isinstance(linear, Linear | ListedLinear):
+    linear = models.linear_form(expert.conditional)
+    parents = np.asarray(expert.structure.parents)
+    if not isinstance(linear, Linear | models.ListedLinear):
         return None
     weights = np.asarray(linear.weights, float)
-    alone = getattr(linear, "bonus", np.zeros(len(parents)))
+    if_no_parent = getattr(linear, "bonus", np.zeros(len(parents)))
     on_parents = np.where(parents, np.asarray(linear.label_weights, float), 0)
     intercept = np.asarray(linear.intercept, float)
     centre = np.zeros(weights.shape[1])
-    return LinearModel(weights, centre, on_parents, intercept, np.asarray(alone, float))
+    return LinearModel(weights, centre, on_parents, intercept, np.asarray(if_no_parent, float))
 
 
 def exact_terms(
@@ -129,20 +121,25 @@ def exact_terms(
 ) -> Terms:
     """Terms that sum to each label's log-odds, given its parents' values in `predicted`."""
     listed, parts = features.terms(rows)
-    absent, is_number = np.zeros(len(model.centre)), features.encoder.order < len(features.absent)
-    absent[np.flatnonzero(is_number)] = features.absent[features.encoder.order[is_number]]
+    encoded = sparse.csr_array(features.encoder.transform(features.take(rows)))
+    order = features.encoder.order
+    numbers = np.flatnonzero(order < len(features.absent))
+    absent = np.zeros(len(model.centre))
+    absent[numbers] = features.absent[order[numbers]]
+    if model.scaling is not None:
+        cleaned = sparse.csr_array(model.scaling.cleaned(encoded))
+        listed, parts = _with_far_values(
+            listed, parts, features, rows, encoded, cleaned, absent, model.scaling
+        )
+        encoded = cleaned
     # A model may hold a mean in float32, whose rounding is no real distance from that mean.
     gap = np.where(np.float32(absent) == np.float32(model.centre), 0, absent - model.centre)
-    encoded = sparse.csr_array(features.encoder.transform(features.take(rows)))
-    if (excess := sparse.csr_array(encoded - sparse.csr_array(model.clipped(encoded)))).nnz:
-        # An outlier counts only as far as its column's limit.
-        owner = pd.Index(rows).get_indexer(listed["row"].to_numpy())
-        parts, encoded = parts - (parts != 0) * excess[owner], encoded - excess
     factors = model.row_factors(encoded)[:, None]
     baseline = model.intercept + factors * (model.weights @ gap)
 
     # In a script without spaces, an n-gram can span several words and belong to none.
-    others, owner = np.flatnonzero(~is_number), pd.Index(rows).get_indexer(listed["row"].to_numpy())
+    others = np.setdiff1d(np.arange(len(absent)), numbers)
+    owner = pd.Index(rows).get_indexer(listed["row"].to_numpy())
     owners = sparse.csr_array(
         (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(rows), len(owner))
     )
@@ -159,6 +156,34 @@ def exact_terms(
     )
 
 
+def _with_far_values(
+    listed: pd.DataFrame,
+    parts: sparse.csr_array,
+    features: Features,
+    rows: Int[np.ndarray, " some"],
+    encoded: sparse.csr_array,
+    cleaned: sparse.csr_array,
+    absent: Float[np.ndarray, " m"],
+    scaling: Standardize,
+) -> tuple[pd.DataFrame, sparse.csr_array]:
+    """The terms and their parts of the `cleaned` rows. A code's term includes its indicator."""
+    m = shape(encoded)[1]
+    row, column = sparse.csr_array(cleaned[:, :m] - encoded).nonzero()
+    parts = sparse.csr_array((parts.data, parts.indices, parts.indptr), (len(listed), len(absent)))
+    if len(row) == 0:
+        return listed, parts
+    place = features.numeric[features.encoder.order[column]]
+    far = term_table(rows[row], "column", features.names[place], encoded[row, column], place)
+    far_parts = _terms.one_each(cleaned[row, column] - absent[column], column, m)
+    if scaling.codes is not None:
+        is_own = column[:, None] == np.asarray(scaling.codes.marked_columns)[None]
+        far_parts = sparse.hstack([far_parts, sparse.csr_array(cleaned[:, m:][row] * is_own)])
+    keys = ["row", "kind", "place"]
+    is_kept = ~listed.set_index(keys).index.isin(far.set_index(keys).index)
+    listed = pd.concat([listed.loc[is_kept], far], ignore_index=True)
+    return listed, sparse.csr_array(sparse.vstack([parts[is_kept], far_parts]))
+
+
 def coefficient_table(
     experts: list[LinearModel],
     encoder: Encoder,
@@ -166,31 +191,35 @@ def coefficient_table(
     graph_model: "CollectiveModel | None",
 ) -> pd.DataFrame:
     """A row for each term, and a column for each label of each expert."""
-    names, others = column_names(encoder), encoder.categories | encoder.texts
+    names = _terms.column_names(encoder)
+    others = encoder.categories | encoder.texts
     numeric = [name for place, name in enumerate(names) if place not in others]
     terms = list(numeric)
     for place, categories in encoder.categories.items():
-        terms += [category_term(names[place], value) for value in categories.values]
+        terms += [_terms.category_term(names[place], value) for value in categories.values]
     for place, text in encoder.texts.items():
-        terms += [word_term(names[place], word) for word in text.words]
-        terms += [word_term(names[place], f"[{gram}]") for gram in text.grams]
-    terms += [gap_term(numeric[place]) for place in encoder.gaps]
+        terms += [_terms.word_term(names[place], word) for word in text.words]
+        terms += [_terms.word_term(names[place], f"[{gram}]") for gram in text.grams]
+    terms += [_terms.gap_term(numeric[place]) for place in encoder.gaps]
     terms = [terms[place] for place in encoder.order]
+    if (scaling := experts[0].scaling) is not None and scaling.codes is not None:
+        marked = zip(scaling.codes.marked_columns, scaling.codes.marked_values, strict=True)
+        terms += [_terms.category_term(terms[column], f"{code:.15g}") for column, code in marked]
     if graph_model is not None:
         terms += _relational_terms(graph_model, len(experts[0].centre) - len(terms), label_names)
     parents = np.flatnonzero(np.any([each.on_parents for each in experts], axis=(0, 1)))
     terms += [label_term(label_names[label]) for label in parents.tolist()]
-    alone = ["no parent label"] if any(each.if_no_parent.any() for each in experts) else []
+    no_parent = ["no parent label"] if any(each.if_no_parent.any() for each in experts) else []
 
     def column_block(each: LinearModel) -> Float[np.ndarray, "terms d"]:
-        on_labels = [each.on_parents.T[parents], *[each.if_no_parent] * len(alone)]
+        on_labels = [each.on_parents.T[parents], *[each.if_no_parent] * len(no_parent)]
         return np.vstack([each.weights.T, *on_labels, each.intercept - each.weights @ each.centre])
 
     columns = pd.Index(label_names, name="label")
     if len(experts) > 1:
         pairs = [range(len(experts)), label_names]
         columns = pd.MultiIndex.from_product(pairs, names=["expert", "label"])
-    index = pd.Index([*terms, *alone, "intercept"], name="term")
+    index = pd.Index([*terms, *no_parent, "intercept"], name="term")
     table = pd.DataFrame(np.hstack(list(map(column_block, experts))), index, columns)
     if (normalization := experts[0].normalization) is not None:
         table.attrs["row_length"] = float(normalization.length)
@@ -209,7 +238,8 @@ def _relational_terms(
         each = ((r, s, label) for r in relations for s in summaries for label in label_names)
         return [f"{relation}: {summary} of {label}" for relation, summary, label in each]
 
-    guesses, sizes = [], []
+    guesses = []
+    sizes = []
     if model.stack is not None:
         guesses = about_labels("guessed log-odds")
         sizes = [f"{r}: log-count of {nodes}" for r in relations for nodes in ("all", "labelled")]

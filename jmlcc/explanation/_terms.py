@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
+from .._inputs import FeaturesLike
 from ..preprocessing import Encoder, Matrix, as_features
 from ._words import cut_out, without_word, word_shares, words_in
 
@@ -48,8 +49,10 @@ class Features:
 
     X: Table
 
-    def __init__(self, encoder: Encoder, given: object, every_word: bool = False):
-        self.encoder, self.every_word, X = encoder, every_word, as_features(given)
+    def __init__(self, encoder: Encoder, given: FeaturesLike, every_word: bool = False):
+        self.encoder = encoder
+        self.every_word = every_word
+        X = as_features(given)
         self.vocabularies = encoder.categories | encoder.texts
         self.numeric = np.setdiff1d(np.arange(encoder.n_inputs), list(self.vocabularies))
         self.names = np.array(column_names(encoder), object)
@@ -57,7 +60,6 @@ class Features:
         self.plain = replace(encoder, vectors={})
         if self.vocabularies or (encoder.vectors and isinstance(X, pd.DataFrame)):
             X = encoder.in_training_order(pd.DataFrame(X))
-        self.X: Table
         if self.vocabularies:
             self.X = X
         else:
@@ -77,22 +79,24 @@ class Features:
         A row's parts sum to its features less those of a row in which everything is absent.
         """
         X = self.take(rows)
-        encoded, first = self.plain.transform(X), len(self.numeric)
+        encoded = self.plain.transform(X)
+        first = len(self.numeric)
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame()
         numbers = encoded[:, :first]
         if self.vocabularies:
             numbers = sparse.csr_array(numbers).toarray()
         gaps = sparse.coo_array(numbers if sparse.issparse(numbers) else numbers - self.absent)
-        places, values = self.numeric[gaps.col], numbers[gaps.row, gaps.col] if gaps.nnz else []
+        places = self.numeric[gaps.col]
+        values = numbers[gaps.row, gaps.col] if gaps.nnz else []
         listed = [term_table(rows[gaps.row], "column", self.names[places], values, places)]
-        parts = [_one_each(gaps.data, gaps.col, first)]
+        parts = [one_each(gaps.data, gaps.col, first)]
         for place, categories in self.encoder.categories.items():
             codes = categories.places(frame.iloc[:, place])
             found = np.flatnonzero(codes >= 0)
             values = np.array(categories.values, object)[codes[found]]
             terms = [category_term(self.names[place], value) for value in values]
             listed.append(term_table(rows[found], "category", terms, values, place))
-            parts.append(_one_each(np.ones(len(found)), codes[found], len(categories.values)))
+            parts.append(one_each(np.ones(len(found)), codes[found], len(categories.values)))
             first += len(categories.values)
         for place, vocabulary in self.encoder.texts.items():
             found, words = words_in(vocabulary, frame.iloc[:, place], self.every_word)
@@ -109,16 +113,19 @@ class Features:
                     rows[found], "gap", list(map(gap_term, self.names[places])), None, places
                 )
             )
-            parts.append(_one_each(np.ones(len(found)), mark, len(self.encoder.gaps)))
+            parts.append(one_each(np.ones(len(found)), mark, len(self.encoder.gaps)))
         joined = sparse.csr_array(sparse.block_diag(parts))
         return pd.concat(listed, ignore_index=True), joined[:, self.encoder.order]
 
     def without(self, X: Table, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Table:
         """Rows from `take`, with each term absent from its row `at`. A baseline means all are."""
-        kind, place = listed["kind"].to_numpy(), listed["place"].to_numpy()
-        cleared, is_column = at[kind == "baseline"], np.isin(kind, ("column", "gap"))
+        kind = listed["kind"].to_numpy()
+        place = listed["place"].to_numpy()
+        cleared = at[kind == "baseline"]
+        is_column = np.isin(kind, ("column", "gap"))
         if isinstance(X, sparse.csr_array):
-            A, width = sparse.coo_array(X), np.int64(self.encoder.n_inputs)
+            A = sparse.coo_array(X)
+            width = np.int64(self.encoder.n_inputs)
             dropped = np.isin(width * A.row + A.col, width * at[is_column] + place[is_column])
             kept = ~dropped & ~np.isin(A.row, cleared)
             return sparse.csr_array((A.data[kept], (A.row[kept], A.col[kept])), A.shape)
@@ -127,7 +134,8 @@ class Features:
         else:
             numbers = np.array(X)
         columns = np.searchsorted(self.numeric, place[is_column])
-        numbers[at[is_column], columns], numbers[cleared] = self.absent[columns], self.absent
+        numbers[at[is_column], columns] = self.absent[columns]
+        numbers[cleared] = self.absent
         if not isinstance(X, pd.DataFrame):
             return numbers
         changed = dict(zip(self.numeric, numbers.T, strict=True))
@@ -136,7 +144,8 @@ class Features:
             cells[at[(kind == "category") & (place == column)]] = cells[cleared] = None
             here = (kind == "word") & (place == column)
             for row, word in zip(at[here], listed["value"].to_numpy()[here], strict=True):
-                text, vocabulary = str(cells[row]), self.encoder.texts[column]
+                text = str(cells[row])
+                vocabulary = self.encoder.texts[column]
                 cells[row] = (
                     cut_out(text, word) if self.every_word else without_word(vocabulary, text, word)
                 )
@@ -144,7 +153,8 @@ class Features:
         return pd.DataFrame(changed).sort_index(axis="columns")
 
 
-def _one_each(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+def one_each(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+    """A matrix with one value in each row."""
     return sparse.csr_array((values, columns, np.arange(len(values) + 1)), (len(values), width))
 
 
@@ -182,7 +192,8 @@ def tabulate(
     Past the `top` largest, terms are summed into one, so that the lines still add up.
     """
     listed, contributions = terms
-    row, is_sum = listed["row"].to_numpy(), listed["kind"].isin(SUMS).to_numpy()
+    row = listed["row"].to_numpy()
+    is_sum = listed["kind"].isin(SUMS).to_numpy()
     is_baseline = (listed["kind"] == "baseline").to_numpy()
     term, label = np.nonzero(wanted[row] & ((contributions != 0) | is_baseline[:, None]))
     size = contributions[term, label]

@@ -8,29 +8,9 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from .._backend import (
-    Array,
-    Features,
-    Matrix,
-    SciPySparse,
-    SparseMatrix,
-    Table,
-    append_columns,
-    by_blocks_of_rows,
-    clip_columns,
-    densify,
-    is_traced,
-    part_step,
-    real,
-    row_lengths,
-    runs_in_numpy,
-    scale_columns,
-    scale_rows,
-    shape_of,
-    take_columns,
-    xp,
-)
-from ._codes import MissingCodes
+from .. import _backend
+from .._backend import Array, Features, Matrix, SparseMatrix, Table, densify, runs_in_numpy, xp
+from ._codes import MissingCodes, with_cells
 from ._outside import Encoded
 
 FeatureMap = Callable[[Matrix], Matrix]
@@ -43,11 +23,13 @@ FINE = 4096
 class Standardize(eqx.Module):
     """`(x − shift) / scale`. If it is `sparse`, few columns have a shift, so zeros stay zeros.
 
-    Values are first clipped to any `limits`, which are the lowest and highest of each column.
-
     Attributes:
+        limits: Each column's lowest and highest value, to which it is clipped first. Only models
+            from files of format 3 have any.
         fine: Columns, such as timestamps, whose differences are too fine for float32. Compiled
             code takes their scaled values as further columns of `X`.
+        codes: Values that stand for a missing cell, and are replaced first. `shift` and `scale`
+            also cover the indicators that this appends.
     """
 
     shift: Float[Array, " m"] | None
@@ -58,13 +40,12 @@ class Standardize(eqx.Module):
     codes: MissingCodes | None = None
 
     def __call__(self, X: Matrix) -> Matrix:
-        m = len(self.scale)
+        m = self.n_inputs
         if self.fine and X.shape[1] == m + len(self.fine):
             X = densify(X)
-            return xp.write(
-                densify(self._scaled(X[:, :m])), (slice(None), np.array(self.fine)), X[:, m:]
-            )
-        if self.fine and real() == np.float32:
+            scaled = densify(self._scaled(X[:, :m]))
+            return xp.write(scaled, (slice(None), np.array(self.fine)), X[:, m:])
+        if self.fine and _backend.real() == np.float32:
             raise ValueError(
                 f"In float32, column {self.fine[0]} of X would lose its differences. Pass "
                 "estimator.model_inputs(X) in place of X."
@@ -72,11 +53,19 @@ class Standardize(eqx.Module):
         return self._scaled(X)
 
     def _scaled(self, X: Matrix) -> Matrix:
-        X = X if self.shift is None else densify(X)
-        X = X if self.limits is None else clip_columns(X, xp.floats(self.limits))
+        if self.shift is not None:
+            X = densify(X)
+        if self.limits is not None:
+            X = _backend.clip_columns(X, xp.floats(self.limits))
+        if self.codes is not None:
+            X = self.codes(X)
         if self.shift is None:
-            return scale_columns(X, 1 / self.scale)
+            return _backend.scale_columns(X, 1 / self.scale)
         return (densify(X) - xp.floats(self.shift)[None]) / xp.floats(self.scale)[None]
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.scale if self.codes is None else self.codes.fill)
 
     @property
     def is_precise(self) -> bool:
@@ -88,35 +77,32 @@ class Standardize(eqx.Module):
         offsets = abs(np.asarray(0 if self.shift is None else self.shift) / np.asarray(self.scale))
         return dataclasses.replace(self, fine=tuple(np.flatnonzero(offsets > FINE).tolist()))
 
-    def clipped(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
-        """NumPy or SciPy data within the limits."""
-        X = scipy.sparse.csr_array(X, dtype=float) if isinstance(X, SciPySparse) else np.asarray(X)
-        if self.limits is None:
-            return X
-        low, high = np.asarray(self.limits)
-        if isinstance(X, np.ndarray):
-            return X.clip(low, high)
-        zero = np.clip(0, low, high)
-        values = X.data.clip(low[X.indices], high[X.indices]) - zero[X.indices]
-        return _plus_row(scipy.sparse.csr_array((values, X.indices, X.indptr), X.shape), zero)
+    def cleaned(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
+        """NumPy or SciPy data as it is just before scaling: within limits, and without codes."""
+        is_sparse = isinstance(X, _backend.SciPySparse)
+        X = scipy.sparse.csr_array(X, dtype=float) if is_sparse else np.asarray(X)
+        if self.limits is not None:
+            low, high = np.asarray(self.limits)
+            if isinstance(X, np.ndarray):
+                X = X.clip(low, high)
+            else:
+                stored = X.data.clip(low[X.indices], high[X.indices])
+                X = with_cells(X, stored, for_zero=np.clip(0, low, high))
+        return X if self.codes is None else self.codes.transform(X)
 
     def transform(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
         """The same map for NumPy or SciPy data, in float64 before anything is rounded."""
-        X, scale = self.clipped(X), np.asarray(self.scale, float)
-        shift = 0 * scale if self.shift is None else np.asarray(self.shift, float)
+        X = self.cleaned(X)
+        scale = np.asarray(self.scale, float)
+        shift = np.zeros_like(scale) if self.shift is None else np.asarray(self.shift, float)
         if not self.sparse:
             centred = (X if isinstance(X, np.ndarray) else X.toarray()) - shift
-            return np.divide(centred, scale, out=np.empty(centred.shape, real()))
-        X = _plus_row(scipy.sparse.csr_array(X, dtype=float), -shift)
-        values = (X.data / scale[X.indices]).astype(real())
+            return np.divide(centred, scale, out=np.empty(centred.shape, _backend.real()))
+        X = scipy.sparse.csr_array(X, dtype=float)
+        if shift.any():
+            X = with_cells(X, X.data - shift[X.indices], for_zero=-shift)
+        values = (X.data / scale[X.indices]).astype(_backend.real())
         return scipy.sparse.csr_array((values, X.indices, X.indptr), X.shape)
-
-
-def _plus_row(X: scipy.sparse.csr_array, row: Float[np.ndarray, " m"]) -> scipy.sparse.csr_array:
-    if not row.any():
-        return X
-    ones = scipy.sparse.csr_array(np.ones((shape_of(X)[0], 1)))
-    return scipy.sparse.csr_array(X + ones @ scipy.sparse.csr_array([row]))
 
 
 @runs_in_numpy
@@ -138,14 +124,16 @@ class Ranks(eqx.Module):
             return SparseMatrix(moved.rows, moved.transposed, self._ranked(moved.dense))
         if len(self.filled):
             emptied = X * ~xp.mask_of(self.filled, X.shape[1])[None]
-            return append_columns(emptied, self._ranked(X[:, self.filled]))
+            return _backend.append_columns(emptied, self._ranked(X[:, self.filled]))
         return self._ranked(X)
 
     def _ranked(self, X: Float[Array, "n m"]) -> Float[Array, "n m"]:
-        columns = xp.ascontiguousarray(X.T), self.knots, self.ranks
-        return xp.ascontiguousarray(
-            xp.floats(xp.scan(lambda _, x: (_, xp.interp(*x)), None, columns)[1]).T
-        )
+        def rank_column(_: None, column: tuple[Array, Array, Array]) -> tuple[None, Array]:
+            values, knots, ranks = column
+            return None, xp.interp(values, knots, ranks)
+
+        _, ranked = xp.scan(rank_column, None, (xp.ascontiguousarray(X.T), self.knots, self.ranks))
+        return xp.ascontiguousarray(xp.floats(ranked).T)
 
 
 @runs_in_numpy
@@ -155,7 +143,7 @@ class L2Normalization(eqx.Module):
     length: Float[Array, ""]
 
     def __call__(self, X: Matrix) -> Matrix:
-        return scale_rows(X, self.factors(row_lengths(X)))
+        return _backend.scale_rows(X, self.factors(_backend.row_lengths(X)))
 
     def factors(self, lengths: Float[Array, " n"]) -> Float[Array, " n"]:
         """What rows of these lengths are multiplied by. An empty row stays empty."""
@@ -170,14 +158,18 @@ class ColumnSubset(eqx.Module):
     dense: bool = eqx.field(static=True)
 
     def __call__(self, X: Matrix) -> Matrix:
-        picked = take_columns(X, self.places)
+        picked = _backend.take_columns(X, self.places)
         return densify(picked) if self.dense else picked
 
 
 def with_dense_columns(X: SparseMatrix, columns: Int[Array, " f"]) -> SparseMatrix:
     """`X` with zeros in these columns, whose values are appended."""
     picked = xp.floats(xp.arange(X.shape[1])[:, None] == columns[None])
-    moved = append_columns(scale_columns(X, 1 - picked.sum(1)), X @ picked) if len(columns) else X
+    moved = (
+        _backend.append_columns(_backend.scale_columns(X, 1 - picked.sum(1)), X @ picked)
+        if len(columns)
+        else X
+    )
     assert isinstance(moved, SparseMatrix)
     return moved
 
@@ -203,11 +195,13 @@ class Nystrom(eqx.Module):
 
     def at(self, X: Matrix, distance: Float[Array, "n L"]) -> Matrix:
         """The features of rows whose distances to the landmarks are known."""
-        features = by_blocks_of_rows(_whiten, distance, self.gamma, self.whitening, size=1024)
+        features = _backend.by_blocks_of_rows(
+            _whiten, distance, self.gamma, self.whitening, size=1024
+        )
         if self.linear is None:
             return features
         factors = self.linear * xp.ones(X.shape[1])
-        return append_columns(scale_columns(X, factors), features)
+        return _backend.append_columns(_backend.scale_columns(X, factors), features)
 
 
 def _whiten(distance: Array, gamma: Array, whitening: Array) -> Array:
@@ -222,8 +216,11 @@ def distances(
 ) -> Float[Array, "n L"]:
     """`‖x − x'‖₁` for the Laplacian kernel, or `‖x − x'‖₂²` for the Gaussian."""
     if laplacian:
-        rows, columns = xp.floats(densify(X)), xp.ascontiguousarray(landmarks.T)
-        return by_blocks_of_rows(_city_block, rows, columns, size=1 + 2**16 // len(landmarks))
+        rows = xp.floats(densify(X))
+        columns = xp.ascontiguousarray(landmarks.T)
+        return _backend.by_blocks_of_rows(
+            _city_block, rows, columns, size=1 + 2**16 // len(landmarks)
+        )
     lengths = (X**2) @ xp.ones(X.shape[1])
     squares = xp.vecdot(landmarks, landmarks) if squares is None else squares
     return xp.maximum(lengths[:, None] - 2 * (X @ landmarks.T) + squares[None], 0)
@@ -248,15 +245,19 @@ def scale_first(
     first = features[0] if features else None
     if isinstance(first, Encoded):
         return scale_first(features[1:], first(X))
-    if not isinstance(first, Standardize) or isinstance(X, SparseMatrix) or is_traced(first, X):
+    if (
+        not isinstance(first, Standardize)
+        or isinstance(X, SparseMatrix)
+        or _backend.is_traced(first, X)
+    ):
         return features, X
-    if not first.is_precise or shape_of(X)[1:] != first.scale.shape:
+    if not first.is_precise or _backend.shape_of(X)[1:] != (first.n_inputs,):
         return features, X
     with np.errstate(over="ignore"):
         return features[1:], first.transform(X)
 
 
-@part_step
+@_backend.part_step
 def apply_features(features: tuple[FeatureMap, ...], X: Matrix) -> Matrix:
     """`X` after each of the maps in turn."""
     for feature_map in features:

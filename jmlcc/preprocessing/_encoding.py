@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 
 from .._wording import listed, quoted
 from ._cells import is_missing
+from ._codes import find_codes
 from ._frames import as_features, column_names
 from ._kinds import kind_of
 from ._matrices import LARGEST, Matrix, as_csr, shape
@@ -79,7 +80,9 @@ class Encoder:
             if types.is_string_dtype(column.dtype) and str(name) not in declared
         }
         X = _spread(X, {name: size for name, size in sizes.items() if size})
-        names, categories, texts = column_names(X), {}, {}
+        names = column_names(X)
+        categories = {}
+        texts = {}
         for place, (name, column) in enumerate(X.items()):
             kind = "text" if str(name) in declared else kind_of(column)
             if kind == "text":
@@ -92,13 +95,16 @@ class Encoder:
 
     def transform(self, X: object, *, owner: str = "the model") -> Matrix:
         """Encode rows as float64. A clean float64 array comes back as it is, not as a copy."""
-        given, vocabularies, blocks = as_features(X), self.categories | self.texts, []
+        given = as_features(X)
+        vocabularies = self.categories | self.texts
+        blocks = []
         if vocabularies or isinstance(given, pd.DataFrame):
             frame = self.in_training_order(pd.DataFrame(given), owner)
             numbers, headers = _numeric_part(frame, vocabularies)
             blocks = [each.transform(frame.iloc[:, place]) for place, each in vocabularies.items()]
         else:
-            numbers, headers = _as_matrix(given), self.names
+            numbers = _as_matrix(given)
+            headers = self.names
             self._check_width(numbers, owner)
         if self.gaps:
             blocks.append(sparse.csr_array(_missing(numbers[:, list(self.gaps)])))
@@ -265,12 +271,15 @@ def _missing(X: Matrix) -> Matrix:
 def _means(
     X: Matrix, weights: Float[np.ndarray, " n"], names: Sequence[str] | None
 ) -> Float[np.ndarray, " m"]:
-    """The weighted mean of each column's known values, and 0 where there are none."""
+    """The weighted mean of each column's values, without gaps and codes, and 0 if none is left."""
     known = np.full(shape(X)[1], weights.sum())
-    if _has_gaps(X, names):
+    has_gaps = _has_gaps(X, names)
+    codes = find_codes(X, weights, np.ones(len(known), bool))
+    if has_gaps:
         known -= _column_sums(_missing(X), weights)
         X = _imputed(X, np.zeros_like(known), names)
-    return np.divide(_column_sums(X, weights), known, out=np.zeros_like(known), where=known > 0)
+    means = np.divide(_column_sums(X, weights), known, out=np.zeros_like(known), where=known > 0)
+    return means if codes is None else np.where(np.isinf(codes.values[0]), means, codes.fill)
 
 
 def _column_sums(X: Matrix, weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, " m"]:

@@ -30,7 +30,8 @@ class _Kinds(dict[int, str]):
 
 
 def _kind(character: str) -> str:
-    category, name = unicodedata.category(character), unicodedata.name(character, "")
+    category = unicodedata.category(character)
+    name = unicodedata.name(character, "")
     if category[0] == "M" or name.startswith("EMOJI MODIFIER") or character == "\u200c":
         return "m"  # A mark on the character before it: a vowel sign, an accent, a skin tone.
     if category[0] in "LN" or character == "_":

@@ -36,7 +36,8 @@ def element_names(name: str, size: int) -> list[str]:
 
 def vectors_among(names: Sequence[str]) -> dict[str, int]:
     """The name and size of each vector whose elements are among some features."""
-    known, sizes = set(names), {}
+    known = set(names)
+    sizes = {}
     for name in (each.removesuffix("[0]") for each in names if each.endswith("[0]")):
         sizes[name] = next(size for size in range(len(known) + 1) if f"{name}[{size}]" not in known)
     return sizes

@@ -79,7 +79,8 @@ class Words:
 
     @classmethod
     def fit(cls, column: pd.Series, weights: Float[np.ndarray, " n"]) -> Self:
-        documents, weights = _documents(column.loc[weights > 0]), weights[weights > 0]
+        documents = _documents(column.loc[weights > 0])
+        weights = weights[weights > 0]
         words, word_idf = _commonest(_tokens.words, documents, weights, MAX_WORDS)
         # Rarer n-grams add to the time of a fit, and next to nothing to its accuracy.
         most = max(len(words) // 2, MIN_GRAMS)
@@ -89,8 +90,10 @@ class Words:
     def transform(self, column: pd.Series) -> sparse.csr_array:
         if not self.words:
             return sparse.csr_array((len(column), 0))
-        documents, (readers, idf) = _documents(column), self._readers
-        rows, places = [], []
+        documents = _documents(column)
+        readers, idf = self._readers
+        rows = []
+        places = []
         for split, place_of in readers:
             found = [[place_of[x] for x in split(text) if x in place_of] for text in documents]
             rows.append(np.repeat(np.arange(len(found)), [len(each) for each in found]))
@@ -99,7 +102,9 @@ class Words:
             np.concatenate(rows) * len(idf) + np.concatenate(places), return_counts=True
         )
         row, place = np.divmod(cells, len(idf))
-        weights, part = counts * idf[place], 2 * row + (place >= len(self.words))
+        weights = counts * idf[place]
+        # A row's words are one part, and its n-grams another.
+        part = 2 * row + (place >= len(self.words))
         weights /= np.sqrt(len(readers) * np.bincount(part, weights**2)[part])
         starts = np.searchsorted(row, np.arange(len(documents) + 1))
         return sparse.csr_array((weights, place, starts), (len(documents), len(idf)))

@@ -75,7 +75,7 @@ def test_one_row_of_999s_does_not_set_the_scale(storage):
     assert model.score(*TEST) >= max(peer.score(*TEST), clean - 0.05)
 
 
-def test_the_terms_of_a_clipped_outlier_still_add_up():
+def test_the_terms_of_a_far_value_still_add_up():
     X, Y = rows(300)
     X[0, 0] = 999
     model = jmlcc.BinaryRelevance(penalty=100.0).fit(X, Y)
