@@ -7,7 +7,8 @@ from jaxtyping import Float, UInt64
 from scipy.sparse import csr_array
 from scipy.stats import betabinom
 
-from ..preprocessing import Matrix, hash_rows
+from ..fitting import hash_rows
+from ..preprocessing import Matrix
 
 MOST_HASHES = 4096
 

@@ -9,9 +9,9 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 from sklearn.utils import check_array
 
-from ..fitting import repeats_by_chance
+from ..fitting import hash_rows, repeats_by_chance
 from ..models import Standardize
-from ..preprocessing import Kinds, Matrix, fit_scaling, hash_rows
+from ..preprocessing import Kinds, Matrix, fit_scaling
 
 
 def checked_weights(sample_weight: object, n: int) -> Float[np.ndarray, " n"]:

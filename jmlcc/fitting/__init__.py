@@ -15,6 +15,7 @@ from ._gradient import (
     fitter_to_go_on,
     make_module,
 )
+from ._hashes import hash_rows
 from ._likelihood import log_likelihoods, weighted_sum
 from ._missing import impute, with_guesses_as_truth
 from ._near_copies import with_near_copies

@@ -12,29 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._backend import (
-    Array,
-    Matrix,
-    Seed,
-    SparseMatrix,
-    Table,
-    as_array,
-    as_matrix,
-    by_blocks_of_rows,
-    cond,
-    fold_in,
-    host_step,
-    shape_of,
-    uniform,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Matrix, Seed, SparseMatrix, Table, xp
 from ..solvers import moments
+from ._hashes import hash_cells, hash_rows
 
 CHANCE_FACTOR = 3
 """A row may repeat by chance this many times as often as independent columns would make it."""
 MANY_REPEATS = 10
 """A bootstrap sample hardly ever has so many. With different labels, they are separate rows."""
-TABLE_SIZE, FEW_COLUMNS = 2**22, 32
+TABLE_SIZE = 2**22
+"""How often each value occurs is counted in a hash table of at most this size."""
+FEW_COLUMNS = 32
 
 
 def random_direction(
@@ -43,20 +32,25 @@ def random_direction(
     """Random weights on the columns, which a constant column among them leaves as they were."""
     mean, variance = moments(X, weight)
     varies = variance > 1e-9 * mean**2
-    draws = uniform(seed, xp.cumsum(varies)) - 0.5
+    draws = backend.uniform(seed, xp.cumsum(varies)) - 0.5
     return xp.where(varies, draws / (variance**0.5 + 1e-30) if standardized else draws, 0)
 
 
-def _project(X: Matrix, directions: Float[Array, "k m"]) -> Float[Array, "n k"]:
+def _project(X: Matrix, direction: Float[Array, " m"]) -> Float[Array, " n"]:
     """Equal rows get equal sums, which BLAS, rounding by a row's place, would not give."""
     if isinstance(X, SparseMatrix):
-        return X @ directions.T
+        return X @ direction
     size = 1 + 2**16 // (X.shape[1] + 1)
-    return by_blocks_of_rows(lambda X: (X[:, None] * directions[None]).sum(2), X, size=size)
+    return backend.by_blocks_of_rows(lambda X: (X * direction[None]).sum(1), X, size=size)
 
 
 class _Runs(NamedTuple):
-    """The rows sorted by random projections, where their features change, and chance repeats."""
+    """The rows in an order that brings equal features together.
+
+    Attributes:
+        starts: Where in that order each run of equal features starts.
+        by_chance: Which places in that order belong to a run that chance explains.
+    """
 
     order: Int[Array, " n"]
     starts: Bool[Array, " n"]
@@ -64,14 +58,14 @@ class _Runs(NamedTuple):
 
 
 def _runs(X: Matrix, Y: Float[Array, "n d"], weight: Float[Array, " n"]) -> _Runs:
-    counts, n = weight > 0, len(Y)
-    direction = random_direction(X, weight, 0)
-    first, second = _project(
-        X, xp.stack([direction, direction * uniform(1, xp.cumsum(direction != 0))])
-    ).T
-    labels = _project(xp.where(Y == Y, Y, 2), uniform(2, xp.arange(Y.shape[1]))[None])[:, 0]
-    order = xp.lexsort((labels, second, xp.where(counts, first, xp.inf)))
-    starts = changes(first[order]) | changes(second[order]) | ~counts[order]
+    n, d = Y.shape
+    counts = weight > 0
+    hashes = hash_rows(X)
+    # The order sets the folds. That of the hashes would change with a column's units.
+    position = _project(X, random_direction(X, weight, 0))
+    labels = _project(xp.where(Y == Y, Y, 2), backend.uniform(2, xp.arange(d)))
+    order = xp.lexsort((labels, hashes, xp.where(counts, position, xp.inf)))
+    starts = changes(position[order]) | changes(hashes[order]) | ~counts[order]
 
     def explained_by_chance() -> Bool[Array, " n"]:
         run = xp.cumsum(starts) - 1
@@ -87,9 +81,9 @@ def _runs(X: Matrix, Y: Float[Array, "n d"], weight: Float[Array, " n"]) -> _Run
         if isinstance(X, SparseMatrix) or X.shape[1] <= 4 * FEW_COLUMNS:
             return is_common | is_likely(X)
         by_few = is_likely(X[:, :FEW_COLUMNS])
-        return is_common | cond(by_few.any(), lambda: is_likely(X), by_few)
+        return is_common | backend.cond(by_few.any(), lambda: is_likely(X), by_few)
 
-    return _Runs(order, starts, cond(~starts.all(), explained_by_chance, xp.zeros(n, bool)))
+    return _Runs(order, starts, backend.cond(~starts.all(), explained_by_chance, xp.zeros(n, bool)))
 
 
 def number_copies(
@@ -100,10 +94,11 @@ def number_copies(
     return numbered(order, starts | by_chance)
 
 
-@host_step
+@backend.host_step
 def repeats_by_chance(X: Table, Y: Table) -> Bool[Array, " n"]:
     """Which rows have the features of others without being copies of them."""
-    order, _, by_chance = _runs(as_matrix(X), as_array(Y), xp.ones(shape_of(Y)[0]))
+    labels = backend.as_array(Y)
+    order, _, by_chance = _runs(backend.as_matrix(X), labels, xp.ones(len(labels)))
     return xp.write(by_chance.copy(), order, by_chance)
 
 
@@ -119,11 +114,12 @@ def numbered(order: Int[Array, " n"], starts: Bool[Array, " n"]) -> Int[Array, "
 
 def _log_probability(X: Matrix, counts: Float[Array, " n"]) -> Float[Array, " n"]:
     """The log-probability of each row, were its columns drawn apart from their own values."""
-    (n, m), total = X.shape, counts.sum()
+    n, m = X.shape
+    total = counts.sum()
 
     def log_frequencies(values: Array, columns: Array, counted: Array) -> Array:
         size = min(TABLE_SIZE, 16 * values.size + 1)
-        cells = fold_in(columns, (values.astype("float32") + 0.0).view(np.uint32)) % np.uint32(size)
+        cells = hash_cells(values, columns) % np.uint32(size)
         tally = xp.segment_sum(counted.ravel(), cells.ravel(), size)
         return xp.log(xp.clip(tally[cells], 1, total) / total)
 

@@ -1,7 +1,7 @@
 """Dealing rows into inner folds, for every search and for growth.
 
-Rows are dealt by groups: those that the user gave, or else the copies of a row. Groups are numbered
-by what they hold, so folds depend on neither the order of the rows nor their padding.
+Rows are dealt by groups: those that the user gave, and the copies and near copies of a row. Groups
+are numbered by what they hold, so folds depend on neither the order of the rows nor their padding.
 """
 
 from __future__ import annotations
@@ -12,21 +12,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from .._backend import (
-    Array,
-    Features,
-    Seed,
-    Table,
-    as_array,
-    as_matrix,
-    cond,
-    host_step,
-    is_traced,
-    shape_of,
-    step,
-    uniform,
-    xp,
-)
+from .. import _backend as backend
+from .._backend import Array, Features, Seed, Table, xp
+from . import _near_copies
 from ._copies import changes, number_copies, numbered
 
 FOLDS = 5
@@ -34,35 +22,67 @@ LARGEST_GROUP = 0.6
 """Without a group that has more than this share of the rows, too few are left to learn from."""
 
 
-@host_step
+@backend.host_step
 def find_groups(
     X: Features, Y: Table, weight: Float[Array, " n"], given: ArrayLike | None
 ) -> Int[Array, " n"]:
-    """Each row's group. A `given` group that holds most of the rows is dealt row by row."""
+    """Each row's group, which holds its copies and near copies, and its `given` group.
+
+    Where each row is given a group of its own, the rows are taken to be independent. Under `jit`
+    near copies are not looked for, and neither are copies beside given groups.
+    """
+    X = backend.as_matrix(X)
+    Y = backend.as_array(Y)
     weight = xp.floats(weight)
 
     def copies() -> Int[Array, " n"]:
-        return number_copies(as_matrix(X), as_array(Y), weight)
+        return number_copies(X, Y, weight)
 
-    return copies() if given is None else number_groups(given, weight, copies)
+    group = copies() if given is None else number_groups(given, weight, copies)
+    if backend.is_traced(X, Y, group):
+        return group
+    counted = np.flatnonzero(weight)
+    if given is not None and len(np.unique(np.asarray(given)[counted])) == len(counted):
+        return group
+
+    group = np.asarray(group)
+    copy = group if given is None else np.asarray(copies())
+    rows = counted[np.lexsort((group[counted], copy[counted]))]
+    near = _near_copies.near_copies(backend.as_scipy(X), np.asarray(Y), group, rows)
+    exact = np.stack([rows[:-1], rows[1:]])[:, copy[rows[:-1]] == copy[rows[1:]]]
+    return _joined(group, group[np.hstack([exact, near])], counted)
+
+
+def _joined(
+    group: Int[np.ndarray, " n"], links: Int[np.ndarray, "2 links"], counted: Int[np.ndarray, " k"]
+) -> Int[np.ndarray, " n"]:
+    """The groups with the linked ones joined, except where a chain of links joins very many."""
+    if (links[0] == links[1]).all():
+        return group
+    cluster = _near_copies.clusters(links, len(group))
+    size = np.bincount(cluster)[cluster[group]]
+    n_groups = len(np.unique(group[counted]))
+    joined = np.where(_near_copies.is_small(size, n_groups), cluster[group], group)
+    return np.unique(joined, return_inverse=True)[1]
 
 
 def number_groups(
     given: ArrayLike, weight: Float[Array, " n"], alone: Callable[[], Int[Array, " n"]]
 ) -> Int[Array, " n"]:
     """Groups from 0 up, those that count first. One that is too large takes the numbers `alone`."""
-    if shape_of(given) != ((n := len(weight)),):
-        raise ValueError(f"X has {n} rows, but groups has shape {shape_of(given)}.")
+    n = len(weight)
+    if backend.shape_of(given) != (n,):
+        raise ValueError(f"X has {n} rows, but groups has shape {backend.shape_of(given)}.")
 
     def renumbered(names: Array) -> Int[Array, " n"]:
         order = xp.lexsort((names, weight == 0))
         return numbered(order, changes(names[order]))
 
     # Names become small whole numbers first, which JAX can hold.
-    names = given if is_traced(given) else np.unique(given, return_inverse=True)[1]
+    names = given if backend.is_traced(given) else np.unique(given, return_inverse=True)[1]
     group = renumbered(xp.asarray(names))
     is_too_large = xp.segment_sum(weight, group, n)[group] > LARGEST_GROUP * weight.sum()
-    return cond(
+    return backend.cond(
         is_too_large.any(), lambda: renumbered(xp.where(is_too_large, n + alone(), group)), group
     )
 
@@ -71,10 +91,10 @@ def shuffled(group: Int[Array, " n"], counts: Bool[Array, " n"], seed: Seed) -> 
     """The place of each row's group in a random order. Those with no row that counts come last."""
     n = len(group)
     in_use = xp.segment_sum(xp.floats(counts), group, n) > 0
-    return xp.ranks(xp.where(in_use, uniform(seed, xp.arange(n)), 2))[group]
+    return xp.ranks(xp.where(in_use, backend.uniform(seed, xp.arange(n)), 2))[group]
 
 
-@step
+@backend.step
 def deal_folds(
     group: Int[Array, " n"],
     weight: Float[Array, " n"],
