@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
@@ -11,7 +10,7 @@ from sklearn.utils import check_array
 
 from ..fitting import hash_rows, repeats_by_chance
 from ..models import Standardize
-from ..preprocessing import Kinds, Matrix, fit_scaling
+from ..preprocessing import Kinds, Matrix, fit_scaling, group_numbers
 
 
 def checked_weights(sample_weight: object, n: int) -> Float[np.ndarray, " n"]:
@@ -35,13 +34,8 @@ def checked_groups(groups: object, n: int) -> Int[np.ndarray, " n"] | None:
     """A number for each row's group."""
     if groups is None:
         return None
-    groups = np.asarray(groups, object)
-    if groups.shape != (n,):
-        raise ValueError(f"groups has shape {groups.shape}, but X has {n} rows.")
-    numbers, names = pd.factorize(groups, sort=True)
-    if (numbers < 0).any():
-        raise ValueError(f"groups has no value in row {numbers.argmin()}. Give every row a group.")
-    if len(names) < 2:
+    numbers = group_numbers(groups, n)
+    if not numbers.any():
         raise ValueError("groups has one value only, so no group could be held out for tuning.")
     return numbers
 
@@ -83,18 +77,17 @@ def training_set(
     if len(useful) == 0:
         raise ValueError("There is nothing to learn from: no row that counts has a known label.")
     order = useful[np.lexsort((weight[useful], hashes[useful]))]
-    is_new = np.r_[True, hashes[order][1:] != hashes[order][:-1]]
-
-    def merged(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return order[kept], np.add.reduceat(weight[order], np.flatnonzero(kept))
-
-    rows, total = merged(is_new)
-    distinct = X[rows]
+    is_first = np.r_[True, hashes[order][1:] != hashes[order][:-1]]
+    places = order[is_first]
+    total = np.add.reduceat(weight[order], np.flatnonzero(is_first))
+    distinct = X[places]
     scaling, kinds = fit_scaling(distinct, total, standardize, mesh, kinds)
     scaled = scaling.transform(distinct)
-    if not is_new.all():
-        scaled = scaled[np.cumsum(is_new) - 1]
-        kept = is_new | np.asarray(repeats_by_chance(scaled, Y[order]))
-        scaled, (rows, total) = scaled[kept], merged(kept)
-    groups = None if groups is None else groups[rows]
-    return TrainingSet(scaled, Y[rows], total, groups, scaling, kinds, rows)
+    if not is_first.all():
+        scaled = scaled[np.cumsum(is_first) - 1]
+        is_kept = is_first | np.asarray(repeats_by_chance(scaled, Y[order]))
+        scaled = scaled[is_kept]
+        places = order[is_kept]
+        total = np.add.reduceat(weight[order], np.flatnonzero(is_kept))
+    groups = None if groups is None else groups[places]
+    return TrainingSet(scaled, Y[places], total, groups, scaling, kinds, places)

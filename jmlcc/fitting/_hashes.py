@@ -4,6 +4,8 @@ A row's hash is a sum over its cells, to which a zero adds nothing. So it is the
 matrix is stored. Model files hold hashes from NumPy, which must therefore never change.
 """
 
+from typing import overload
+
 import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int, UInt
@@ -11,9 +13,16 @@ from jaxtyping import Float, Int, UInt
 from .. import _backend as backend
 from .._backend import Array, Matrix, SparseMatrix, xp
 
-AnyMatrix = Matrix | scipy.sparse.csr_array
+HostMatrix = np.ndarray | scipy.sparse.csr_array
+AnyMatrix = Matrix | HostMatrix
 
 
+@overload
+def hash_rows(
+    X: HostMatrix, Y: HostMatrix | None = None, groups: Int[np.ndarray, " n"] | None = None
+) -> UInt[np.ndarray, " n"]: ...
+@overload
+def hash_rows(X: Matrix) -> UInt[Array, " n"]: ...
 def hash_rows(
     X: AnyMatrix, Y: AnyMatrix | None = None, groups: Int[np.ndarray, " n"] | None = None
 ) -> UInt[Array, " n"]:
@@ -44,7 +53,7 @@ def _hash(X: AnyMatrix, seed: int) -> UInt[Array, " n"]:
     return xp.segment_sum(of_cells, rows, X.shape[0]) + _hash(X.dense, seed)
 
 
-def _hash_in_numpy(X: np.ndarray | scipy.sparse.csr_array, seed: int) -> UInt[np.ndarray, " n"]:
+def _hash_in_numpy(X: HostMatrix, seed: int) -> UInt[np.ndarray, " n"]:
     n, m = backend.shape_of(X)
     salt = np.random.default_rng(seed).integers(2**63, size=m, dtype=np.uint64) * 2 + 1
 

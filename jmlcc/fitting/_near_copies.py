@@ -13,7 +13,7 @@ import scipy.sparse
 from jaxtyping import Bool, Float, Int, UInt
 
 from .._backend import shape_of
-from ._hashes import hash_rows
+from ._hashes import HostMatrix, hash_rows
 
 SAMPLE = 64
 LEAST_GAP = 1.15
@@ -31,7 +31,6 @@ BLOCK = 4096
 ROUNDS = 6
 
 T = TypeVar("T")
-HostMatrix = Float[np.ndarray, "n m"] | scipy.sparse.csr_array
 Pairs = Int[np.ndarray, "2 pairs"]
 
 

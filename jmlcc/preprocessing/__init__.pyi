@@ -8,6 +8,8 @@ from ._encoding import Encoder as Encoder
 from ._frames import as_features as as_features
 from ._frames import column_names as column_names
 from ._frames import to_pandas as to_pandas
+from ._groups import group_numbers as group_numbers
+from ._groups import one_per_row as one_per_row
 from ._hashes import hash_rows as hash_rows
 from ._kinds import FEW_CATEGORIES as FEW_CATEGORIES
 from ._kinds import is_free_text as is_free_text
