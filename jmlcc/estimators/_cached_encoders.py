@@ -1,19 +1,31 @@
 """Calling a frozen encoder once for each row, however many folds and estimators read that row."""
 
+import contextlib
+import inspect
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import joblib
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
+from pandas.api import types
 from sklearn.base import BaseEstimator, clone
 
 from .._inputs import FeaturesLike
 from .._wording import quoted
 from ..preprocessing import Encoder
 from ._base import MultiLabelEstimator
-from ._encoders import FrozenEncoder, Row, call_encoder, frozen_embedder, is_frozen, texts_of
+from ._encoders import (
+    FrozenEncoder,
+    Row,
+    call_encoder,
+    frozen_embedder,
+    is_frozen,
+    rows_of,
+    texts_of,
+)
 
 Estimator = TypeVar("Estimator")
 
@@ -48,31 +60,48 @@ class CachedEncoder:
         return vars(self) | ({"encoder": None} if self.is_complete else {})
 
 
-def with_cached_encoders(
-    estimators: Mapping[str, Estimator], tables: Iterable[FeaturesLike]
-) -> dict[str, Estimator]:
-    """The estimators, or clones whose frozen encoders have read all the rows of these tables.
+class EncoderCaches:
+    """A `CachedEncoder` for each frozen encoder of one evaluation."""
 
-    One within a pipeline or a search may be given other rows, and reads each as it first comes.
-    """
-    tables = list(tables)
-    caches: dict[int, CachedEncoder] = {}
-    cached = dict(estimators)
-    for name, estimator in estimators.items():
+    def __init__(self) -> None:
+        self.caches: dict[Hashable, CachedEncoder] = {}
+
+    def given_to(self, estimator: Estimator, tables: Sequence[FeaturesLike]) -> Estimator:
+        """The estimator, or a clone whose frozen encoder has read all the rows of these tables.
+
+        One within a pipeline or a search may be given other rows, and reads each as it first comes.
+        """
         if not _with_frozen_encoders(estimator):
-            continue
+            return estimator
         twin = clone(estimator)
         assert isinstance(twin, type(estimator))
-        cached[name] = twin
         for part in _with_frozen_encoders(twin):
-            assert is_frozen(part.encoder)
-            cache = caches.setdefault(id(part.encoder), CachedEncoder(part.encoder))
-            part.encoder = cache
+            encoder = part.encoder
+            assert is_frozen(encoder)
+            # Each mention of a method makes a new object, which equals the others.
+            identity = encoder if inspect.ismethod(encoder) else id(encoder)
+            part.encoder = cache = self.caches.setdefault(identity, CachedEncoder(encoder))
             if part is twin:
                 _fill(cache, part.prefix or "", tables)
             else:
                 cache.is_complete = False
-    return cached
+        return twin
+
+
+def as_object_rows(X: FeaturesLike, estimators: Iterable[object]) -> FeaturesLike:
+    """`X` in a form that folds can index, if a frozen encoder is to read rows such as pictures."""
+    if not any(map(_with_frozen_encoders, estimators)):
+        return X
+    is_column = isinstance(X, pd.DataFrame) and list(X.dtypes) == [object]
+    if not (is_column or isinstance(X, list | tuple)):
+        return X
+    rows = np.fromiter(rows_of(X, None), object)
+    if types.infer_dtype(rows) == "string":
+        return X
+    if all(isinstance(row, list | np.ndarray) for row in rows):
+        with contextlib.suppress(ValueError):  # Rows of several shapes make no table.
+            return np.stack(list(rows))
+    return rows
 
 
 def _with_frozen_encoders(estimator: object) -> list[MultiLabelEstimator]:
@@ -84,7 +113,7 @@ def _with_frozen_encoders(estimator: object) -> list[MultiLabelEstimator]:
     return [part for part in ours.values() if is_frozen(part.encoder)]
 
 
-def _fill(cache: CachedEncoder, prefix: str, tables: list[FeaturesLike]) -> None:
+def _fill(cache: CachedEncoder, prefix: str, tables: Sequence[FeaturesLike]) -> None:
     embedder = frozen_embedder(cache, prefix, tables[0])
     tables = [embedder.table(X, "auto") for X in tables]
     if embedder.reads_text:

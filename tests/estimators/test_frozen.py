@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import jmlcc
-from jmlcc.estimators._cached_encoders import with_cached_encoders
+from jmlcc.estimators._cached_encoders import EncoderCaches
 from jmlcc.estimators._encoders import _frozen
 
 RANDOM = np.random.default_rng(0)
@@ -150,16 +150,15 @@ def test_what_cannot_be_encoded_is_refused(settings, X, message):
 def test_cached_encoders_read_each_row_once_and_another_process_needs_only_the_outputs(form):
     X = FORMS[form]
     client = Client()
-    given = {"one": chain(client), "other": chain(client, penalty=1.0)}
-    cached = with_cached_encoders(given, [X[:200], X[150:]])
-    for estimator in cached["one"], pickle.loads(pickle.dumps(cached["other"])):
+    caches = EncoderCaches()
+    one, other = (caches.given_to(chain(client.encode), [X[:200], X[150:]]) for _ in range(2))
+    for estimator in one, pickle.loads(pickle.dumps(other)):
         assert clone(estimator).fit(X[100:], Y[100:]).score(X[:100], Y[:100]) > 0.8
     assert sum(map(len, client.batches)) == 300
-    assert given["one"].encoder is client
 
 
 def test_a_search_shares_a_cached_encoder_among_its_fits():
     client = Client()
     search = GridSearchCV(chain(client), {"penalty": [0.1, 1.0]}, cv=2)
-    clone(with_cached_encoders({"search": search}, [PATHS])["search"]).fit(PATHS, Y)
+    clone(EncoderCaches().given_to(search, [PATHS])).fit(PATHS, Y)
     assert sum(map(len, client.batches)) == 300

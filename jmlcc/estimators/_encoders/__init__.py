@@ -9,6 +9,7 @@ from ._frozen import (
     Row,
     call_encoder,
     frozen_embedder,
+    rows_of,
 )
 from ._network import NetworkEncoder, is_network
 from ._text import CutTextWarning, TextEncoder, texts_of
