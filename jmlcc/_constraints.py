@@ -1,10 +1,9 @@
 """Rules that every label set keeps, as users state them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from numbers import Integral
-from typing import Any
 
 Label = str | int
 
@@ -18,7 +17,8 @@ class Constraints:
     group imply nothing, or all the same one label, and then have one wherever that is present.
 
     Attributes:
-        implies: Pairs `(child, parent)`: a row with the child has the parent too.
+        implies: Pairs `(child, parent)`: a row with the child has the parent too. A list of tags
+            may leave the parent out, and then gets it.
         at_most_one: Groups of labels that exclude one another.
         exactly_one: Such groups, of which a row has one.
     """
@@ -42,10 +42,14 @@ class Constraints:
 
     def __or__(self, other: "Constraints | None") -> "Constraints":
         """The rules of both."""
-        mine, theirs = vars(self), vars(other or Constraints())
-        return Constraints(**{kind: (*mine[kind], *theirs[kind]) for kind in mine})
+        other = other or Constraints()
+        return Constraints(
+            implies=[*self.implies, *other.implies],
+            at_most_one=[*self.at_most_one, *other.at_most_one],
+            exactly_one=[*self.exactly_one, *other.exactly_one],
+        )
 
-    def by_position(self, n_labels: int, names: Sequence[Any] | None = None) -> "Constraints":
+    def by_position(self, n_labels: int, names: Sequence[Hashable] | None = None) -> "Constraints":
         """The same rules in a standard form, once it is checked that a chain can obey them.
 
         Where the labels' names are whole numbers, a number in a rule is a name.
@@ -54,24 +58,34 @@ class Constraints:
             return self
         places = {name: place for place, name in enumerate(names or ())}
         if not any(isinstance(name, Integral) for name in places):
-            places |= {place: place for place in range(n_labels)}
+            places.update((place, place) for place in range(n_labels))
 
         def place_of(label: Label) -> int:
             if label not in places:
-                some = ", ".join(map(repr, list(names or range(n_labels))[:8]))
-                more = ", ..." if n_labels > 8 else ""
-                raise ValueError(f"A constraint names {label!r}, but the labels are {some}{more}.")
+                raise _no_such_label(label, n_labels, names)
             return places[label]
 
         def groups(given: tuple[tuple[Label, ...], ...]) -> set[tuple[int, ...]]:
             return {tuple(sorted(set(map(place_of, group)))) for group in given}
 
-        exactly_one = groups(self.exactly_one)
-        at_most_one = {group for group in groups(self.at_most_one) - exactly_one if group[1:]}
-        implies = {(place_of(child), place_of(parent)) for child, parent in self.implies}
-        found = Constraints(sorted(implies), sorted(at_most_one), sorted(exactly_one))
-        _check_obeyable(found, names or range(n_labels))
-        return found
+        exactly_one = sorted(groups(self.exactly_one))
+        other_groups = groups(self.at_most_one).difference(exactly_one)
+        at_most_one = sorted(group for group in other_groups if len(group) > 1)
+        implies = sorted({(place_of(child), place_of(parent)) for child, parent in self.implies})
+        _check_obeyable(implies, at_most_one, exactly_one, names or range(n_labels))
+        return Constraints(implies, at_most_one, exactly_one)
+
+
+def _no_such_label(label: Label, n_labels: int, names: Sequence[Hashable] | None) -> ValueError:
+    some = ", ".join(map(repr, list(names or range(n_labels))[:8]))
+    more = ", ..." if n_labels > 8 else ""
+    advice = ""
+    if not names and isinstance(label, str):
+        advice = (
+            " Give the labels by name, as Dataset.label_frame() does, or the rules by position: "
+            "constraints.by_position(len(names), names)."
+        )
+    return ValueError(f"A constraint names {label!r}, but the labels are {some}{more}.{advice}")
 
 
 def _as_tuples(kind: str, rules: Iterable[Iterable[Label]]) -> tuple[tuple[Label, ...], ...]:
@@ -88,44 +102,55 @@ def _as_tuples(kind: str, rules: Iterable[Iterable[Label]]) -> tuple[tuple[Label
     return tuple(dict.fromkeys(found))
 
 
-def _check_obeyable(rules: Any, names: Sequence[Any]) -> None:
+def _check_obeyable(
+    implies: list[tuple[int, int]],
+    at_most_one: list[tuple[int, ...]],
+    exactly_one: list[tuple[int, ...]],
+    names: Sequence[Hashable],
+) -> None:
     def listed(labels: Collection[int]) -> str:
         return ", ".join(repr(names[label]) for label in labels)
 
+    def in_order(before: dict[int, set[int]], problem: str) -> list[int]:
+        try:
+            return list(TopologicalSorter(before).static_order())
+        except CycleError as error:
+            raise ValueError(f"The labels {listed(error.args[1][1:])} {problem}.") from None
+
     parents: dict[int, set[int]] = {label: set() for label in range(len(names))}
-    for child, parent in rules.implies:
+    for child, parent in implies:
         parents[child].add(parent)
     group_of: dict[int, tuple[int, ...]] = {}
-    for group in rules.at_most_one + rules.exactly_one:
+    for group in at_most_one + exactly_one:
         for label in group:
             if group_of.setdefault(label, group) != group:
                 raise ValueError(
                     f"{listed([label])} is in two groups: with {listed(group_of[label])}, and with "
                     f"{listed(group)}. Groups must not overlap."
                 )
-    for group in rules.exactly_one:
-        if len(parents[group[0]]) > 1 or any(parents[x] != parents[group[0]] for x in group):
+    for group in exactly_one:
+        shared = parents[group[0]]
+        if len(shared) > 1 or any(parents[label] != shared for label in group):
             raise ValueError(
                 f"Exactly one of {listed(group)} could lead a chain to a dead end. They must imply "
                 "nothing, or all the same one label."
             )
 
-    members: dict[int, set[int]] = {}
-    for label in _in_order(parents, listed, "imply one another"):
-        members[label] = ({label} & group_of.keys()).union(*(members[x] for x in parents[label]))
-        seen: dict[tuple[int, ...], int] = {}
-        for member in members[label]:
-            if seen.setdefault(group_of[member], member) != member:
+    implied_members: dict[int, set[int]] = {}
+    for label in in_order(parents, "imply one another"):
+        implied_members[label] = {label} if label in group_of else set()
+        for parent in parents[label]:
+            implied_members[label] |= implied_members[parent]
+        member_of: dict[tuple[int, ...], int] = {}
+        for member in implied_members[label]:
+            other = member_of.setdefault(group_of[member], member)
+            if other != member:
                 raise ValueError(
                     f"{listed([label])} could never be present: it needs both of "
-                    f"{listed([seen[group_of[member]], member])}, which exclude each other."
+                    f"{listed([other, member])}, which exclude each other."
                 )
-    earlier = {x: each | {y for y in group_of.get(x, ()) if y < x} for x, each in parents.items()}
-    _in_order(earlier, listed, "must each be decided before the next, so no chain can obey them")
-
-
-def _in_order(before: dict[int, set[int]], listed: Any, problem: str) -> list[int]:
-    try:
-        return list(TopologicalSorter(before).static_order())
-    except CycleError as error:
-        raise ValueError(f"The labels {listed(error.args[1][1:])} {problem}.") from None
+    decided_before = {
+        label: parents[label] | {member for member in group_of.get(label, ()) if member < label}
+        for label in parents
+    }
+    in_order(decided_before, "must each be decided before the next, so no chain can obey them")

@@ -21,7 +21,7 @@ def linked(data: Dataset, reading: Reading, nodes: str | None) -> Dataset:
     if data.graph is not None:
         raise ValueError("--nodes rows is for data whose edges are all in --edges files.")
     graphs = tuple(
-        read_edges(path, len(data.Y), None, directed=reading.directed, weight=reading.edge_weight)
+        read_edges(path, len(data.Y), directed=reading.directed, weight=reading.edge_weight)
         for path in reading.edges
     )
     return replace(data, graph=graphs if graphs[1:] else graphs[0], directed=reading.directed)

@@ -16,6 +16,7 @@ class Dialect:
     Attributes:
         format: Of a file that has been read, the name of its format.
         subtitles: The second row of its header, by which a later file shows that it has one too.
+        tags_run_on: Whether the last column held tags, joined by the separator of the columns.
     """
 
     header: bool | None = None
@@ -27,6 +28,7 @@ class Dialect:
     header_rows: int | None = None
     sheet: str | None = None
     subtitles: list[str] | None = None
+    tags_run_on: bool = False
 
     def __post_init__(self) -> None:
         if self.header is not None and not isinstance(self.header, bool):

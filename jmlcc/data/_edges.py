@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,25 +29,68 @@ _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
 _ADJACENCY_ADVICE = "If each line is a node and its neighbours, give the file the suffix .adjlist."
 
 
+class _EdgeFile(NamedTuple):
+    """A file's cells, its two columns of ends, and any column of weights."""
+
+    table: Table
+    ends: list[str]
+    weight: str | None
+
+
 def with_graph(data: Dataset, table: Table, layout: Layout, options: ReadOptions) -> Dataset:
     """The rows, linked by the graph that their file holds and by those of any edge lists."""
-    graphs, directed, weight, edges = [], options.directed, options.edge_weight, options.edges
+    directed = options.directed
+    paths = [options.edges] if isinstance(options.edges, str | os.PathLike) else options.edges or []
+    graphs = []
     if (own := table.graph) is not None:
         graphs.append(own if directed else sparse.csr_array(own.maximum(own.T)))
-    for file in [edges] if isinstance(edges, str | os.PathLike) else edges or ():
+    if paths:
         _check_nodes(table, layout, data)
-        n, encoding = data.Y.shape[0], table.dialect.encoding
-        graphs.append(
-            read_edges(Path(file), n, data.ids, directed=directed, weight=weight, encoding=encoding)
-        )
+    encoding = table.dialect.encoding
+    files = [_open_edges(Path(path), data.ids, options.edge_weight, encoding) for path in paths]
+    if files and not (graphs or layout.features or layout.sparse_labels):
+        data = _with_unlisted_nodes(data, files)
+    for file in files:
+        graphs.append(_graph(file, data.Y.shape[0], data.ids, directed))
         if data.ids is None:
             ignored = table.select([*layout.ignored, *as_list(options.ignore)], must_exist=False)
             _refuse_other_numbers(table, graphs[-1], {*ignored, *layout.label_columns})
     if graphs:
         return replace(data, graph=tuple(graphs) if graphs[1:] else graphs[0], directed=directed)
-    if directed or weight:
+    if directed or options.edge_weight:
         raise ValueError("--directed and --edge-weight describe a graph. Give it with --edges.")
     return data
+
+
+def _with_unlisted_nodes(data: Dataset, files: list[_EdgeFile]) -> Dataset:
+    """Without features a node needs no row, so one that only edges name is added as unlabelled."""
+    if data.ids is None:
+        return data
+    ids = set(map(spelling, data.ids))
+    ends = {}
+    for file in files:
+        pairs = zip(*map(file.table.strings, file.ends), strict=True)
+        ends.update(dict.fromkeys(spelling(end) for pair in pairs for end in pair))
+    # An end that is an id in another case, or edges that meet no row, are mistakes.
+    taken = {"", *map(folded, ids)}
+    unlisted = [end for end in ends if end not in ids and folded(end) not in taken]
+    if not unlisted or ids.isdisjoint(ends):
+        return data
+    if not set(map(_pattern, unlisted)) <= set(map(_pattern, ids)):
+        for table, titles, _ in files:
+            if table.dialect.header and tuple(map(folded, titles)) not in _END_NAMES:
+                raise ValueError(
+                    f"{table.path}: {listed(titles)} could be a header, or an edge between "
+                    "unlabelled nodes. Give the file the header source,target."
+                )
+    weight = data.sample_weight
+    return replace(
+        data,
+        X=np.empty((len(data.ids) + len(unlisted), 0)),
+        Y=np.vstack([data.Y, np.full((len(unlisted), data.Y.shape[1]), np.nan)]),
+        ids=data.ids + unlisted,
+        sample_weight=None if weight is None else np.append(weight, np.ones(len(unlisted))),
+    )
 
 
 def _check_nodes(table: Table, layout: Layout, data: Dataset) -> None:
@@ -78,18 +122,28 @@ def _refuse_other_numbers(table: Table, graph: sparse.csr_array, passed_over: se
                 )
 
 
-def read_edges(
-    path: Path,
-    n: int,
-    ids: list[str] | None,
-    *,
-    directed: bool,
-    weight: str | None,
-    encoding: str | None = None,
-) -> sparse.csr_array:
-    """The graph of an edge list or an adjacency list, whose ends are `ids` or row numbers."""
+def read_edges(path: Path, n: int, *, directed: bool, weight: str | None) -> sparse.csr_array:
+    """The graph of an edge list or an adjacency list, whose ends are row numbers."""
+    return _graph(_open_edges(path, None, weight, None), n, None, directed)
+
+
+def _graph(file: _EdgeFile, n: int, ids: list[str] | None, directed: bool) -> sparse.csr_array:
     nodes = None if ids is None else pd.Index(map(spelling, ids))
-    patterns = {"0"} if nodes is None else set(map(_pattern, nodes))
+    ends = np.column_stack([_rows(file.table, name, n, nodes) for name in file.ends])
+    weights = None if file.weight is None else _weights(file.table, file.weight)
+    used = (*file.ends, file.weight, INDEX, *file.table.no_features)
+    if unused := [name for name in file.table.names if name not in used]:
+        warn(
+            f"{file.table.path}: {listed(unused)} went unused. Name a column of weights in "
+            f"--edge-weight. {_ADJACENCY_ADVICE}"
+        )
+    return adjacency(ends, n, weights, directed=directed)
+
+
+def _open_edges(
+    path: Path, ids: list[str] | None, weight: str | None, encoding: str | None
+) -> _EdgeFile:
+    patterns = {"0"} if ids is None else {_pattern(spelling(id)) for id in ids}
 
     def is_header(cells: list[str]) -> bool:
         # A first edge between unknown nodes must be reported, not taken for a header.
@@ -100,20 +154,12 @@ def read_edges(
     if is_adjacency_list and weight is not None:
         raise ValueError(f"{path} is an adjacency list, which has no weights for --edge-weight.")
     table = _adjacency_list(file) if is_adjacency_list else _edge_list(file, is_header, weight)
-    used = _end_columns(table)
-    ends = np.column_stack([_rows(table, name, n, nodes) for name in used])
     if weight is not None:
         # Networkx's weighted lists have no header, and their third column is the weight.
         is_third = not table.named and (weight == "weight" or f"'{weight}': " in file.content)
         position = "3" if is_third else weight
-        used.append(table.find(weight) or table.find(f"column {position}") or table.require(weight))
-    if unused := [name for name in table.names if name not in (*used, INDEX, *table.no_features)]:
-        warn(
-            f"{path}: {listed(unused)} went unused. Name a column of weights in --edge-weight. "
-            f"{_ADJACENCY_ADVICE}"
-        )
-    weights = None if weight is None else _weights(table, used[-1])
-    return adjacency(ends, n, weights, directed=directed)
+        weight = table.find(weight) or table.find(f"column {position}") or table.require(weight)
+    return _EdgeFile(table, _end_columns(table), weight)
 
 
 def _edge_list(file: Text, is_header: Callable[[list[str]], bool], weight: str | None) -> Table:

@@ -1,7 +1,7 @@
 """Columns of labels, as people fill them in: with digits, words, crosses or classes."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from numbers import Real
 
 import numpy as np
@@ -12,21 +12,25 @@ from .._wording import listed, quoted
 from ..preprocessing import SPREADSHEET_ERRORS, Categories, folded, is_null, spelling
 from ._dialect import unescaped
 from ._numbers import WORDS
-from ._table import Table, as_text
+from ._table import Cell, Several, Table, as_text
 
 UNKNOWN = ("?", "nan", "<na>", *SPREADSHEET_ERRORS)
 """How text says that tags or a class are unknown. `NA` and `None` may well be names."""
+GAP_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "\\N")
+"""What R, people and databases write for no value, and what could also be a name."""
 
-_CROSSES, _TICKS = {"x", "×", "✗", "✘"}, {"✓", "✔", "✔\ufe0f", "☑", "✅"}
+_CROSSES = {"x", "×", "✗", "✘"}
+_TICKS = {"✓", "✔", "✔\ufe0f", "☑", "✅"}
 _LETTER = re.compile(r"[^\W\d]")
 _BIT = re.compile(r"[+-]?[01]([.,]0*)?(e[+-]?0+)?")
 _ADVICE = (
     "A label is 0 or 1, no or yes, or -1 or +1, and ? or NaN if it is unknown. Name other "
-    "spellings of unknown in --unknown, and a column of several classes in --classes."
+    "spellings of unknown in --unknown, a column of several classes in --classes, and a "
+    "hierarchy's columns in --levels."
 )
 
 
-def flag(cell: object) -> float | None:
+def flag(cell: Cell) -> float | None:
     """0, ±1 or NaN for a cell that says no, yes or unknown, and None for any other."""
     if isinstance(cell, str):
         text = cell.strip().lower().replace("−", "-")
@@ -36,12 +40,29 @@ def flag(cell: object) -> float | None:
     return float(cell) if isinstance(cell, Real | np.bool_) and cell in (0, 1, -1) else None
 
 
-def is_unknown(cell: object, unknown: Collection[str] = ()) -> bool:
+def is_unknown(cell: Cell, unknown: Collection[str] = ()) -> bool:
     """Whether a cell is null, or one of the usual or the user's spellings of unknown."""
     if is_null(cell) or not isinstance(cell, str | Real):
         return is_null(cell)
     text = spelling(cell).lower()
     return text in UNKNOWN or any(text == spelling(each).lower() for each in unknown)
+
+
+def refuse_gap_words(table: Table, column: str, noun: str, names: Collection[Hashable]) -> None:
+    """Refuse a cell such as `NA` that would give one of the `names`, but may mean no value."""
+    if not (words := [word for word in GAP_WORDS if word in names]):
+        return
+    codes, cells = table.factorized(column)
+    for code, cell in enumerate(cells):
+        for text in map(as_text, cell if isinstance(cell, Several) else [cell]):
+            if text in words:
+                raise table.error(
+                    np.argmax(codes == code),
+                    column,
+                    f"{quoted(text)} could be a {noun}, or stand for no value. Give --unknown "
+                    f'{quoted(text)} if it is no value, or --unknown "?" if it is a {noun} '
+                    "(unknown= in Python).",
+                )
 
 
 def parse_label_columns(
@@ -52,6 +73,7 @@ def parse_label_columns(
     crossed: Collection[str] | None = None,
     classes: Collection[str] = (),
     empty_is_unknown: bool = False,
+    null_is_empty: bool = False,
     advice: str = _ADVICE,
 ) -> tuple[Float[np.ndarray, "n d"], list[str]]:
     """Labels as 0, ±1 and NaN, and the columns in which an empty cell was read as 0.
@@ -61,14 +83,17 @@ def parse_label_columns(
     so are 0 in most rows, say nothing about the others.
     """
     Y = np.empty((len(table.lines), len(names)), order="F")
-    is_blank, marks = np.zeros(Y.shape, bool, order="F"), _marks(table, names, unknown, crossed)
+    is_blank = np.zeros(Y.shape, bool, order="F")
+    marks = _marks(table, names, unknown, crossed)
     for place, name in enumerate(names):
+        null_is_blank = name in marks or (null_is_empty and name not in classes)
         if (column := table.column(name)).dtype.kind in "biuf" and not unknown:
             Y[:, place] = column
-            is_blank[:, place] = np.isnan(Y[:, place]) if name in marks else False
+            is_blank[:, place] = np.isnan(Y[:, place]) & null_is_blank
             continue
         codes, cells = table.factorized(name)
-        mark, texts = marks.get(name), [_mark(cell) for cell in cells]
+        mark = marks.get(name)
+        texts = [_mark(cell) for cell in cells]
         values = [
             1 if text and text == mark else np.nan if is_unknown(cell, unknown) else flag(cell)
             for cell, text in zip(cells, texts, strict=True)
@@ -78,12 +103,13 @@ def parse_label_columns(
             shown = texts[code] if re.fullmatch(r"-?[\d.]+", texts[code]) else quoted(cells[code])
             raise table.error(np.argmax(codes == code), name, f"{shown} is not a label. {advice}")
         Y[:, place] = np.array(values, float)[codes]
-        is_text = [isinstance(cell, str) or name in marks for cell in cells]
+        is_text = [isinstance(cell, str) or null_is_blank for cell in cells]
         is_blank[:, place] = (np.equal(texts, "") & is_text)[codes]
     plain = [name for name in names if name not in classes]
     typed = Y[:, np.isin(names, plain)] if classes else Y
     if invalid := first_invalid(typed):
-        raise table.error(invalid[0], plain[invalid[1]], f"{invalid[2]}. {advice}")
+        row, place, problem = invalid
+        raise table.error(row, plain[place], f"{problem}. {advice}")
 
     has_only_ones = (typed == 1).any() and not (typed <= 0).any() and not empty_is_unknown
     is_ones = has_only_ones and (is_blank.any() or crossed is not None)
@@ -100,7 +126,7 @@ def _marks(
 ) -> dict[str, str]:
     """What stands for yes in each column that is filled in like a form, or "" if it is empty."""
 
-    def marks_in(cells: Iterable[object]) -> set[str]:
+    def marks_in(cells: Iterable[Cell]) -> set[str]:
         return {_mark(cell) for cell in cells if not is_unknown(cell, unknown)} - {""}
 
     only = {}
@@ -108,8 +134,9 @@ def _marks(
         if (column := table.column(name)).dtype.kind == "f" and np.isnan(column).all():
             only[name] = ""
         elif column.dtype.kind in "OT" and len(marks_in(column[:100])) <= 1:
-            first, *others = marks_in(table.factorized(name)[1]) or {""}
-            only |= {} if others else {name: first}
+            found = marks_in(table.factorized(name)[1])
+            if len(found) <= 1:
+                only[name] = "".join(found)
     texts = set(only.values())
     if texts & _CROSSES and texts & _TICKS:
         raise ValueError(
@@ -127,7 +154,7 @@ def _marks(
     return marks and {x: text for x, text in named.items() if not text.isdigit()} | marks
 
 
-def _mark(cell: object) -> str:
+def _mark(cell: Cell) -> str:
     return folded(text := as_text(cell)) or text
 
 
@@ -136,32 +163,33 @@ def first_invalid(Y: Float[np.ndarray, "n d"]) -> tuple[int, int, str] | None:
     invalid = (Y != 0) & (np.abs(Y) != 1) & ~np.isnan(Y)
     problem = "is not a label"
     if not invalid.any() and (Y == 0).any():
-        invalid, problem = Y == -1, "beside 0 and 1 could mean absent or unknown"
+        invalid = Y == -1
+        problem = "beside 0 and 1 could mean absent or unknown"
     if not invalid.any():
         return None
     row, place = np.unravel_index(invalid.argmax(), Y.shape)
     return int(row), int(place), f"{Y[row, place]:g} {problem}"
 
 
-def looks_like_labels(cells: Iterable[object]) -> bool:
+def looks_like_labels(cells: Iterable[Cell]) -> bool:
     """Whether every cell says yes, no or unknown."""
     return all(flag(x) is not None or as_text(x).lower() in _CROSSES | _TICKS for x in cells)
 
 
-def are_classes(values: Iterable[object]) -> bool:
+def are_classes(values: Iterable[Cell]) -> bool:
     """Whether the declared values of a column are more than a yes and a no."""
     meanings = {as_text(x).lower(): flag(x) for x in values if as_text(x) and not is_unknown(x)}
     are_absent = [meaning in (0, -1) for meaning in meanings.values()]
     return sum(are_absent) > 1 or any(each not in (0, 1, -1) for each in meanings.values())
 
 
-def class_label(target: object, value: object) -> str:
+def class_label(target: Hashable, value: Hashable) -> str:
     """The name of the label that stands for one class of a target."""
     return f"{target}={value}"
 
 
 def class_columns(
-    table: Table, name: str, classes: Sequence[object], unknown: Collection[str] = ()
+    table: Table, name: str, classes: Sequence[Cell], unknown: Collection[str] = ()
 ) -> Float[np.ndarray, "classes n"]:
     """A 0/1 label for each class. The class comes first, so one may be called `None` or `?`."""
     codes, cells = table.factorized(name)

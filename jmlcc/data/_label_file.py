@@ -13,7 +13,7 @@ from ..preprocessing import folded, spelling
 from ._dialect import GUESSED, Dialect, unescaped
 from ._label_columns import looks_like_labels
 from ._paths import with_paths
-from ._table import INDEX, Several, Table, objects
+from ._table import INDEX, Cell, Several, Table, objects
 from .readers import DELIMITED, Hints, Text, format_by_suffix, open_text, read_table, records
 
 _HEADERS = ("tag", "tags", "label", "labels")
@@ -131,7 +131,7 @@ def _are_labels(columns: Sequence[Sequence[str]]) -> bool:
     return all(looks_like_labels(set(column)) for column in columns)
 
 
-def _table(text: Text, lines: list[int], columns: Sequence[Sequence[object]]) -> Table:
+def _table(text: Text, lines: list[int], columns: Sequence[Sequence[Cell]]) -> Table:
     cells = {f"column {place}": objects(each) for place, each in enumerate(columns, 1)}
     return Table(text.path, list(cells), np.array(lines), cells, named=False)
 
@@ -148,8 +148,10 @@ def _by_id(
             raise other.error(row, key, f"the id {quoted(each)} is used twice.")
         rows[each].append(row)
 
-    def joined(cells: list[object]) -> object:
-        return Several(cells) if cells[1:] else cells[0] if cells else "?"
+    def joined(cells: list[Cell]) -> Cell:
+        if len(cells) > 1:
+            return Several(cells)
+        return cells[0] if cells else "?"
 
     return [objects(joined(column[rows[each]].tolist()) for each in ids) for column in columns]
 

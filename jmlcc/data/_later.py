@@ -8,7 +8,7 @@ from .._wording import counted, listed, warn
 from ._assembly import assemble
 from ._dataset import Dataset
 from ._edges import with_graph
-from ._label_names import read_names
+from ._label_names import by_position, read_names
 from ._layout import Layout
 from ._numbers import settled_mark
 from ._options import ReadOptions, as_list
@@ -21,7 +21,8 @@ def read_later(path: Path, layout: Layout, options: ReadOptions) -> tuple[Datase
     table = open_table(path, options, layout)
     if not table.named:
         table = _matched_by_position(table, layout)
-    found, usual = table.dialect, layout.dialect
+    found = table.dialect
+    usual = layout.dialect
     is_alike = (found.format, found.sep) == (usual.format, usual.sep) and not found.decimal
     if is_alike and settled_mark(table, layout.feature_columns) in (None, usual.decimal):
         table = replace(table, dialect=replace(found, decimal=usual.decimal))
@@ -32,15 +33,16 @@ def read_later(path: Path, layout: Layout, options: ReadOptions) -> tuple[Datase
         id=table.require(options.id) if options.id else layout.id,
         tags=table.require(options.tags) if options.tags else tags,
         empty_tags=options.empty_tags or layout.empty_tags,
+        null_is_empty=options.empty_tags == "empty" if options.empty_tags else layout.null_is_empty,
         tag_separators=options.separators or layout.tag_separators,
         unknown=as_list(options.unknown) or layout.unknown,
         long=options.long or layout.long,
         dates={name: options.date_format or form for name, form in layout.dates.items()},
     )
     if options.label_names:
-        layout = _with_positions(layout, read_names(options.label_names))
+        layout = _with_codes(layout, read_names(options.label_names))
     elif set(names := table.code_names.get(layout.tags or "", [])) & set(layout.labels):
-        layout = _with_positions(layout, names)
+        layout = _with_codes(layout, by_position(names))
     data = assemble(table, layout, is_training=False)[0]
     return with_graph(data, table, layout, options), layout
 
@@ -50,7 +52,8 @@ def _matched_by_position(table: Table, layout: Layout) -> Table:
 
     It has all the training file's columns, or all but the labels, or just the features.
     """
-    features, labels = layout.feature_columns, layout.label_columns
+    features = layout.feature_columns
+    labels = layout.label_columns
     expected = {layout.id, *features, *labels, *layout.ignored}
     allowed = expected.union(table.labels, table.no_features)
     unseen = [name for name in table.names if name not in allowed]
@@ -63,7 +66,8 @@ def _matched_by_position(table: Table, layout: Layout) -> Table:
             "same columns, under the same names if any."
         )
     own = [name for name in table.names if name not in table.origins]
-    width = max((int(x[7:]) for x in expected if re.fullmatch(r"column \d+", x or "")), default=0)
+    numbered = [re.fullmatch(r"column (\d+)", name or "") for name in expected]
+    width = max((int(found[1]) for found in numbered if found), default=0)
     usual = [f"column {place + 1}" for place in range(width)]
     if len(own) >= width or own != usual[: len(own)] or features == own[: len(features)]:
         return table
@@ -113,13 +117,15 @@ def _check_indices(table: Table, features: list[str], unseen: list[str]) -> None
         warn(f"{table.path} has {listed(unseen)}, which the training data did not: they go unused.")
 
 
-def _with_positions(layout: Layout, names: list[str]) -> Layout:
-    """The layout for a file whose tags are positions among these names."""
+def _with_codes(layout: Layout, name_of: dict[str, str]) -> Layout:
+    """The layout for a file whose tags are the codes of these names."""
+    names = list(name_of.values())
     if names == layout.labels and not layout.tags:
         return layout
-    if set(names) != set(layout.labels) or not layout.tags:
+    # A hierarchy may have added ancestors, which have no code.
+    if not (layout.tags and set(names) <= set(layout.labels)):
         raise ValueError(
             f"The label names {listed(names)} must be the model's tags: {listed(layout.labels)}."
         )
-    position_of = {name: str(position) for position, name in enumerate(names)}
-    return replace(layout, aliases=[position_of[name] for name in layout.labels])
+    code_of = {name: code for code, name in name_of.items()}
+    return replace(layout, aliases=[code_of.get(name, name) for name in layout.labels])

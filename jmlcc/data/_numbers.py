@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from .._wording import quoted
 from ..preprocessing import MISSING, is_missing, is_null
-from ._table import Table
+from ._table import Cell, Table
 
 WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t", "checked", "selected"), 1.0),
@@ -63,7 +63,8 @@ def numbers(
     table: Table, name: str, mark: str | None, advice: str, unit: str = ""
 ) -> Float[np.ndarray, " n"]:
     """A column as floats, all in one `unit`: yes is 1, no is 0, and a missing value is NaN."""
-    column, is_stated = table.column(name), mark == table.dialect.decimal
+    column = table.column(name)
+    is_stated = mark == table.dialect.decimal
     if column.dtype.kind == "m" and unit == DAYS:
         return column / np.timedelta64(1, "D")
     has_commas = (
@@ -74,7 +75,7 @@ def numbers(
         with suppress(ValueError):  # Some text is not a plain number, so each needs a closer look.
             return np.asarray(np.strings.replace(column, ",", ".") if has_commas else column, float)
 
-    def parse(cell: object) -> float:
+    def parse(cell: Cell) -> float:
         nonlocal unit
         value, own = _number(cell, mark, is_stated, advice)
         if own != unit and abs(value) > 0:
@@ -105,7 +106,9 @@ def _tidy(text: str) -> str:
 
 def _without_unit(text: str) -> tuple[str, str]:
     """A number, and its currency sign or percent sign. Accountants put a loss in brackets."""
-    sign, inside = ("-", text[1:-1]) if text[:1] + text[-1:] == "()" else ("", text)
+    is_loss = text.startswith("(") and text.endswith(")")
+    sign = "-" if is_loss else ""
+    inside = text[1:-1] if is_loss else text
     if price := _UNIT_BEFORE.fullmatch(inside):
         return sign + price[1] + price[3], price[2]
     if amount := _UNIT_AFTER.fullmatch(inside):
@@ -113,7 +116,7 @@ def _without_unit(text: str) -> tuple[str, str]:
     return text, ""
 
 
-def _number(cell: object, mark: str | None, is_stated: bool, advice: str) -> tuple[float, str]:
+def _number(cell: Cell, mark: str | None, is_stated: bool, advice: str) -> tuple[float, str]:
     """A cell's value and unit."""
     if isinstance(cell, str):
         text = _tidy(cell)

@@ -41,17 +41,35 @@ class ReadOptions:
     label_names: File | Sequence[str] | None = None
     classes: Names = None
     sparse_labels: bool = False
+    path_separator: str | None = None
+    levels: Names = None
+    taxonomy: File | None = None
 
     def __post_init__(self) -> None:
         if self.labels is not None and self.tags is not None:
             raise ValueError("Give either --labels or --tags, not both.")
+        other_ways = (self.labels, self.tags, self.label_names)
+        if self.levels and any(way is not None for way in other_ways):
+            raise ValueError("--levels cannot go with --labels, --tags or --label-names.")
         if self.empty_tags not in (None, "empty", "unknown"):
             raise ValueError(f'empty_tags must be "empty" or "unknown", not {self.empty_tags!r}.')
 
     @property
     def dialect(self) -> Dialect:
-        marks = self.sep, self.decimal, self.quote, self.encoding
-        return Dialect(self.header, *marks, header_rows=self.header_rows, sheet=self.sheet)
+        return Dialect(
+            header=self.header,
+            sep=self.sep,
+            decimal=self.decimal,
+            quote=self.quote,
+            encoding=self.encoding,
+            header_rows=self.header_rows,
+            sheet=self.sheet,
+        )
+
+    @property
+    def separator_in_paths(self) -> str | None:
+        given = self.path_separator
+        return None if given is None else separator(given, "--path-separator")
 
     @property
     def separators(self) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._wording import listed, quoted
 from ..preprocessing import is_null
-from ._table import Several, Table, objects
+from ._table import Cell, Several, Table, objects
 
 
 def with_paths(table: Table, names: Sequence[str]) -> Table:
@@ -25,14 +25,16 @@ def _with_path(table: Table, path: str) -> Table:
     starts = (path[:end] for end in reversed(range(len(path))) if path[end] == ".")
     if table.find(path) or (start := next(filter(table.find, starts), None)) is None:
         return table
-    root, keys = table.require(start), path[len(start) + 1 :].split(".")
+    root = table.require(start)
+    keys = path[len(start) + 1 :].split(".")
     cells = table.column(root).tolist()
     if all(isinstance(cell, Mapping) or is_null(cell) for cell in cells):
         records = [cell if isinstance(cell, Mapping) else {} for cell in cells]
         fields = dict.fromkeys(key for record in records for key in record)
         columns = {f"{root}.{key}": objects(each.get(key) for each in records) for key in fields}
-        place, names = table.places[root], [name for name in columns if name not in table.places]
-        names = [*table.names[:place], *names, *table.names[place + 1 :]]
+        place = table.places[root]
+        new = [name for name in columns if name not in table.places]
+        names = [*table.names[:place], *new, *table.names[place + 1 :]]
         return _with_path(replace(table, names=names, cells=columns | table.cells), path)
     # A task that nobody has annotated is unknown, and not without tags.
     column = table.parse(root, lambda x: None if keys[1:] and _is_empty(x) else _follow(x, keys))
@@ -41,11 +43,11 @@ def _with_path(table: Table, path: str) -> Table:
     return replace(table.with_columns({path: column}), no_features=[*table.no_features, root])
 
 
-def _is_empty(cell: object) -> bool:
+def _is_empty(cell: Cell) -> bool:
     return isinstance(cell, list | np.ndarray) and len(cell) == 0
 
 
-def _follow(cell: object, keys: list[str]) -> object:
+def _follow(cell: Cell, keys: list[str]) -> Cell:
     """The values at a path. Those of the innermost list are joined, and outer lists must agree."""
     if not keys:
         return cell.tolist() if isinstance(cell, np.ndarray) else cell

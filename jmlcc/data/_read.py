@@ -7,11 +7,12 @@ from pathlib import Path
 from narwhals.typing import IntoFrame
 
 from ._assembly import assemble
+from ._choosing import choose_layout
 from ._dataset import Dataset
 from ._dialect import GUESSED
 from ._edges import with_graph
 from ._label_file import with_label_file
-from ._layout import Layout, choose_layout
+from ._layout import Layout
 from ._options import EmptyTags, File, Names, ReadOptions, as_list
 from ._paths import with_paths
 from ._table import Table
@@ -30,7 +31,7 @@ def read(
     edges: File | Sequence[File] | None = None,
     directed: bool = False,
     edge_weight: str | None = None,
-    empty_tags: EmptyTags = "empty",
+    empty_tags: EmptyTags | None = None,
     header: bool | None = None,
     header_rows: int | None = None,
     sheet: str | None = None,
@@ -46,6 +47,9 @@ def read(
     label_names: File | Sequence[str] | None = None,
     classes: Names = None,
     sparse_labels: bool = False,
+    path_separator: str | None = None,
+    levels: Names = None,
+    taxonomy: File | None = None,
 ) -> Dataset:
     """Read a CSV, TSV, xlsx, Parquet, JSON Lines, fastText, ARFF, LIBSVM, MATLAB or NumPy file.
 
@@ -53,19 +57,21 @@ def read(
     path such as `"data.text"` reaches into nested records.
 
     Parameters:
-        path: The file, or a data frame. Text may be compressed as `.gz`, `.bz2` or `.xz`.
+        path: The file, a folder of Parquet files, or a data frame. Text may be compressed as
+            `.gz`, `.bz2` or `.xz`.
         labels: The label columns, or how many there are: the first few, or the last few if
             negative. ARFF, LIBSVM and MATLAB files usually say so themselves.
         tags: In place of `labels`, one column of joined tags, such as `Action|Drama`.
         id: The column that names each row.
-        ignore: Columns to leave out.
+        ignore: Columns to leave out. A pattern spares those that a narrower argument names.
         categorical: Columns of categories. Words that repeat are found without this.
         text: Columns of free text.
         edges: An edge list or `.adjlist` file, or several, one per edge type. Ends are values of
             the `id` column or, without one, row numbers from 0.
         directed: Whether an edge points from its first end to its second.
         edge_weight: The column of the edge lists that holds weights.
-        empty_tags: Whether an empty cell of `tags` is the `"empty"` set or `"unknown"`.
+        empty_tags: Whether an empty cell of `tags` is the `"empty"` set or `"unknown"`. By default
+            it is the empty set, but a null or a missing key is unknown.
         header: Whether the first row names the columns. If not, they are `column 1`, `column 2`
             and so on. This and the marks below are guessed unless given.
         header_rows: How many rows the header has, as in the exports of surveys.
@@ -82,6 +88,10 @@ def read(
         label_names: Names for labels that are given by position: a list, or a file of them.
         classes: Label columns that hold one of several classes. ARFF files declare their own.
         sparse_labels: Whether to keep `Y` sparse, which lifts the limit on rows × labels.
+        path_separator: What joins the parts of tags that are paths, such as `"/"` in `food/fruit`.
+            A row gets each path's ancestors too.
+        levels: In place of `labels`, the columns that give each row's one path, from the top down.
+        taxonomy: A file of parents and children, from which tags get their ancestors.
 
     Raises:
         ValueError: The file is malformed or ambiguous. The message says where, and what to do.
@@ -102,19 +112,31 @@ def read_with_layout(path: File | IntoFrame, options: ReadOptions) -> tuple[Data
 
 def open_table(path: File | IntoFrame, options: ReadOptions, usual: Layout | None = None) -> Table:
     """A file's cells, with the columns that paths name, and those of any file of labels."""
-    names = options.tags, options.id, options.categorical, options.text, options.classes
-    texts = [name for each in names for name in as_list(each)]
-    others = as_list(options.labels if isinstance(options.labels, Iterable) else None)
-    others += as_list(options.ignore)
-    if usual:
-        texts += filter(None, [usual.tags, usual.id, *usual.categorical, *usual.text])
-        texts += [*usual.dates, *usual.targets]
-        others += [*usual.features, *usual.vectors, *([] if usual.tags else usual.label_columns)]
-    all_text = options.date_format or options.unknown or (usual and usual.dialect.decimal == ",")
-    hints = Hints(texts + others, ["*"] if all_text else texts, usual.dialect if usual else GUESSED)
+    hints = _hints(options, usual)
     table = with_paths(read_table(path, options.dialect, hints), hints.names)
     if options.label_file is None:
         return table
     id = options.id or (usual and usual.id and table.find(usual.id)) or table.id
     hints = replace(hints, texts=["*"], usual=GUESSED)
     return with_label_file(table, Path(options.label_file), id, hints, bool(usual and usual.tags))
+
+
+def _hints(options: ReadOptions, usual: Layout | None) -> Hints:
+    """What the arguments, and any training file, say of a file's columns."""
+    arguments = [options.tags, options.id, options.levels, options.classes]
+    arguments += [options.categorical, options.text]
+    texts = [name for argument in arguments for name in as_list(argument)]
+    others = as_list(options.labels if isinstance(options.labels, Iterable) else None)
+    others += as_list(options.ignore)
+    if usual:
+        texts += filter(None, [usual.tags, usual.id, *usual.categorical, *usual.text])
+        texts += [*usual.dates, *usual.targets, *usual.levels]
+        others += [*usual.features, *usual.vectors, *([] if usual.tags else usual.label_columns)]
+    all_text = options.date_format or options.unknown or (usual and usual.dialect.decimal == ",")
+    return Hints(
+        names=texts + others,
+        texts=["*"] if all_text else texts,
+        usual=usual.dialect if usual else GUESSED,
+        tags=options.tags or (usual.tags if usual else None),
+        tag_separators=options.separators or (usual.tag_separators if usual else []),
+    )

@@ -3,14 +3,16 @@
 import ast
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from .._wording import listed, quoted
+from ._table import Cell
 
 _SEPARATORS = "|;,、，；"
 _RARER_SEPARATORS = " /+&#:"
+_PATH_SEPARATORS = (" > ", ">", " / ", "/", "\\", "::", "--", "→", ":", ".")
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\]|（[^（）]*）"
 _LIST = re.compile(r"\[.*\]|\{.*\}|\((|['\"].*|\d+,.*)\)|c\(.*\)|set\(\)|character\(0\)", re.DOTALL)
 _ANGLED = re.compile(r"(<[^<>]+>\s*)+")
@@ -34,7 +36,29 @@ def occurring(marks: Sequence[str], texts: Collection[str]) -> list[str]:
     return [x for x in marks if any(x in t and split(t, [x]) != split(t, ()) for t in texts)]
 
 
-def guess_separators(texts: Collection[str], known: Collection[str] = ()) -> list[str]:
+def path_parts(tag: str, separator: str) -> list[str]:
+    """The names along a path, from the top down."""
+    parts = [part.strip() for part in tag.split(separator)]
+    return list(filter(None, parts)) or [tag]
+
+
+def path_separator_in(tags: Collection[str]) -> str | None:
+    """The mark by which some tags are plainly paths: half have it, and most share their start."""
+    for mark in _PATH_SEPARATORS:
+        paths = [path_parts(tag, mark) for tag in tags]
+        n_with_top = Counter(path[0] for path in paths)
+        deep = [path for path in paths if len(path) > 1]
+        n_sharing = sum(n_with_top[path[0]] > 1 for path in deep)
+        # Joined tags, unlike the parts of paths, come both first and later.
+        n_moving = sum(path[1] in n_with_top for path in deep)
+        if deep and 2 * len(deep) >= len(tags) and 2 * (n_sharing - n_moving) > len(deep):
+            return mark
+    return None
+
+
+def guess_separators(
+    texts: Collection[str], known: Collection[str] = (), path_separator: str | None = None
+) -> list[str]:
     """What joins the tags in a column's distinct cells. `known` tags are in lower case.
 
     Of several marks it is the one that leaves the shortest vocabulary, since a wrong one leaves
@@ -44,8 +68,12 @@ def guess_separators(texts: Collection[str], known: Collection[str] = ()) -> lis
     def tags_by(*marks: str) -> set[str]:
         return {tag.casefold() for text in texts for tag in split(text, marks)}
 
-    if not (found := occurring(_SEPARATORS, texts)):
-        _refuse_rarer_separators(tags_by())
+    marks = [mark for mark in _SEPARATORS if mark not in (path_separator or "")]
+    if not (found := occurring(marks, texts)):
+        if path_separator:
+            _refuse_joined_paths(tags_by(), path_separator)
+        else:
+            _refuse_rarer_separators(tags_by())
         return []
     chosen = [min(found, key=lambda mark: sum(map(str.isalnum, "".join(tags_by(mark)))))]
     for mark in (mark for mark in found if mark != chosen[0]):
@@ -59,24 +87,57 @@ def guess_separators(texts: Collection[str], known: Collection[str] = ()) -> lis
                 f"tags could be joined by {listed([chosen[0], mark])}, or by the first alone. "
                 "Give --tag-separator for each one meant (tag_separator= in Python)."
             )
+    if path_separator and chosen[0] == ",":
+        _refuse_commas_in_names(texts, known, path_separator)
     return chosen
+
+
+def _refuse_joined_paths(tags: set[str], path_separator: str) -> None:
+    """A rarer mark may join paths where each piece starts at the top of the hierarchy."""
+    tops = {path_parts(tag, path_separator)[0] for tag in tags}
+    for mark in _RARER_SEPARATORS.replace(path_separator, ""):
+        for tag in sorted(tag for tag in tags if mark in tag):
+            # The path separator may have spaces in it, or around it.
+            pieces = split("\0".join(path_parts(tag, path_separator)), [mark])
+            if len(pieces) > 1 and all(piece.split("\0")[0] in tops for piece in pieces):
+                raise _one_or_several(tag, mark)
+
+
+def _refuse_commas_in_names(
+    texts: Collection[str], known: Collection[str], path_separator: str
+) -> None:
+    """A comma joins paths only if what follows it is known, or is the start of some cell."""
+
+    def tops_in(text: str) -> list[str]:
+        return [path_parts(tag, path_separator)[0].casefold() for tag in split(text, ",")]
+
+    starts = {top for text in texts for top in tops_in(text)[:1]}.union(known)
+    for text in sorted(texts):
+        if not starts.issuperset(tops_in(text)):
+            raise _one_or_several(text, ",")
+
+
+def _one_or_several(text: str, mark: str, advice: str = "") -> ValueError:
+    return ValueError(
+        f'{quoted(text)} could be one tag or several. Give --tag-separator "{mark}" if it is '
+        f'several, or "|" if it is one (tag_separator= in Python).{advice}'
+    )
 
 
 def _refuse_rarer_separators(tags: set[str]) -> None:
     """The words of a name keep their places in it, while joined tags come first, last and alone."""
     for mark in occurring(_RARER_SEPARATORS, tags):
-        pieces, places = {tag: split(tag, [mark]) for tag in sorted(tags)}, defaultdict(set)
+        pieces = {tag: split(tag, [mark]) for tag in sorted(tags)}
+        places = defaultdict(set)
         for each in pieces.values():
             for place, piece in enumerate(each):
                 places[piece].add((place == 0, place == len(each) - 1))
         compounds = [tag for tag, each in pieces.items() if each[1:]]
         moving = [tag for tag in compounds if any(len(places[x]) > 1 for x in pieces[tag])]
         if compounds and (2 * len(moving) >= len(compounds) or len(places) < len(tags)):
-            raise ValueError(
-                f"{quoted((moving or compounds)[0])} could be one tag or several. Give "
-                f'--tag-separator "{mark}" if it is several, or "|" if it is one (tag_separator= '
-                "in Python)."
-            )
+            in_paths = path_separator_in(tags)
+            advice = f' If the tags are paths, give --path-separator "{in_paths}".'
+            raise _one_or_several((moving or compounds)[0], mark, advice if in_paths else "")
 
 
 def printed_lists(texts: set[str]) -> set[str]:
@@ -90,7 +151,7 @@ def printed_lists(texts: set[str]) -> set[str]:
     return sure | {x for x in lists if "," in x or x[0] in brackets & {"<"} or x[1].isdigit()}
 
 
-def parse_printed(text: str, separators: Sequence[str]) -> object:
+def parse_printed(text: str, separators: Sequence[str]) -> Cell:
     """The list or the dictionary that a text shows. Its items stay text, unless they are nested."""
     if _ANGLED.fullmatch(text):
         return split(text, "<>")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -17,8 +17,9 @@ from scipy import sparse
 from .._wording import listed, quoted
 from ..preprocessing import is_missing, is_null, spelling
 from ._dialect import escaped, unescaped
-from ._label_columns import flag, is_unknown
-from ._table import Several, Table, as_text, objects
+from ._hierarchy import indicators, tag_order
+from ._label_columns import GAP_WORDS, flag, is_unknown
+from ._table import Cell, Several, Table, as_text, objects
 from ._tag_syntax import guess_separators, occurring, parse_printed, printed_lists, split
 
 Tag: TypeAlias = str | int
@@ -54,18 +55,20 @@ class Tags:
             counts.update(dict.fromkeys(cell, n_rows))
         by_frequency = sorted(counts, key=lambda tag: (counts[tag], str(tag)))
         spellings = {str(tag).casefold(): tag for tag in by_frequency}
-        return sorted(spellings.values(), key=lambda tag: (isinstance(tag, str), tag))
+        return sorted(spellings.values(), key=tag_order)
 
     def places(
-        self, names: Sequence[object], aliases: Sequence[str] = (), *, exact: bool = True
+        self, names: Sequence[Hashable], aliases: Sequence[str] = (), *, exact: bool = True
     ) -> tuple[dict[Tag, int], list[Tag]]:
         """Each tag's position among some names, and the unseen tags, which come after them.
 
         Unless `exact`, `250.0` is the tag `250`.
         """
-        spelt = [(as_text(x), place) for each in (names, aliases) for place, x in enumerate(each)]
+        spelt = [(as_text(str(name)), place) for place, name in enumerate(names)]
+        spelt += [(as_text(alias), place) for place, alias in enumerate(aliases)]
         known = {text.casefold(): place for text, place in spelt} | dict(spelt)
-        places, unseen = {}, []
+        places = {}
+        unseen = []
         for tag in dict.fromkeys(chain.from_iterable(self.cells)):
             text = str(tag) if exact else spelling(tag)
             if text not in known and text.casefold() not in known:
@@ -89,9 +92,7 @@ class Tags:
     def sparse(self, places: Mapping[Tag, int], d: int) -> sparse.csr_array:
         """The tags that are present, which is all that there is to say if none is unknown."""
         rows = [sorted({places[x] for x, value in c.items() if value == 1}) for c in self.cells]
-        starts = np.cumsum([0, *map(len, rows)])
-        entries = np.ones(starts[-1]), np.fromiter(chain.from_iterable(rows), int), starts
-        return sparse.csr_array(sparse.csr_array(entries, (len(rows), d))[self.codes])
+        return sparse.csr_array(indicators(rows, d)[self.codes])
 
 
 def parse_tags(
@@ -99,10 +100,12 @@ def parse_tags(
     name: str,
     *,
     separators: Sequence[str] | None = None,
-    known: Iterable[object] = (),
+    path_separator: str | None = None,
+    known: Iterable[str] = (),
     form: TagForm | None = None,
     unknown: Collection[str] = (),
     empty_is_unknown: bool = False,
+    null_is_empty: bool = False,
 ) -> Tags:
     """Read a column of tags. Only what is not given is guessed.
 
@@ -114,19 +117,18 @@ def parse_tags(
     parts = chain.from_iterable(cell if isinstance(cell, Several) else [cell] for cell in cells)
     texts = {unescaped(as_text(part)) for part in parts if isinstance(part, str)}
     texts = {x for x in texts if x and not is_unknown(x, unknown) and x.casefold() not in whole}
-    if (
-        (lists := printed_lists(filled := {x for x in texts if not is_missing(x)}))
-        == filled
-        != set()
-    ):
-        unknown, texts = [*unknown, *texts - filled], filled  # Among lists, None is no tag.
+    filled = {text for text in texts if not is_missing(text)}
+    lists = printed_lists(filled)
+    if lists and lists == filled:  # Among lists, None is no tag.
+        unknown = [*unknown, *(texts - filled)]
+        texts = filled
     if separators is None or (whole and not occurring(separators, texts - lists)):
         try:
-            separators = guess_separators(texts - lists, whole)
+            separators = guess_separators(texts - lists - set(GAP_WORDS), whole, path_separator)
         except ValueError as error:
             raise ValueError(f"{table.path}, column {quoted(name)}: {error}") from None
 
-    def parse(cell: object) -> _Parsed:
+    def parse(cell: Cell) -> _Parsed:
         if isinstance(cell, Several):
             found = [each for each in map(parse, cell) if each is not None]
             if any(isinstance(each, dict) for each in found):
@@ -141,18 +143,18 @@ def parse_tags(
                 return None
             return [*split(text, separators)]
         if is_unknown(cell, unknown):
-            return None
+            return [] if null_is_empty and is_null(cell) else None
         return _parse_collection(cell if isinstance(cell, Collection) else [cell])
 
-    def at_first_row(code: int, problem: object) -> ValueError:
-        return table.error(np.argmax(codes == code), name, str(problem))
+    def at_first_row(code: int, problem: str) -> ValueError:
+        return table.error(np.argmax(codes == code), name, problem)
 
     parsed: list[_Parsed] = []
     for code, cell in enumerate(cells):
         try:
             parsed.append(parse(cell))
         except ValueError as error:
-            raise at_first_row(code, error) from None
+            raise at_first_row(code, str(error)) from None
     form = _form_of(parsed, form)
     for code in _doubtful(parsed, form):
         raise at_first_row(
@@ -181,7 +183,7 @@ def join_tags(rows: Iterable[Sequence[str]]) -> list[str]:
     return [json.dumps(list(row), ensure_ascii=False) for row in rows]
 
 
-def _parse_collection(cell: object) -> _Parsed:
+def _parse_collection(cell: Cell) -> _Parsed:
     if isinstance(cell, Mapping) and list(cell) == ["choices"]:  # As Label Studio's CSV has it.
         cell = cell["choices"] if isinstance(cell["choices"], list | np.ndarray) else cell
     if isinstance(cell, Mapping):
@@ -193,7 +195,7 @@ def _parse_collection(cell: object) -> _Parsed:
     return [_tag(item) for item in cell]
 
 
-def _tag(item: object) -> _Item:
+def _tag(item: Cell) -> _Item:
     """An item of a list as a tag, or None if it is empty. Text stays text, and so do codes."""
     if isinstance(item, Mapping):
         fields = {str(key).lower(): value for key, value in item.items() if not is_null(value)}
@@ -213,7 +215,7 @@ def _tag(item: object) -> _Item:
     )
 
 
-def _weight(value: object) -> float | None:
+def _weight(value: Cell) -> float | None:
     """0, 1 or NaN as for a label, or None for any other value, such as a count or a score."""
     return 0.0 if (found := flag(value)) == -1 else found
 

@@ -2,11 +2,21 @@
 
 from ._delimited import read_delimited, records
 from ._files import Text, open_text, uncompressed
-from ._formats import DELIMITED, SPREADSHEET, format_by_suffix, read_table
+from ._formats import (
+    DELIMITED,
+    JSON,
+    PARQUET,
+    SPREADSHEET,
+    format_by_suffix,
+    read_table,
+    refuse_foreign,
+)
 from ._header import Hints
 
 __all__ = [
     "DELIMITED",
+    "JSON",
+    "PARQUET",
     "SPREADSHEET",
     "Hints",
     "Text",
@@ -15,5 +25,6 @@ __all__ = [
     "read_delimited",
     "read_table",
     "records",
+    "refuse_foreign",
     "uncompressed",
 ]

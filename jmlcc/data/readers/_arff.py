@@ -16,9 +16,9 @@ from .._dates import ISO
 from .._label_columns import class_columns
 from .._table import Table, as_text, objects
 from ._arff_syntax import QUOTED, from_java, sparse_entries, unquote, values_in
+from ._clus import with_hierarchy
 from ._files import Text, uncompressed
 from ._grid import to_columns
-from ._hierarchy import with_hierarchy
 
 _BEFORE_COMMENT = re.compile(rf"""((?:[^%'"]+|{QUOTED}|['"])*+)%""")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -41,11 +41,14 @@ class _Attribute(NamedTuple):
 
 
 def read_arff(file: Text) -> Table:
-    path, lines, weights = file.path, array("q"), array("d")
+    path = file.path
+    lines = array("q")
+    weights = array("d")
     numbered = enumerate(file.lines(), 1)
     content = ((line, bare) for line, text in numbered if (bare := _without_comment(text)))
     relation, attributes = _header(path, content)
-    names, width = [attribute.name for attribute in attributes], len(attributes)
+    names = [attribute.name for attribute in attributes]
+    width = len(attributes)
 
     def rows() -> Iterator[list[str] | dict[int, str]]:
         for line, text in content:
@@ -56,27 +59,34 @@ def read_arff(file: Text) -> Table:
             except ValueError as error:
                 raise ValueError(f"{path}, line {line}: {error}.") from None
             if isinstance(row, list) and len(row) != width:
-                found, wanted = counted(len(row), "value"), counted(width, "attribute")
+                found = counted(len(row), "value")
+                wanted = counted(width, "attribute")
                 raise ValueError(f"{path}, line {line} has {found}, but there are {wanted}.")
             weights.append(weight)
             yield row
 
-    if (first := next(remaining := rows(), None)) is None:
+    def in_full(row: list[str] | dict[int, str]) -> list[str]:
+        if isinstance(row, list):
+            return row
+        return [row.get(place, each.omitted) for place, each in enumerate(attributes)]
+
+    remaining = rows()
+    if (first := next(remaining, None)) is None:
         raise ValueError(f"{path} has no rows after @data.")
     if isinstance(first, dict):
         cells, matrix = _sparse_cells(path, lines, chain([first], remaining), attributes)
     else:
-        dense = (
-            [x.get(p, each.omitted) for p, each in enumerate(attributes)]
-            if isinstance(x, dict)
-            else x
-            for x in chain([first], remaining)
-        )
-        cells, matrix = dict(zip(names, to_columns(dense, width), strict=True)), None
+        columns = to_columns(map(in_full, chain([first], remaining)), width)
+        cells = dict(zip(names, columns, strict=True))
+        matrix = None
 
     labels, implies = _mulan_labels(path, names)
     table = Table(
-        *(path, names, np.array(lines), cells, matrix),
+        path,
+        names=names,
+        lines=np.array(lines),
+        cells=cells,
+        matrix=matrix,
         labels=labels or _meka_labels(path, relation, names),
         implies=implies,
         text=[each.name for each in attributes if each.kind == "string"],
@@ -93,7 +103,9 @@ def read_arff(file: Text) -> Table:
 
 
 def _header(path: Path, content: Iterator[tuple[int, str]]) -> tuple[str, list[_Attribute]]:
-    relation, attributes, weighted = "", [], []
+    relation = ""
+    attributes = []
+    weighted = []
     for line, text in content:
         if text.lower().startswith("@relation"):
             relation = text
@@ -109,7 +121,8 @@ def _header(path: Path, content: Iterator[tuple[int, str]]) -> tuple[str, list[_
                 attributes.append(_attribute(unquote(declared[1]), kind))
             except ValueError as error:
                 raise ValueError(f"{path}, line {line}: {error}.") from None
-            weighted += [attributes[-1].name] * (weight != 1)
+            if weight != 1:
+                weighted.append(attributes[-1].name)
     raise ValueError(f"{path} is not a whole ARFF file: it needs @attribute lines, then @data.")
 
 
@@ -119,7 +132,8 @@ def _attribute(name: str, declaration: str) -> _Attribute:
             f"the type {quoted(declaration)} is not numeric, string, date, hierarchical or a list "
             "of values in braces. A name with spaces needs quotes"
         )
-    kind, details = (found[1] or "nominal").lower(), (found[2] or found[3] or "").strip()
+    kind = (found[1] or "nominal").lower()
+    details = (found[2] or found[3] or "").strip()
     if kind == "date":
         return _Attribute(name, kind, [from_java(unquote(details)) if details else ISO])
     if kind in ("numeric", "real", "integer"):
@@ -152,7 +166,9 @@ def _sparse_cells(
     others = {
         p: [] for p, each in enumerate(attributes) if (each.kind, each.omitted) != ("numeric", "0")
     }
-    values, places, starts = array("d"), array("q"), array("q", [0])
+    values = array("d")
+    places = array("q")
+    starts = array("q", [0])
     for row in rows:
         given = row if isinstance(row, dict) else dict(enumerate(row))
         for place, column in others.items():

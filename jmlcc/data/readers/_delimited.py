@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..._wording import quoted
+from ...preprocessing import folded
 from .._dialect import Dialect
-from .._table import Table
+from .._table import Table, as_text
 from ._files import Text, uncompressed
 from ._grid import SAMPLE_SIZE, first_records, named_table, tabulate
 from ._header import Header, Hints, Record, find_header
@@ -29,15 +31,59 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][+-]?\d+)?")
 
 
 def read_delimited(text: Text, dialect: Dialect, hints: Hints) -> Table:
-    path, quote = text.path, hints.usual.quote if dialect.quote is None else dialect.quote
+    path = text.path
+    quote = hints.usual.quote if dialect.quote is None else dialect.quote
     separator = dialect.sep or _separator(text, quote, hints.usual)
     rows = records(path, text.lines(), separator, quote)
     sample = first_records(path, rows)
+    last = _place_of_last_tags(path, sample, separator, hints)
+    if last is not None:
+        sample = list(_with_tags_joined(sample, last, separator))
+        rows = _with_tags_joined(rows, last, separator)
     header = find_header(path, sample, dialect, hints, "line")
     is_long = len(sample) == SAMPLE_SIZE and dialect.decimal != "," and quote in (None, '"')
     table = _plain_table(text, header, separator, hints) if is_long else None
     table = table or tabulate(path, header, chain(header.below, rows), "line")
-    return replace(table, dialect=replace(table.dialect, sep=separator, quote=quote))
+    found = replace(table.dialect, sep=separator, quote=quote, tags_run_on=last is not None)
+    return replace(table, dialect=found)
+
+
+def _place_of_last_tags(
+    path: Path, sample: list[Record], separator: str, hints: Hints
+) -> int | None:
+    """The column of tags, if it is the last and the columns' separator also joins its tags."""
+    if hints.tags is None or separator not in hints.tag_separators:
+        return None
+    name = folded(hints.tags)
+    for _, cells in sample:
+        titles = [folded(as_text(cell)) for cell in cells]
+        if name in titles:
+            place = titles.index(name)
+            return None if any(titles[place + 1 :]) else place
+    if not (numbered := re.fullmatch(r"column ([1-9]\d*)", name)):
+        return None
+    place = int(numbered[1]) - 1
+    tagged = [cells for _, cells in sample if len(cells) > place]
+    widths = set(map(len, tagged))
+    if hints.usual.format:
+        return place if tagged and hints.usual.tags_run_on else None
+    if len(widths) != 1 or widths == {place + 1}:
+        return place if tagged else None
+    are_quoted = any(separator in as_text(cells[place]) for cells in tagged)
+    later_columns = {f"column {number}" for number in range(place + 2, max(widths) + 1)}
+    if are_quoted or later_columns.intersection(map(folded, hints.names)):
+        return None
+    raise ValueError(
+        f"In {path}, what follows {quoted(hints.tags)} could be more tags or more columns. Give "
+        "the file a header."
+    )
+
+
+def _with_tags_joined(rows: Iterable[Record], place: int, separator: str) -> Iterator[Record]:
+    """Each row with its cells from `place` on as one, which is empty if the row ends before it."""
+    for line, cells in rows:
+        tags = separator.join(filter(None, map(as_text, cells[place:])))
+        yield line, [*cells[:place], tags] if len(cells) >= place else cells
 
 
 def _plain_table(text: Text, header: Header, separator: str, hints: Hints) -> Table | None:
@@ -46,7 +92,8 @@ def _plain_table(text: Text, header: Header, separator: str, hints: Hints) -> Ta
     That parser is ten times as fast, but pads short rows, and cannot tell a row's line.
     """
     head = tabulate(text.path, header, header.below, "line")
-    texts, numeric = set(head.select(hints.texts, must_exist=False)), {}
+    texts = set(head.select(hints.texts, must_exist=False))
+    numeric = {}
     for place, name in enumerate(head.names):
         cells = set(head.cells[name].tolist())
         values = cells.difference(_GAPS)
@@ -57,8 +104,10 @@ def _plain_table(text: Text, header: Header, separator: str, hints: Hints) -> Ta
                 numeric[place] = []
     if not numeric or separator not in (",", "\t") or "\0" in text.content:
         return None
-    first, width = int(head.lines[0]), len(head.names)
-    start, end = sum(map(len, islice(text.lines(), first - 1))), text.content[-100:]
+    first = int(head.lines[0])
+    width = len(head.names)
+    start = sum(map(len, islice(text.lines(), first - 1)))
+    end = text.content[-100:]
     body = text.content[start : len(text.content) - len(end) + len(end.rstrip("\n"))]
     try:
         frame = pd.read_csv(
@@ -90,33 +139,49 @@ def _plain_table(text: Text, header: Header, separator: str, hints: Hints) -> Ta
 def records(
     path: Path, lines: Iterator[str], separator: str, quote: str | None = None
 ) -> Iterator[Record]:
-    reader, line = _reader(lines, separator, quote, strict=True), 1
+    """The rows of some lines. Unless a `quote` is given, a stray one that joins rows is refused."""
+    reader = _reader(lines, separator, quote, strict=True)
+    line = 1
+    joined_rows = None
+    has_line_breaks = False
     try:
         for cells in reader:
-            if (
-                quote is None
-                and reader.line_num > line
-                and _holds_rows(cells, reader.dialect.delimiter)
-            ):
-                raise ValueError(
-                    f"{path}, line {line}: a quote joins lines {line} to {reader.line_num} into "
-                    f"one row, though each could be a row. {_NO_QUOTES} If it is one row, give "
-                    "--quote '\"'."
-                )
+            if quote is None and reader.line_num > line:
+                if _holds_rows(cells, reader.dialect.delimiter):
+                    joined_rows = joined_rows or (line, reader.line_num)
+                else:
+                    has_line_breaks = True
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        cause = str(error).replace("\t", "\\t")
+        raise ValueError(f"{path}, line {line}: {_cause(error, line, reader.line_num)}") from None
+    # A file with any true line break in a cell was written by a program that escapes its quotes.
+    if joined_rows and not has_line_breaks:
+        first, last = joined_rows
         raise ValueError(
-            f"{path}, line {line}: {cause}. Is a quote left open? {_NO_QUOTES}"
-        ) from None
+            f"{path}, line {first}: a quote joins lines {first} to {last} into one row, though "
+            f"each could be a row. {_NO_QUOTES} If it is one row, give --quote '\"'."
+        )
+
+
+def _cause(error: csv.Error, first_line: int, last_line: int) -> str:
+    if "field limit" not in str(error):
+        cause = str(error).replace("\t", "\\t")
+        return f"{cause}. Is a quote left open? {_NO_QUOTES}"
+    too_long = (
+        f"a cell has over {csv.field_size_limit():,} characters, which is the limit for delimited "
+        "text. Shorten it, or save the table as JSON Lines or Parquet."
+    )
+    if last_line == first_line:
+        return too_long
+    return f"{too_long} It runs on to line {last_line}, so a quote may be left open. {_NO_QUOTES}"
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Whether a row that spans lines has as many separators as that many rows would."""
-    text = "".join(cells)
-    n_breaks = len(re.findall("\n+", text))
-    return len(cells) > 1 and text.count(separator) == n_breaks * (len(cells) - 1)
+    """Whether each line of a row that spans lines has as many separators as a row."""
+    masked = [cell if "\n" in cell else "x" for cell in cells]
+    lines = filter(None, separator.join(masked).split("\n"))
+    return len(cells) > 1 and all(line.count(separator) == len(cells) - 1 for line in lines)
 
 
 def _reader(lines: Iterable[str], separator: str, quote: str | None, *, strict: bool) -> "Reader":

@@ -2,26 +2,37 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
+from narwhals.typing import IntoFrame
 
 from ..._wording import listed, warn
 from ...preprocessing import to_pandas
-from .._table import INDEX, Table
+from .._table import INDEX, Cell, Table
 from ._sheets import extra
 
 
-def read_frame(source: object) -> Table:
+def read_frame(source: IntoFrame) -> Table:
     if not isinstance(frame := to_pandas(source), pd.DataFrame):
         raise ValueError(f"read takes a path or a data frame, not a {type(source).__name__}.")
     return _table("The frame", frame, 0)
 
 
 def read_parquet(path: Path) -> Table:
-    arrow, parquet = extra("pyarrow", "parquet", path), extra("pyarrow.parquet", "parquet", path)
+    """One file, or all those of a folder, whose subfolders such as `year=2024` give columns."""
+    if path.is_dir() and not any(any(path.rglob(pattern)) for pattern in ("*.parquet", "*.pq")):
+        raise ValueError(f"{path} is a folder with no Parquet files. Name one file.")
+    arrow = extra("pyarrow", "parquet", path)
+    parquet = extra("pyarrow.parquet", "parquet", path)
     try:
-        content = parquet.ParquetFile(path).read()
+        if path.is_dir():
+            source = parquet.ParquetDataset(path)
+            _refuse_other_columns({x.path: x.physical_schema.names for x in source.fragments})
+        else:
+            source = parquet.ParquetFile(path)
+        content = source.read()
         frame = content.to_pandas(integer_object_nulls=True, maps_as_pydicts="strict")
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"{path} is not a readable Parquet file: {error}") from None
@@ -35,7 +46,14 @@ def read_parquet(path: Path) -> Table:
     return replace(_table(path, frame, 1), code_names=names)
 
 
-def _class_names(feature: object) -> list[str] | None:
+def _refuse_other_columns(columns: dict[str, list[str]]) -> None:
+    """Arrow takes a folder's columns from its first file, and would drop any others."""
+    for (first, expected), (second, found) in pairwise(columns.items()):
+        if odd := set(expected) ^ set(found):
+            raise ValueError(f"{first} and {second} differ in the columns {listed(sorted(odd))}.")
+
+
+def _class_names(feature: Cell) -> list[str] | None:
     """The names of Hugging Face's `ClassLabel`, or of a list of them."""
     if isinstance(feature, list) and feature:
         return _class_names(feature[0])
@@ -49,13 +67,15 @@ def _table(path: Path | str, frame: pd.DataFrame, first_row: int) -> Table:
     """A named index gives the ids. Any other index is kept, but is no feature."""
     if len(frame) == 0:
         raise ValueError(f"{path} has no rows.")
-    text, index = list(map(str, frame.attrs.get("text", ()))), frame.index
+    text = list(map(str, frame.attrs.get("text", ())))
+    index = frame.index
     levels = {x: index.get_level_values(x) for x in index.names if x and x not in frame}
     if len(levels) > 1:
         warn(
             f"{path}: the index of {listed(levels)} is left out. Name one level in --id to use it."
         )
-    names, is_plain = list(map(str, levels)), index.equals(pd.RangeIndex(len(frame)))
+    names = list(map(str, levels))
+    is_plain = index.equals(pd.RangeIndex(len(frame)))
     if not levels and index.nlevels == 1 and INDEX not in frame and not is_plain:
         levels = {INDEX: index}
     frame = pd.concat([frame.reset_index(drop=True), pd.DataFrame(levels)], axis="columns")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..._wording import counted, quoted
-from .._table import INDEX, TEXT, Table, as_text
+from .._table import INDEX, TEXT, Cell, Table, as_text
 from ._header import Header, Record
 
 SAMPLE_SIZE = 200
@@ -30,18 +30,22 @@ def tabulate(
     path: Path, header: Header, records: Iterable[Record], unit: str, dtype: DTypeLike = TEXT
 ) -> Table:
     """The table of some records, without the empty ones."""
-    width, lines, blank_lines = len(header.titles), array("q"), []
+    width = len(header.titles)
+    lines = array("q")
+    blank_lines = []
     repeated = [cells for _, cells in header.rows]  # Files joined end to end repeat their header.
 
-    def rows() -> Iterator[Sequence[object]]:
+    def rows() -> Iterator[Sequence[Cell]]:
         for line, cells in records:
             if not (cells and str(cells[0]).strip()) and _is_blank(cells):
-                blank_lines.extend([line] * (len(cells) == width))
+                if len(cells) == width:
+                    blank_lines.append(line)
             elif len(cells) != width:
                 raise ValueError(
                     f"{path}, {unit} {line} has {counted(len(cells), 'field')}, but the table "
                     f"has {counted(width, 'column')}. Put quotes around a value with a separator, "
-                    "or give --sep if the columns are split wrongly."
+                    "or give --sep if the columns are split wrongly. If the last column's tags "
+                    "run on, name that separator in --tag-separator too."
                 )
             elif cells not in repeated:
                 lines.append(line)
@@ -63,7 +67,10 @@ def named_table(
     blank_lines: list[int],
 ) -> Table:
     """Columns without a title are named by position, and are no features if they are empty."""
-    titles, names, empty, unreadable = header.titles, [], [], {}
+    titles = header.titles
+    names = []
+    empty = []
+    unreadable = {}
     counts = Counter(titles)
     for number, (title, column) in enumerate(zip(titles, columns, strict=True), 1):
         name = title or f"column {number}"
@@ -96,7 +103,7 @@ def named_table(
 
 
 def to_columns(
-    rows: Iterator[Sequence[object]], width: int, dtype: DTypeLike = TEXT
+    rows: Iterator[Sequence[Cell]], width: int, dtype: DTypeLike = TEXT
 ) -> list[np.ndarray]:
     """Turn rows into columns, a block at a time so that few Python strings exist at once."""
     blocks = [np.empty((width, 0), dtype)]
@@ -105,5 +112,5 @@ def to_columns(
     return [np.concatenate([block[place] for block in blocks]) for place in range(width)]
 
 
-def _is_blank(cells: Iterable[object]) -> bool:
+def _is_blank(cells: Iterable[Cell]) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)

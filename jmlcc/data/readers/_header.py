@@ -12,9 +12,9 @@ import numpy as np
 from ..._wording import quoted
 from ...preprocessing import is_missing
 from .._dialect import GUESSED, Dialect, unescaped
-from .._table import Table, as_text
+from .._table import Cell, Table, as_text
 
-Record: TypeAlias = tuple[int, Sequence[object]]
+Record: TypeAlias = tuple[int, Sequence[Cell]]
 """A line number, and the cells on that line."""
 
 
@@ -27,12 +27,15 @@ class Hints:
         texts: Those whose cells must stay as they are written, even if they spell numbers.
         usual: How the training file was written.
         is_header: Says whether a first row is a header, in place of the usual guess.
+        tags, tag_separators: Its column of tags, and what the user says joins them.
     """
 
     names: Sequence[str] = ()
     texts: Sequence[str] = ()
     usual: Dialect = GUESSED
     is_header: Callable[[list[str]], bool] | None = None
+    tags: str | None = None
+    tag_separators: Sequence[str] = ()
 
 
 class Header(NamedTuple):
@@ -58,9 +61,12 @@ def find_header(
         has_names = is_named or (hints.is_header or _has_names)(rows[start])
         n_rows = dialect.header_rows or (_n_header_rows(rows, hints.usual) if has_names else 0)
         for _ in range(n_rows - 1):  # Upper rows that name groups of columns look like titles.
-            start -= start > 0 and _n_filled(rows[start - 1]) > (not dialect.header_rows)
+            fewest_titles = 1 if dialect.header_rows else 2
+            if start > 0 and _n_filled(rows[start - 1]) >= fewest_titles:
+                start -= 1
     filled = [row for row in range(start, len(rows)) if any(rows[row])]
-    head, body = [rows[row] for row in filled[:n_rows]], [rows[row] for row in filled[n_rows:]]
+    head = [rows[row] for row in filled[:n_rows]]
+    body = [rows[row] for row in filled[n_rows:]]
     if not body:
         raise ValueError(f"{path} has a header but no rows.")
     # The header's width, unless only it or only the rows end in a separator.
@@ -88,7 +94,9 @@ def _n_header_rows(rows: list[list[str]], usual: Dialect) -> int:
 
 def _titles(head: list[list[str]]) -> list[str]:
     """A title that spans several columns is joined to what stands below it in each."""
-    top, titles, group = head[0], [], ""
+    top = head[0]
+    titles = []
+    group = ""
     below = [list(filter(None, cells[1:])) for cells in zip(*head, strict=True)]
     continues = [x > 0 and bool(below[x]) and top[x] in ("", top[x - 1]) for x in range(len(top))]
     for place, title in enumerate(top):

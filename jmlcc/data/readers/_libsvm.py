@@ -23,7 +23,11 @@ def looks_like_libsvm(file: Text) -> bool:
 
 def read_libsvm(file: Text) -> Table:
     """Columns are named by their index in the file, so a later file lines up with this one."""
-    lines, labels, features, n, m, d = [], [], [], 0, None, None
+    lines = []
+    labels = []
+    features = []
+    n = 0
+    m = d = None
     for line, text in enumerate(file.lines(), 1):
         content = text.partition("#")[0]
         if not (lines or n) and (header := _HEADER.fullmatch(content)):
@@ -42,9 +46,16 @@ def read_libsvm(file: Text) -> Table:
         raise ValueError(f"{file.path} {claim}.")
     X, feature_names = _matrix(file, lines, features, "feature", m)
     Y, label_names = _matrix(file, lines, labels, "label", d)
-    names, matrix = feature_names + label_names, sparse.csc_array(sparse.hstack([X, Y]))
-    table = file.path, names, np.array(lines), {}, matrix, label_names
-    return Table(*table, named=False, omits_zeros=True)
+    return Table(
+        file.path,
+        names=feature_names + label_names,
+        lines=np.array(lines),
+        cells={},
+        matrix=sparse.csc_array(sparse.hstack([X, Y])),
+        labels=label_names,
+        named=False,
+        omits_zeros=True,
+    )
 
 
 def _matrix(
@@ -59,8 +70,8 @@ def _matrix(
         raise ValueError(f"{file.path}, line {lines[owners[entry]]}: {problem}")
     found = range(int(0 not in indices), int(indices.max(initial=0)) + 1)
     span = found if size is None else range(size)
-    places = owners, indices.astype(int) - span.start
-    matrix = sparse.csr_array((values, places), shape=(len(rows), len(span)))
+    places = indices.astype(int) - span.start
+    matrix = sparse.csr_array((values, (owners, places)), shape=(len(rows), len(span)))
     for row in np.flatnonzero(np.diff(matrix.indptr) < np.bincount(owners, minlength=len(rows))):
         raise ValueError(f"{file.path}, line {lines[row]}: a {kind} index is repeated.")
     return matrix, [f"{kind} {index}" for index in span]

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._wording import quoted
-from .._table import Table, objects
+from .._table import Cell, Table, objects
 from ._files import Text
 
 _PREFIX = "__label__"
 
 
 def read_json(text: Text) -> Table:
-    """One object per line, or one array of objects. A key that a row lacks is unknown."""
-    lines, records = [], []
+    """One object per line, or one array of objects. A key that a row lacks is null."""
+    lines = []
+    records = []
     is_array = text.content.lstrip().startswith("[")
     unit = "row" if is_array else "line"
     for line, record in _values(text, is_array):
@@ -32,14 +33,14 @@ def read_json(text: Text) -> Table:
     return Table(text.path, names, np.array(lines), cells, unit=unit)
 
 
-def _values(text: Text, is_array: bool) -> Iterator[tuple[int, object]]:
+def _values(text: Text, is_array: bool) -> Iterator[tuple[int, Cell]]:
     if is_array and isinstance(rows := _decoded(text, 1, text.content), list):
         return enumerate(rows, 1)
     lines = enumerate(map(str.strip, text.lines()), 1)
     return ((line, _decoded(text, line, content)) for line, content in lines if content)
 
 
-def _decoded(text: Text, line: int, content: str) -> object:
+def _decoded(text: Text, line: int, content: str) -> Cell:
     advice = "The file must have one JSON object on each line, or be one array of objects."
     try:
         return json.loads(content)
@@ -56,7 +57,9 @@ def looks_like_fasttext(text: Text) -> bool:
 
 def read_fasttext(text: Text) -> Table:
     """The words that start with `__label__` are a line's tags, wherever they stand."""
-    lines, texts, tags = [], [], []
+    lines = []
+    texts = []
+    tags = []
     for line, content in enumerate(text.lines(), 1):
         if words := content.split():
             names = [word.removeprefix(_PREFIX) for word in words if word.startswith(_PREFIX)]

@@ -1,11 +1,11 @@
 """The hierarchies of Clus's ARFF files, in which a label implies its ancestors."""
 
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from ..._wording import listed, quoted
+from ..._wording import quoted
+from .._hierarchy import lineage, refuse_cycle
 from .._table import Table, check_size
 
 _ROOT = "root"
@@ -16,13 +16,8 @@ def with_hierarchy(table: Table, name: str, declared: list[str]) -> Table:
     parents = _parents(declared)
     check_size(table.path, len(table.lines), len(table.names), len(parents))
     places = {label: place for place, label in enumerate(parents)}
-    implied: dict[str, set[int]] = {}
-    try:
-        for label in TopologicalSorter(parents).static_order():
-            implied[label] = {places[label]}.union(*(implied[each] for each in parents[label]))
-    except CycleError as error:
-        cycle = listed(error.args[1][1:])
-        raise ValueError(f"{table.path}: the hierarchy has a cycle, through {cycle}.") from None
+    refuse_cycle(parents, table.path)
+    implied = {label: [places[each] for each in lineage([label], parents)] for label in parents}
 
     Y = np.zeros((len(table.lines), len(places)))
     for row, cell in enumerate(table.strings(name)):
@@ -31,32 +26,32 @@ def with_hierarchy(table: Table, name: str, declared: list[str]) -> Table:
             continue
         for label in map(str.strip, cell.split("@")):
             if label in implied:
-                Y[row, list(implied[label])] = 1
+                Y[row, implied[label]] = 1
             elif label not in ("", _ROOT):
                 raise table.error(row, name, f"{quoted(label)} is not in the declared hierarchy.")
+    implies = [(child, parent) for child in parents for parent in sorted(set(parents[child]))]
     others = replace(table, names=[each for each in table.names if each != name])
     return replace(
         others.with_columns(dict(zip(places, Y.T, strict=True))),
         labels=[*(each for each in table.labels if each != name), *places],
         no_features=[*table.no_features, *places],
-        implies=[
-            *table.implies,
-            *((child, x) for child in parents for x in sorted(parents[child])),
-        ],
+        implies=table.implies + implies,
     )
 
 
-def _parents(declared: list[str]) -> dict[str, set[str]]:
+def _parents(declared: list[str]) -> dict[str, list[str]]:
     """A tree lists paths such as `1/2/5`. A DAG lists edges `parent/child`, under `root`."""
     paths = [each.split("/") for each in declared]
-    parents: dict[str, set[str]] = {}
+    parents: dict[str, list[str]] = {}
     if all(len(path) == 2 for path in paths) and any(path[0] == _ROOT for path in paths):
         for parent, child in paths:
-            if parent != _ROOT:
-                parents.setdefault(parent, set())
-            parents.setdefault(child, set()).update({parent} - {_ROOT})
+            above = [] if parent == _ROOT else [parent]
+            for label in [*above, child]:
+                parents.setdefault(label, [])
+            parents[child] += above
         return parents
     for path in paths:
         for depth in range(1, len(path) + 1):
-            parents["/".join(path[:depth])] = {"/".join(path[: depth - 1])} - {""}
+            parent = "/".join(path[: depth - 1])
+            parents["/".join(path[:depth])] = [parent] if parent else []
     return parents
