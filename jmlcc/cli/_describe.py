@@ -1,12 +1,13 @@
 """`jmlcc describe`."""
 
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse
 
 from .._wording import counted, listed, quoted
-from ..data import ISO, Dataset, Layout
+from ..data import ISO, Dataset, Layout, path_separator_in
 from ..preprocessing import Matrix
 from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
 from ._reading import Reading
@@ -20,7 +21,8 @@ MAX_LABELS_SHOWN = 30
 
 def show_description(argument: str, reading: Reading) -> None:
     source = open_source(argument, reading)
-    data, layout = source.data, source.layout
+    data = source.data
+    layout = source.layout
     names = np.array(layout.labels, object)
     positive = (data.Y == 1).sum(axis=0)
     known = data.Y.shape[0] - _unknown(data.Y).sum(axis=0)
@@ -35,7 +37,7 @@ def show_description(argument: str, reading: Reading) -> None:
         _isolated_nodes(data),
         *encoded_columns(layout),
         *_targets(layout),
-        _hierarchy(data),
+        *hierarchy_notes(data, layout),
     ]
     facts += [f"{title}: {listed(group)}." for title, group in groups.items() if len(group)]
     console().print(f"{argument}: {size_of(data)}", style="bold")
@@ -59,9 +61,33 @@ def _targets(layout: Layout) -> list[str]:
     return [f"Targets with several classes: {sizes}. A row has exactly one class of each."]
 
 
-def _hierarchy(data: Dataset) -> str | None:
-    count = len(data.constraints.implies) if data.constraints else 0
-    return f"Hierarchy: {counted(count, 'link')} from a label to a parent." if count else None
+def hierarchy_notes(data: Dataset, layout: Layout) -> list[str]:
+    """A sentence on the labels' hierarchy, or on the flag for one that they plainly have."""
+    if data.constraints and data.constraints.implies:
+        links = counted(len(data.constraints.implies), "link")
+        return [f"Hierarchy: {links} from a label to a parent."]
+    if layout.tags and not layout.path_separator and (mark := path_separator_in(layout.labels)):
+        return [f'The tags look like paths. For their hierarchy, give --path-separator="{mark}".']
+    for columns in list(data.targets or ()), list(data.targets or ())[::-1]:
+        if len(columns) > 1 and all(_divides(data, *pair) for pair in pairwise(columns)):
+            return [
+                "The columns of classes look like the levels of a hierarchy. To predict only its "
+                f'paths, give --levels "{",".join(columns)}" in place of --classes.'
+            ]
+    return []
+
+
+def _divides(data: Dataset, upper: str, lower: str) -> bool:
+    """Whether nearly every class of the `lower` column lies within one of the `upper` column."""
+    names = data.label_names or []
+    targets = data.targets or {}
+    above = scipy.sparse.csr_array(data.Y[:, np.isin(names, targets[upper])] == 1, dtype=int)
+    below = scipy.sparse.csr_array(data.Y[:, np.isin(names, targets[lower])] == 1, dtype=int)
+    together = (below.T @ above).toarray()
+    # A class of one row lies within one class whatever the columns mean.
+    n_parents = (together[together.sum(axis=1) > 1] > 0).sum(axis=1)
+    is_covered = together.sum() == below.sum()
+    return is_covered and len(n_parents) > 1 and np.mean(n_parents == 1) >= 0.9
 
 
 def _unknown(Y: Matrix) -> Matrix:
@@ -78,6 +104,7 @@ def _choices(layout: Layout) -> list[str]:
     forms = {form: "ISO 8601" if form == ISO else form for form in layout.dates.values()}
     dates = ", ".join(f"{quoted(name)} as {forms[form]}" for name, form in layout.dates.items())
     quote = '"' if dialect.quote is None else dialect.quote or "none"
+    taxonomy = layout.taxonomy
     choices = [
         ("Encoding", dialect.encoding, "--encoding"),
         ("Sheet", dialect.sheet and quoted(dialect.sheet), "--sheet"),
@@ -91,6 +118,9 @@ def _choices(layout: Layout) -> list[str]:
         ("Ids", layout.id and quoted(layout.id), "--id"),
         ("Tags", layout.tags and quoted(layout.tags), "--tags"),
         ("Tag separator", layout.tags and (separators or "none"), "--tag-separator"),
+        ("Levels", listed(layout.levels), "--levels"),
+        ("Paths", layout.path_separator and _mark(layout.path_separator), "--path-separator"),
+        ("Taxonomy", taxonomy and counted(len(taxonomy.parents), "label"), "--taxonomy"),
         ("Lines with one id", layout.long and "joined", "--long"),
         ("Labels by position", listed(layout.aliases, 3), "--label-names"),
         ("An empty cell is 0", listed(layout.crossed), "--empty-tags"),
@@ -124,5 +154,6 @@ def _isolated_nodes(data: Dataset) -> str | None:
         return None
     strength = sum(graph.sum(axis=0) + graph.sum(axis=1) for graph in data.edge_types)
     kind = "Directed" if data.directed else "Undirected"
-    n_types, n_isolated = len(data.edge_types), int(np.sum(strength == 0))
+    n_types = len(data.edge_types)
+    n_isolated = int(np.sum(strength == 0))
     return f"{kind} graph: {counted(n_types, 'edge type')}, {counted(n_isolated, 'isolated node')}."

@@ -9,17 +9,19 @@ from jaxtyping import Bool, Int
 
 import jmlcc
 
+from .._inputs import FeaturesLike, GraphLike
 from .._wording import counted, listed
 from ..data import escaped
-from ..estimators import explained_labels
+from ..estimators import MultiLabelEstimator, explained_labels
 from ..evaluation import predict_with_scores, uses_graph
 from ._display import console, plain_table
 from ._outputs import Outputs
 from ._pictures import check_folder, save_figures
-from ._query import Query
+from ._query import Job
 from ._reading import Reading
 
-SHOWN_ROWS, DRAWN_ROWS = 5, 20
+SHOWN_ROWS = 5
+DRAWN_ROWS = 20
 METHODS = {
     "exact": "Each label's terms sum to its log-odds, given its predicted parents.",
     "occlusion": "A term is what a label's log-odds lose without it, and with all else the same.",
@@ -47,12 +49,12 @@ def explain_and_show(
     plots: Path | None,
 ) -> None:
     check_folder(plots, outputs)
-    query = Query.open(path, argument, reading, request.known, outputs, out)
-    table = _explanation(query, request, None if out else SHOWN_ROWS)
+    job = Job.open(path, argument, reading, request.known, outputs, out)
+    table = _explanation(job, request, None if out else SHOWN_ROWS)
     notes = console(stderr=True)
     if out:
         cells = table.map(lambda cell: escaped(cell) if isinstance(cell, str) else cell)
-        query.write([(str(name), column.to_numpy()) for name, column in cells.items()], "term")
+        job.write([(str(name), column.to_numpy()) for name, column in cells.items()], "term")
     else:
         _show(table)
     notes.print(METHODS[table.attrs["method"]])
@@ -64,17 +66,21 @@ def explain_and_show(
         save_figures({f"explanation-{k}": each for k, each in enumerate(drawn, 1)}, plots, outputs)
 
 
-def _explanation(query: Query, request: Request, most: int | None) -> pd.DataFrame:
+def _explanation(job: Job, request: Request, most: int | None) -> pd.DataFrame:
     """The result of `explain`, with the names that the file gives its rows, labels and columns."""
-    model, data, layout = query.model, query.data, query.layout
+    model = job.model
+    data = job.data
+    layout = job.layout
     X = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else data.X
     ids = np.array(data.ids or [str(row) for row in range(len(data.Y))], object)
-    known = query.context.get("known", np.full((len(ids), len(layout.labels)), np.nan))
+    known = job.context.get("known", np.full((len(ids), len(layout.labels)), np.nan))
     rows = _rows(request, ids, np.isnan(known), most)
     if not uses_graph(model):
         X = X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
-        ids, known, rows = ids[rows], known[rows], np.arange(len(rows))
-    graph = query.context.get("graph")
+        ids = ids[rows]
+        known = known[rows]
+        rows = np.arange(len(rows))
+    graph = job.context.get("graph")
 
     wanted = _labels(request, layout.labels, model, X, known, graph)
     table = model.explain(X, known, graph=graph, rows=rows, top=request.top)
@@ -112,7 +118,12 @@ def _rows(
 
 
 def _labels(
-    request: Request, names: list[str], model: object, X: object, known: np.ndarray, graph: object
+    request: Request,
+    names: list[str],
+    model: MultiLabelEstimator,
+    X: FeaturesLike,
+    known: np.ndarray,
+    graph: GraphLike | None,
 ) -> Bool[np.ndarray, "n d"]:
     """The labels that were named, or else each row's predicted labels and its likeliest one."""
     wanted = np.isnan(known)

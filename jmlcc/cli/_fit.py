@@ -9,6 +9,8 @@ import pandas as pd
 from .._wording import counted
 from ..estimators import MultiLabelEstimator
 from ..evaluation import Examples, Fold, fit_on, takes_groups, uses_graph
+from ..files import write_model
+from ._describe import hierarchy_notes
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
 from ._methods import check_flags, make_estimator, with_constraints
@@ -32,9 +34,10 @@ def fit_and_save(
     outputs.check(out)
     check_folder(plots, outputs)
     source, groups, _ = open_with_keys(argument, reading, group_column, None, training.nodes)
-    layout = source.layout
-    data = with_constraints(source.data, layout.labels, training.constraints)
-    has_graph, usual = data.graph is not None, "br" if layout.sparse_labels else "m-cc"
+    data = with_constraints(source.data, source.layout.labels, training.constraints)
+    layout = source.layout.with_labels(data.label_names or source.layout.labels)
+    has_graph = data.graph is not None
+    usual = "br" if layout.sparse_labels else "m-cc"
     method = (method or ("collective" if has_graph else usual)).lower()
     check_flags([method], training)
     if layout.sparse_labels and (share is not None or has_graph):
@@ -45,14 +48,17 @@ def fit_and_save(
     if group_column and share is None and not takes_groups(estimator):
         raise ValueError(f"The method {method} cannot keep groups apart. Leave out --groups.")
     console().print(f"{argument}: {size_of(data)}", style="bold", soft_wrap=True)
-    for note in filter(
-        None, [*encoded_columns(layout), unknown_labels(data), empty_tags(data, layout)]
-    ):
+    notes = [*encoded_columns(layout), *hierarchy_notes(data, layout)]
+    notes += filter(None, [unknown_labels(data), empty_tags(data, layout)])
+    for note in notes:
         console().print(note)
 
     # With names, the saved model also matches columns by name when it is used from Python.
     X = pd.DataFrame(data.X, columns=layout.features) if isinstance(data.X, np.ndarray) else data.X
     examples = replace(Examples.of(data, groups), X=X)
+    if data.constraints and layout.sparse_labels:  # A sparse matrix has no names for rules to use.
+        rules = data.constraints.by_position(len(layout.labels), layout.labels)
+        examples = replace(examples, constraints=rules)
     fold = None if share is None else _held_out(examples, share, training.seed)
     if fold and not uses_graph(estimator):
         fold = fold.without_graph(partly_known=True)
@@ -63,8 +69,8 @@ def fit_and_save(
     if fold:
         _calibrate(estimator, fold)
     remember(estimator, layout, reading)
-    outputs.check(out)
-    estimator.save(out)
+    with outputs.open(out) as file:
+        write_model(estimator, file)
     console().print(f"Saved the {method} model to {out}.", soft_wrap=True)
     if plots:
         save_figures(model_figures(method, estimator, examples), plots, outputs)
@@ -85,9 +91,9 @@ def _held_out(data: Examples, share: float, seed: int) -> Fold:
 
 
 def _calibrate(estimator: MultiLabelEstimator, fold: Fold) -> None:
-    Y, n = fold.truth_by_row(), len(fold.scored)
+    n = len(fold.scored)
     context = {"graph": fold.query.graph, "known": fold.query.Y} if uses_graph(estimator) else {}
-    estimator.calibrate(fold.query.X, Y, **context)
+    estimator.calibrate(fold.query.X, fold.truth_by_row(), **context)
     console().print(
         f"Held out {counted(n, 'row')} to calibrate on, enough for a coverage of up to "
         f"{1000 * n // (n + 1) / 1000:g}."

@@ -12,6 +12,7 @@ import jmlcc
 from ._options import Training
 
 if TYPE_CHECKING:
+    from .._constraints import Constraints
     from ..data import Dataset
     from ..estimators import MultiLabelEstimator
 
@@ -125,15 +126,25 @@ def check_flags(methods: list[str], training: Training) -> None:
         raise ValueError(f"The method auto chooses its own models. Leave out --{flag}.")
 
 
-def with_constraints(data: "Dataset", names: list[str], path: Path | None) -> "Dataset":
-    """The data with the rules of a JSON file too, whose keys are those of `jmlcc.Constraints`."""
-    if path is None:
-        return data
+def read_constraints(path: Path | None) -> "Constraints":
+    """The rules of a JSON file, whose keys are those of `jmlcc.Constraints`. No file has none."""
     try:
-        rules = jmlcc.Constraints(**json.loads(path.read_bytes()))
+        return jmlcc.Constraints(**json.loads(path.read_bytes()) if path else {})
     except (json.JSONDecodeError, UnicodeError, TypeError) as error:
         raise ValueError(
             f"Cannot read constraints from {path}: {error}. It should be JSON such as "
             '{"implies": [["dog", "animal"]], "at_most_one": [["cat", "dog"]], "exactly_one": []}.'
         ) from None
-    return replace(data, constraints=(rules | data.constraints).by_position(len(names), names))
+
+
+def with_constraints(data: "Dataset", names: list[str], path: Path | None) -> "Dataset":
+    """The data with the rules of a JSON file too, and with the tags that those imply.
+
+    `names` stand in for labels that have none of their own.
+    """
+    if path is None:
+        return data
+    rules = read_constraints(path) | data.constraints
+    data = data.with_ancestors(rules)
+    names = data.label_names or names
+    return replace(data, constraints=rules.by_position(len(names), names))

@@ -146,6 +146,9 @@ class Deciding:
     top_k: Annotated[
         int | None, Option(min=1, metavar="K", help="Give each row its K most probable labels.")
     ] = None
+    most_specific: Annotated[
+        bool, Option("--most-specific", help="In a hierarchy, write only each row's deepest tags.")
+    ] = False
     abstain_below: Annotated[
         float | None,
         Option(min=0, max=1, metavar="P", help="Write ? for a label set less probable than this."),
@@ -182,9 +185,13 @@ class Deciding:
         return [f"--{name.replace('_', '-')}" for name in given]
 
 
+_Flag = str | float | Path | list[str] | list[Path] | Reading | Training | Deciding | None
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer one flag for each field of a `Reading`, `Training` or `Deciding` parameter."""
-    groups, parameters = {}, []
+    groups = {}
+    parameters = []
     for name, parameter in signature(command).parameters.items():
         if parameter.annotation in (Reading, Training, Deciding):
             groups[name] = parameter.annotation
@@ -193,9 +200,9 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter)
 
     @wraps(command)
-    def flat(**flags: object) -> None:
+    def flat(**flags: _Flag) -> None:
         for name, group in groups.items():
-            flags[name] = group(*map(flags.pop, signature(group).parameters))
+            flags[name] = group(**{x: flags.pop(x) for x in signature(group).parameters})
         command(**flags)
 
     keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in parameters]

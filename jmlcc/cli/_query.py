@@ -10,6 +10,7 @@ import pandas as pd
 
 import jmlcc
 
+from .._constraints import Constraints
 from .._inputs import GraphLike
 from .._wording import counted, listed, quoted
 from ..data import Dataset, Layout, escaped
@@ -20,7 +21,7 @@ from ._nodes import linked, while_reading
 from ._outputs import Outputs
 from ._reading import Reading
 
-Columns = list[tuple[str, np.ndarray | list[str]]]
+OutputColumns = list[tuple[str, np.ndarray | list[str]]]
 
 
 class Context(TypedDict, total=False):
@@ -31,7 +32,7 @@ class Context(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Query:
+class Job:
     """A saved model, the rows to answer for, how their file was read, and where to write."""
 
     model: MultiLabelEstimator
@@ -64,7 +65,7 @@ class Query:
                 f"{path} was fitted with --sparse-labels, which --known cannot go with."
             )
         on_graph = isinstance(model, CollectiveClassifier)
-        context: Context = {"known": _known(data, layout)} if known or on_graph else {}
+        context: Context = {"known": _known(model, data, layout)} if known or on_graph else {}
         if on_graph:
             weight = reading.edge_weight or getattr(model, "source_", {}).get("edge_weight")
             edges = replace(reading, directed=model.directed_, edge_weight=weight)
@@ -79,7 +80,7 @@ class Query:
             return self.layout.id, [escaped(self.data.ids[row]) for row in rows]
         return "row", rows
 
-    def write(self, columns: Columns, noun: str) -> None:
+    def write(self, columns: OutputColumns, noun: str) -> None:
         """Write the table, and then name any category that training never saw."""
         table = pd.concat([pd.Series(cells, name=escaped(name)) for name, cells in columns], axis=1)
         self.outputs.write_table(table, self.out)
@@ -93,7 +94,14 @@ def note(text: str) -> None:
     console(stderr=True).print(text, soft_wrap=True)
 
 
-def _known(data: Dataset, layout: Layout) -> np.ndarray:
+def hierarchy_of(model: MultiLabelEstimator, layout: Layout) -> Constraints:
+    """The model's implications, by position."""
+    implies = model.constraints.implies if model.constraints else ()
+    return Constraints(implies).by_position(len(layout.labels), model.label_names_)
+
+
+def _known(model: MultiLabelEstimator, data: Dataset, layout: Layout) -> np.ndarray:
+    data = data.with_ancestors(hierarchy_of(model, layout))
     if unseen := (data.label_names or [])[len(layout.labels) :]:
         note(f"Passing over tags that the model lacks: {listed(unseen)}.")
     if sentence := empty_tags(data, layout):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+from typer.models import OptionInfo
 
 
 class EmptyTags(StrEnum):
@@ -13,7 +14,7 @@ class EmptyTags(StrEnum):
     unknown = "unknown"
 
 
-def _reading(name: str, metavar: str | None, help: str) -> object:
+def _reading(name: str, metavar: str | None, help: str) -> OptionInfo:
     return Option(name, metavar=metavar, help=help, rich_help_panel="Reading a file")
 
 
@@ -27,6 +28,15 @@ class Reading:
     ] = None
     tags: Annotated[
         str | None, _reading("--tags", "COLUMN", "One column of joined tags: Action|Drama.")
+    ] = None
+    path_separator: Annotated[
+        str | None, _reading("--path-separator", "TEXT", "Tags are paths, such as food/fruit.")
+    ] = None
+    levels: Annotated[
+        list[str] | None, _reading("--levels", "COLUMNS", "A hierarchy's columns, from the top.")
+    ] = None
+    taxonomy: Annotated[
+        Path | None, _reading("--taxonomy", "FILE", "A file of the tags' parents and children.")
     ] = None
     empty_tags: Annotated[
         EmptyTags | None,
@@ -98,4 +108,5 @@ class Reading:
     @property
     def files(self) -> list[Path | str]:
         """What is read beside DATA, and so must not be written over."""
-        return [each for each in (*(self.edges or ()), self.label_file, self.label_names) if each]
+        files = [*(self.edges or ()), self.label_file, self.label_names, self.taxonomy]
+        return [file for file in files if file]

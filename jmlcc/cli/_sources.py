@@ -21,8 +21,9 @@ class Source:
 
 
 def is_named_set(argument: str) -> bool:
-    """A file wins over a named set of the same name."""
-    if Path(argument).is_file():
+    """A file wins over a named set of the same name, but a folder does not."""
+    path = Path(argument)
+    if path.is_file() or (path.is_dir() and argument.lower() not in NAMES):
         return False
     if argument.lower() not in NAMES:
         raise ValueError(
@@ -39,21 +40,25 @@ def open_source(argument: str, reading: Reading) -> Source:
         data = load(argument)
         return Source(data, plain_layout(data))
 
-    return Source(*read_with_layout(argument, read_options(reading)))
+    data, layout = read_with_layout(argument, read_options(reading))
+    return Source(data, layout)
 
 
 def read_options(reading: Reading) -> ReadOptions:
     """The flags as the arguments of `read`."""
     count = re.fullmatch(r"[+-]?\d+", ",".join(reading.labels or ()))
     labels = int(count[0]) if count else reading.labels or None
-    return replace(ReadOptions(**asdict(replace(reading, labels=None))), labels=labels)
+    arguments = asdict(reading)
+    arguments["labels"] = labels
+    return ReadOptions(**arguments)
 
 
 def plain_layout(data: Dataset) -> Layout:
     """The layout of a data set that was not read from a user's file."""
     features = data.feature_names or [f"feature {index}" for index in range(shape(data.X)[1])]
     labels = data.label_names or [f"label {index}" for index in range(data.Y.shape[1])]
-    categorical, text = [], []
+    categorical = []
+    text = []
     if isinstance(data.X, pd.DataFrame):
         categorical = [str(name) for name in data.X.select_dtypes("category")]
         text = data.X.attrs.get("text", [])
@@ -61,7 +66,16 @@ def plain_layout(data: Dataset) -> Layout:
         target: [label.removeprefix(f"{target}=") for label in each]
         for target, each in (data.targets or {}).items()
     }
-    return Layout(features, labels, None, None, categorical, text, "empty", targets=targets)
+    return Layout(
+        features=features,
+        labels=labels,
+        tags=None,
+        id=None,
+        categorical=categorical,
+        text=text,
+        empty_tags="empty",
+        targets=targets,
+    )
 
 
 def with_test_file(source: Source, path: Path, reading: Reading) -> tuple[Dataset, Dataset]:
@@ -78,4 +92,7 @@ def with_test_file(source: Source, path: Path, reading: Reading) -> tuple[Datase
         raise ValueError(f"{path} has none of the training file's labels, so it cannot be scored.")
     absent = np.where(np.isnan(train.Y).all(axis=1, keepdims=True), np.nan, 0)
     Y = np.hstack([train.Y, absent.repeat(test.Y.shape[1] - train.Y.shape[1], axis=1)])
-    return replace(train, Y=Y, label_names=test.label_names), test
+    # The hierarchy of paths or of a taxonomy takes in the test file's new labels.
+    is_grown = source.layout.path_separator or source.layout.taxonomy
+    rules = test.constraints if is_grown else train.constraints
+    return replace(train, Y=Y, label_names=test.label_names, constraints=rules), test

@@ -18,8 +18,6 @@ from ..evaluation import (
 )
 from ._display import console, plain_table
 
-Rows = Mapping[str, list[Text]]
-
 _NOTHING = "–"
 
 
@@ -32,7 +30,7 @@ def show_results(evaluation: Evaluation) -> None:
         if metric not in RANKING_METRICS or values.notna().any(axis=None)
     }
     for name, seconds in ("fit", evaluation.fit_seconds), ("predict", evaluation.predict_seconds):
-        rows[f"{name} (s)"] = [Text(f"{np.median(each):.2f}") for each in seconds.values()]
+        rows[f"{name} (s)"] = list(map(_median_seconds, seconds.values()))
     _show(rows, list(evaluation.results))
 
     n_tested = sum(evaluation.test_sizes)
@@ -64,7 +62,8 @@ def show_labels(evaluation: Evaluation) -> None:
 
 def show_ranking(ranking: Ranking) -> None:
     methods = list(ranking.average_rank.index)
-    scores, ranks = ranking.scores.loc[:, methods], ranking.ranks.loc[:, methods]
+    scores = ranking.scores.loc[:, methods]
+    ranks = ranking.ranks.loc[:, methods]
     rows = {
         str(name): [
             Text(f"{score:.{_decimals(ranking.metric)}f} ({place:g})", "bold" * (place == 1))
@@ -89,7 +88,8 @@ def show_ranking(ranking: Ranking) -> None:
 
 
 def _cells(by_fold: pd.DataFrame, metric: str) -> list[Text]:
-    summary, decimals = by_fold.agg(["mean", "std"]), _decimals(metric)
+    summary = by_fold.agg(["mean", "std"])
+    decimals = _decimals(metric)
     means = summary.loc["mean"]
     best = means.min() if is_loss(metric) else means.max()
     cells = []
@@ -98,6 +98,12 @@ def _cells(by_fold: pd.DataFrame, metric: str) -> list[Text]:
         is_best = len(means) > 1 and np.isclose(mean, best, 0, rounding_noise(means.to_numpy()))
         cells.append(Text(text or _NOTHING, "bold" if is_best else ""))
     return cells
+
+
+def _median_seconds(by_fold: list[float | None]) -> Text:
+    """A fold that failed has no time."""
+    seconds = [each for each in by_fold if each is not None]
+    return Text(f"{np.median(seconds):.2f}" if seconds else _NOTHING)
 
 
 def _decimals(metric: str) -> int:
@@ -112,7 +118,7 @@ def _p_value(value: float) -> Text:
     return Text(f"{value:.1e}") if value < 0.001 else _share(value)
 
 
-def _show(rows: Rows, methods: list[str]) -> None:
+def _show(rows: Mapping[str, list[Text]], methods: list[str]) -> None:
     """A column per method, in as many tables as the terminal's width calls for."""
     widest = max(len(cell) for cells in [methods, *rows.values()] for cell in cells)
     per_table = max(1, (console().width - max(map(len, rows))) // (widest + 2))
