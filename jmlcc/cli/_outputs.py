@@ -1,12 +1,14 @@
-"""Which files a command may write: new ones, its own earlier results, and never what it reads."""
+"""Which files a command may write: new ones, its own earlier results, and never what it reads.
 
-import csv
-import json
+Nothing in a table shows who wrote it, or that someone has since corrected it by hand. So a command
+records the digest of each file that it writes, and replaces a file only while it has that digest.
+"""
+
+import hashlib
 import os
-import re
 import sys
-from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -40,7 +42,7 @@ class Outputs:
 
     @property
     def signature(self) -> str:
-        """What a picture says wrote it."""
+        """The command as it is typed."""
         return f"jmlcc {self.command}"
 
     def check(self, path: Path | None) -> None:
@@ -49,14 +51,14 @@ class Outputs:
             return
         inputs = [Path(each) for each in self.inputs if each]
         is_input = any(each.exists() and each.samefile(target) for each in inputs)
-        if not is_input and (target.stat().st_size == 0 or self._wrote(path)):
+        if not is_input and (target.stat().st_size == 0 or self._wrote(target)):
             return
         if is_input or any(_is_read_with(each, path) for each in inputs):
             raise ValueError(f"{path} is also an input. Write the result to another file.")
         if not self.force:
             raise ValueError(
-                f"{path} exists, and nothing in it shows that {self.signature} wrote it. Write to "
-                "another file, or pass --force to replace it."
+                f"{path} exists, and {self.signature} did not write it here, or it has changed "
+                "since. Write to another file, or pass --force to replace it."
             )
 
     def check_table(self, path: Path | None) -> None:
@@ -81,73 +83,38 @@ class Outputs:
         self.check(path)
         with atomic_write(path) as file:
             yield file
+        # Without a record the result is still good. The next run will only ask for --force.
+        with suppress(OSError):
+            record = _record_of(path)
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_bytes(self._fingerprint(path))
 
     def _wrote(self, path: Path) -> bool:
-        with path.open("rb") as file:
-            start = file.read(1024)
-        if start.startswith(b"\x89PNG"):
-            return path.suffix == ".png" and f"Software\0{self.signature}".encode() in start
         try:
-            return _IS_RESULT_OF[self.command](path)
-        except (ValueError, csv.Error):
+            return _record_of(path).read_bytes() == self._fingerprint(path)
+        except OSError:
             return False
+
+    def _fingerprint(self, path: Path) -> bytes:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return f"{self.command} {digest}".encode()
+
+
+def _record_of(path: Path) -> Path:
+    """The file that holds the fingerprint of what was last written to `path`."""
+    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+    return platformdirs.user_state_path("jmlcc") / "written" / name
 
 
 def _is_read_with(given: Path, path: Path) -> bool:
     """Whether a file is one that the readers find for themselves, on being `given` another."""
+    if given.is_dir():
+        return path.resolve().is_relative_to(given.resolve())
     if given.exists():
         is_beside = path.parent.samefile(given.parent) and given.name.startswith(path.stem)
         return is_beside and path.suffix == ".xml" and ".arff" in given.name.lower()
-    named_sets = Path(jmlcc.__file__).parent, platformdirs.user_cache_path("jmlcc")
-    folders = filter(None, [*named_sets, os.environ.get("JMLCC_DATA")])
-    return any(path.resolve().is_relative_to(Path(each).resolve()) for each in folders)
-
-
-def _is_report(path: Path) -> bool:
-    report = json.loads(path.read_bytes())
-    keys = set(report) if isinstance(report, dict) else set()
-    return keys == {"sets", "ranking"} or keys >= {"data", "results", "fit_seconds", "uncertified"}
-
-
-def _is_fitted_model(path: Path) -> bool:
-    """Only a model from the command line remembers how its file was read."""
-    return hasattr(jmlcc.load(path), "source_")
-
-
-def _is_table_of_predictions(path: Path) -> bool:
-    """An id and the labels, and then only their scores; or a list of label sets."""
-    header = _header(path)[1:]
-    if header[:1] == ["rank"]:
-        return header[-1] == "probability" or header[-2:] == ["probability", "cut_short"]
-    header = header[:-1] if header[-1:] == ["confidence"] else header
-    scored = []
-    while header and (match := re.fullmatch(r"(?:P|score)\((.*)\)", header[-1], re.S)):
-        scored.append(match[1])
-        header.pop()
-    # A column of classes has a score for each, and one of tags may have any name.
-    labels = {*scored, *(label.partition("=")[0] for label in scored)}
-    is_scored = (name in labels or name.removeprefix("'") in labels for name in header)
-    return bool(scored) and (len(header) == 1 or all(is_scored))
-
-
-def _is_table_of_terms(path: Path) -> bool:
-    return _header(path) == ["row", "label", "kind", "term", "value", "contribution"]
-
-
-def _is_table_of_an_audit(path: Path) -> bool:
-    columns = ["row", "label", "given", "probability"]
-    return _header(path) in (columns, [*columns, "text"])
-
-
-def _header(path: Path) -> list[str]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return next(csv.reader(file, delimiter=SEPARATORS.get(path.suffix.lower(), ",")), [])
-
-
-_IS_RESULT_OF: dict[str, Callable[[Path], bool]] = {
-    "evaluate": _is_report,
-    "fit": _is_fitted_model,
-    "predict": _is_table_of_predictions,
-    "explain": _is_table_of_terms,
-    "audit": _is_table_of_an_audit,
-}
+    folders = [Path(jmlcc.__file__).parent, platformdirs.user_cache_path("jmlcc")]
+    if own_folder := os.environ.get("JMLCC_DATA"):
+        folders.append(Path(own_folder))
+    return any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jmlcc import BinaryRelevance
+from jmlcc import BinaryRelevance, load
 
 DATA = "songs.csv --labels -2 --id song"
 COMMANDS = {
@@ -12,6 +12,7 @@ COMMANDS = {
     "evaluate": f"evaluate {DATA} --methods br --folds 2 --json",
     "predict": "predict model tags.csv --out",
     "explain": "explain model tags.csv --out",
+    "audit": f"audit {DATA} --method br --penalty 1 --folds 2 --out",
 }
 
 
@@ -30,7 +31,10 @@ def test_only_its_own_result_is_replaced_without_force(name, jmlcc, songs, model
     BinaryRelevance().fit(songs[["tempo"]], songs[["calm"]]).save("python.csv")
     Path("edited.csv").write_text(Path("predict.csv").read_text().replace("\n", ",mine\n"))
     Path("merged.csv").write_text("song,tempo,calm,P(calm)\ns1,60,1,0.9\n")
-    for stem in {*COMMANDS, "other", "notes", "settings", "python", "edited", "merged"} - {name}:
+    Path("marks.csv").write_text("student,name,score(maths),score(art)\n1,Ann,90,80\n")
+    Path("tennis.csv").write_text('{"sets": 3, "ranking": 12}')
+    others = {"other", "notes", "settings", "python", "edited", "merged", "marks", "tennis"}
+    for stem in {*COMMANDS, *others} - {name}:
         path = Path(f"{stem}.csv")
         before = path.read_bytes()
         assert "pass --force" in jmlcc(f"{COMMANDS[name]} {path}", status=1).err
@@ -40,6 +44,26 @@ def test_only_its_own_result_is_replaced_without_force(name, jmlcc, songs, model
     for target in f"{name}.csv", "empty.csv", "other.csv --force", "other.csv":
         jmlcc(f"{COMMANDS[name]} {target}")
     assert Path("other.csv").read_bytes()[:4] == Path(f"{name}.csv").read_bytes()[:4]
+
+    own = Path(f"{name}.csv")
+    before = own.read_bytes()
+    own.chmod(0o444)
+    assert "write-protected" in jmlcc(f"{COMMANDS[name]} {own} --force", status=1).err
+    assert own.read_bytes() == before
+
+
+def test_a_result_that_was_since_corrected_or_updated_is_not_replaced(jmlcc, songs, model):
+    jmlcc(f"{COMMANDS['predict']} out.csv")
+    Path("out.csv").write_text(Path("out.csv").read_text().replace("s1,", "s1 (checked),"))
+    assert "has changed since" in jmlcc(f"{COMMANDS['predict']} out.csv", status=1).err
+    load("model").partial_fit(songs[["tempo", "key"]], songs[["calm", "sad"]]).save("model")
+    assert "has changed since" in jmlcc(f"{COMMANDS['fit']} model", status=1).err
+
+
+def test_a_result_is_written_even_where_it_cannot_be_recorded(jmlcc, model, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_state_path", lambda name: Path("songs.csv"))
+    assert "Wrote 60 predictions" in jmlcc(f"{COMMANDS['predict']} out.csv").err
+    assert "pass --force" in jmlcc(f"{COMMANDS['predict']} out.csv", status=1).err
 
 
 @pytest.mark.parametrize("flags", ["--label-sets 2", "--coverage 0.8", "--abstain-below 0.5"])
