@@ -1,5 +1,7 @@
 from ._auto import AutoClassifier as AutoClassifier
 from ._base import MultiLabelEstimator as MultiLabelEstimator
+from ._cached_encoders import EncoderCaches as EncoderCaches
+from ._cached_encoders import as_object_rows as as_object_rows
 from ._classifiers import BinaryRelevance as BinaryRelevance
 from ._classifiers import ChainEnsemble as ChainEnsemble
 from ._classifiers import ChainMixture as ChainMixture
@@ -7,6 +9,7 @@ from ._classifiers import ClassifierChain as ClassifierChain
 from ._classifiers import ClassifierTree as ClassifierTree
 from ._collective import CollectiveClassifier as CollectiveClassifier
 from ._collective import read_graph as read_graph
+from ._encoders import is_trained as is_trained
 from ._explanations import explained_labels as explained_labels
 from ._located import spread as spread
 from ._progress import Progress as Progress

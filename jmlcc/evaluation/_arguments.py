@@ -53,8 +53,7 @@ def read_arguments(
     methods: Collection[Estimator],
 ) -> Arguments:
     """`evaluate` describes these. The `methods` say how to read a graph, and if `X` is a pytree."""
-    for_encoder = any(callable(getattr(each, "encoder", None)) for each in methods)
-    given = _unpack(data, for_encoder)
+    given = _unpack(data, methods)
     locate = RowNames(X=given.rows, Y=given.Y).locate
     index = index_of(given.Y) if index_of(given.rows) is None else index_of(given.rows)
     if graph is not None:
@@ -101,12 +100,12 @@ def read_arguments(
         groups=None if groups is None else group_numbers(per_row(groups, "groups"), n),
         n_train=given.n_train,
     )
-    later = None if test is None else _like(train, label_format, _unpack(test, for_encoder), keys)
+    later = None if test is None else _like(train, label_format, _unpack(test, methods), keys)
     ranks = None if time is None else time_ranks(per_row(time, "time"), n)
     return Arguments(train, later, ranks, index)
 
 
-def _unpack(data: Data, for_encoder: bool) -> _Given:
+def _unpack(data: Data, methods: Collection[object]) -> _Given:
     data = load(data) if isinstance(data, str) else data
     if isinstance(data, Dataset):
         ids = index_of(data.X) if data.ids is None else pd.Index(data.ids)
@@ -125,7 +124,8 @@ def _unpack(data: Data, for_encoder: bool) -> _Given:
         raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
     if data[0] is None:
         return _Given(None, data[1], None)
-    X = indexable_features(data[0], for_encoder)
+    for_encoder = any(callable(getattr(each, "encoder", None)) for each in methods)
+    X = indexable_features(estimators.as_object_rows(data[0], methods), for_encoder)
     names = column_names(X) if isinstance(X, pd.DataFrame) else None
     return _Given(X, data[1], _rows(X, index_of(data[0])), names)
 

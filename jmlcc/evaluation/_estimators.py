@@ -1,12 +1,10 @@
 """What evaluation asks of an estimator, and how it reaches one inside a pipeline or a search."""
 
-import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from inspect import signature
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-import equinox as eqx
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
@@ -15,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._constraints import Constraints
 from .._inputs import MatrixLike
-from ..estimators import MultiLabelEstimator
+from ..estimators import MultiLabelEstimator, is_trained
 
 
 @runtime_checkable
@@ -81,9 +79,7 @@ def encoder_trainer(estimator: Estimator) -> MultiLabelEstimator | None:
         return encoder_trainer(estimator.steps[-1][1])
     if not isinstance(estimator, MultiLabelEstimator):
         return None
-    is_trainable = isinstance(estimator.encoder, str | os.PathLike | eqx.Module)
-    is_trained = estimator.checkpoint is not None or (is_trainable and estimator.fine_tune)
-    return estimator if is_trained else None
+    return estimator if estimator.checkpoint is not None or is_trained(estimator) else None
 
 
 def own_checkpoint(estimator: Estimator) -> Path | None:

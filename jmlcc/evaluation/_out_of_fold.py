@@ -12,6 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import joblib
 
+from ..estimators import EncoderCaches
 from ._estimators import Estimator, with_checkpoint
 from ._folds import Fold, Split, SplitData
 from ._workers import Sender, pack
@@ -30,12 +31,13 @@ class Method:
     estimator: Estimator
     data: SplitData
 
-    def prepared(self) -> "Method":
+    def prepared(self, caches: EncoderCaches) -> "Method":
         """The same method, with any work done that all its folds would otherwise repeat.
 
         It is called once, in the calling process, and only if some fold has to be fitted.
         """
-        return self
+        tables = [each.X for each in (self.data.data, self.data.test) if each is not None]
+        return replace(self, estimator=caches.given_to(self.estimator, tables))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ def out_of_fold(
     tasks: Sequence[Task[Answer]], workers: Workers, records_failures: bool = False
 ) -> Iterator[tuple[Task[Answer], Answer | Failure]]:
     """Each task with its answer, as it ends. An exception ends all, unless it is recorded."""
-    prepared = functools.cache(Method.prepared)
+    prepared = functools.cache(functools.partial(Method.prepared, caches=EncoderCaches()))
 
     def run_here(task: Task[Answer]) -> Answer | Failure:
         return _attempt(lambda: replace(task, method=prepared(task.method)).run(), records_failures)
