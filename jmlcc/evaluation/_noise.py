@@ -29,7 +29,7 @@ SKILL = 3
 PRIOR_RATE = 0.03
 PRIOR_ROWS = 100
 """Before the data, so many rows are taken to have had swaps, and wrong paths, at that rate."""
-PRIOR_FLIPS = 20
+PRIOR_FLIPS = 5
 """So many flips are never taken for halves of swaps, which on few rows look much like them."""
 EM_STEPS = 50
 

@@ -11,8 +11,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -234,3 +236,71 @@ def test_a_chain_may_name_its_order():
 def test_a_collective_method_needs_a_graph(graph_spy):
     with pytest.raises(ValueError, match="spy needs a graph"):
         evaluate({"spy": graph_spy}, (X, Y))
+
+
+@pytest.mark.parametrize("loss", ["f1", "micro_f1"])
+@pytest.mark.parametrize("wrapping", ["pipeline", "search", "both"])
+def test_a_wrapped_chain_gets_the_loss_the_rules_and_the_weights(wrapping, loss):
+    labels = np.column_stack([Y[:, 0] * Y[:, 1], Y[:, 1], Y[:, 2] * Y[:, 0]])
+    rules = jmlcc.Constraints(implies=[(0, 1)])
+    data = Dataset(X, labels, sample_weight=1.0 + Y[:, 2], constraints=rules)
+    chain = jmlcc.ClassifierChain(penalty=5.0, tune_thresholds=loss == "micro_f1")
+    select = FunctionTransformer(lambda X: X[:, :3])
+    pipeline = Pipeline([("select", select), ("chain", chain)])
+    wrapped = {
+        "pipeline": pipeline,
+        "search": GridSearchCV(chain, {"penalty": [5.0]}, cv=2),
+        "both": GridSearchCV(pipeline, {"chain__penalty": [5.0]}, cv=2),
+    }[wrapping]
+    wider = data if wrapping == "search" else replace(data, X=np.hstack([X, labels]))
+    found = evaluate({"bare": chain}, data, folds=2, loss=loss).results
+    found |= evaluate({"wrapped": wrapped}, wider, folds=2, loss=loss).results
+    for metric in "instance_f1", "cll_loss":
+        assert found["wrapped"][metric] == pytest.approx(found["bare"][metric], rel=1e-3)
+    modes = evaluate({"bare": chain}, data, folds=2).results
+    assert modes["bare"]["instance_f1"] != found["bare"]["instance_f1"]
+
+
+def test_a_foreign_estimator_without_a_loss_has_its_log_prob_scored():
+    class Coins(BaseEstimator):
+        def fit(self, X, Y):
+            return self
+
+        def predict(self, X):
+            return np.ones((len(X), 3))
+
+        def log_prob(self, X, Y):
+            return np.log(np.array([0.25, 0.75])[Y]).sum(axis=1)
+
+    found = evaluate({"coins": Coins()}, (X, Y), test=(X[:7], Y[:7])).results["coins"]
+    assert found["cll_loss"] == [pytest.approx(-np.log(0.25 + Y[:7] / 2).sum())]
+    partly_known = np.where(np.eye(7, 3), np.nan, Y[:7])
+    found = evaluate({"coins": Coins()}, (X, Y), test=(X[:7], partly_known)).results["coins"]
+    assert found["cll_loss"] == [None]
+
+
+@pytest.mark.parametrize("asks_for_known", [True, False])
+def test_a_foreign_estimator_without_a_loss_gets_the_graph(asks_for_known):
+    class Remembers(BaseEstimator):
+        def fit(self, X, Y, graph):
+            self.known = Y
+
+        def predict(self, X, graph):
+            return (graph @ np.nan_to_num(self.known) > 0).astype(int)
+
+    class Asks(Remembers):
+        def predict(self, X, graph, known):
+            return (graph @ np.nan_to_num(known) > 0).astype(int)
+
+    twins = sparse.csr_array(np.roll(np.eye(60), 30, axis=0))
+    data = Dataset(X, np.vstack([Y[:30], Y[:30]]), graph=twins)
+    method = Asks() if asks_for_known else Remembers()
+    assert evaluate({"it": method}, data, folds=KFold(2)).results["it"]["exact_match"] == [1, 1]
+
+
+def test_a_row_that_breaks_a_rule_is_refused_by_its_own_number():
+    labels = np.column_stack([Y[:, 0] * Y[:, 1], Y[:, 1]])
+    labels[41] = 1, 0
+    data = Dataset(X, labels, constraints=jmlcc.Constraints(implies=[(0, 1)]))
+    with pytest.raises(ValueError, match="row 41 breaks the rule"):
+        evaluate({"chain": jmlcc.ClassifierChain()}, data)

@@ -1,0 +1,143 @@
+"""Workers give the serial result, without the files or the settings of the calling process."""
+
+import os
+import pickle
+import threading
+import time
+import warnings
+
+import jax
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import jmlcc
+from jmlcc.evaluation import _workers, evaluate, study
+from tests.evaluation.ideas import CONDITIONALS, table
+
+SETS = {"one": table(1), "two": table(2)}
+REPORTER = """
+import functools, os, warnings
+import numpy as np
+from sklearn.dummy import DummyClassifier
+
+@functools.cache
+def edition():
+    return 1
+
+class Reporter(DummyClassifier):
+    def fit(self, X, y):
+        leaves = jax.tree.leaves(Coupled(3, 2, key=None))
+        preallocates = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE")
+        warnings.warn(f"{edition()} {[x.shape for x in leaves]} {leaves[0].dtype} {preallocates}")
+        return super().fit(X, y)
+
+class Broken(DummyClassifier):
+    def fit(self, X, y):
+        raise KeyError("lost")
+"""
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_workers_left():
+    yield
+    joblib.externals.loky.get_reusable_executor().shutdown()
+
+
+def test_workers_get_the_users_code_as_it_is_now_and_our_settings(own_module):
+    for edition in "1", "2":
+        ideas = own_module(
+            "ideas", CONDITIONALS + REPORTER.replace("return 1", f"return {edition}")
+        )
+        with jax.enable_x64(edition == "2"), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            evaluate({"it": ideas.Reporter()}, SETS["one"], folds=2, n_jobs=2)
+        dtype = "float64" if edition == "2" else "float32"
+        assert {str(x.message) for x in caught} == {f"{edition} [(3, 2), (2, 2)] {dtype} false"}
+
+
+@pytest.mark.filterwarnings("ignore:.* failed")
+def test_results_and_failures_do_not_depend_on_the_workers(own_module, fits, tmp_path):
+    ideas = own_module("ideas", CONDITIONALS + REPORTER)
+    lock = threading.Lock()
+    methods = {
+        "chain": jmlcc.ClassifierChain(),
+        "broken": ideas.Broken(),
+        "locked": make_pipeline(FunctionTransformer(lambda X: X * bool(lock)), DummyClassifier()),
+    }
+    with pytest.warns(UserWarning, match="locked cannot be sent to workers"):
+        parallel = study(methods, SETS, folds=2, n_jobs=2)
+    assert fits == ["locked"] * 4
+    serial = study(methods, SETS, folds=2)
+    pd.testing.assert_frame_equal(parallel.frame, serial.frame, check_exact=True)
+    assert parallel.failures["error"].tolist() == ["KeyError: 'lost'"] * 4
+    with pytest.raises(KeyError, match="lost"):
+        evaluate({"broken": ideas.Broken()}, SETS["one"], folds=2, n_jobs=2)
+
+
+def test_a_pytree_that_a_worker_would_take_for_a_leaf_is_not_sent():
+    @jax.tree_util.register_pytree_node_class
+    class Pair:
+        def tree_flatten(self):
+            return (), None
+
+        @classmethod
+        def tree_unflatten(cls, *_):
+            return cls()
+
+    with pytest.raises(pickle.PicklingError, match="Pair is a pytree"):
+        _workers.pack(Pair())
+
+
+def test_a_worker_with_another_jmlcc_is_refused(monkeypatch):
+    sender = _workers.Sender()
+    monkeypatch.setattr(_workers, "release", lambda name: "another")
+    with pytest.raises(RuntimeError, match="another version"):
+        sender.set_up_worker()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kills_one", [False, True])
+def test_a_dask_cluster_gives_the_serial_result(own_module, fits, tmp_path, kills_one):
+    distributed = pytest.importorskip("distributed")
+    ideas = own_module("ideas", CONDITIONALS)
+    methods = {
+        "own": jmlcc.ClassifierChain(conditional=ideas.Coupled, penalty=1.0),
+        "linear": jmlcc.ClassifierChain(),
+    }
+    # The second set is large enough for joblib to have left it with one worker.
+    sets = {"one": SETS["one"], "large": table(2, 2000)}
+    serial = study(methods, sets, folds=4)
+    fits.clear()
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        scheduler_port=0,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=tmp_path / "dask",
+    )
+    with cluster, distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        workers = set(client.run(os.getpid).values())
+        kept_at_kill = []
+
+        def kill_one():
+            deadline = time.monotonic() + 120
+            while len(kept := list(tmp_path.rglob("*.npz"))) < 2 and time.monotonic() < deadline:
+                time.sleep(0.01)
+            os.kill(min(workers), 9)
+            kept_at_kill.extend(kept)
+
+        if kills_one:
+            threading.Thread(target=kill_one).start()
+        found = study(methods, sets, folds=4, checkpoint=tmp_path / "kept")
+    assert len(workers) == 2
+    assert (0 < len(kept_at_kill) < 16) == kills_one
+    assert fits == []
+    pd.testing.assert_frame_equal(found.frame, serial.frame, check_exact=True)
+    assert np.isfinite(found.frame["value"]).all()
