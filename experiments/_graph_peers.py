@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -121,19 +121,14 @@ def decided(scores: Labels, threshold: float, at_least_one: bool) -> Bool[np.nda
 
 
 class Tuned:
-    """A peer as an estimator for `jmlcc.evaluate`. One fit serves both losses."""
-
-    fits: ClassVar[dict[Any, tuple[Labels, dict[str, Any]]]] = {}
+    """A peer as an estimator for `jmlcc.study`."""
 
     def __init__(self, peer: Callable[..., Iterator[Scorer]]):
         self.peer = peer
 
     def fit(self, X: Any, Y: Labels, graph: Any) -> None:
         graphs = graph if isinstance(graph, tuple) else (graph,)
-        key = self.peer, len(graphs), hash(Y.tobytes())
-        if key not in self.fits:
-            self.fits[key] = self._search(X, graphs, Y.astype(np.float32))
-        self.scores, self.rules = self.fits[key]
+        self.scores, self.rules = self._search(X, graphs, Y.astype(np.float32))
 
     def _search(self, X: Any, graphs: tuple, Y: Labels) -> tuple[Labels, dict[str, Any]]:
         judged = ~np.isnan(Y[:, 0]) & (np.random.default_rng(0).random(len(Y)) < 0.2)

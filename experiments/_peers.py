@@ -5,8 +5,7 @@ A peer is a function from training rows, test features and a setting to labels a
 
 import warnings
 from collections.abc import Callable
-from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -104,13 +103,14 @@ def as_numbers(X: Any, test: Any, with_characters: bool) -> tuple[Any, Any]:
     return X, test
 
 
-def tuned(name: str, X: Any, Y: np.ndarray, test: Any) -> dict[str, Any]:
-    """A peer's labels, scores and labels for micro-F1, with the setting that validates best.
+def tuned(name: str, X: Any, Y: np.ndarray, test: Any) -> tuple[np.ndarray, np.ndarray, float]:
+    """A peer's labels, scores and threshold for micro-F1, with the setting that validates best.
 
     A quarter of the rows judges each setting by the sum of the three metrics, and sets the
     threshold. The best is then fitted to all the rows.
     """
-    start, (peer, settings), Y = perf_counter(), PEERS[name], Y.astype(int)
+    peer, settings = PEERS[name]
+    Y = Y.astype(int)
     X, test = as_numbers(X, test, with_characters=peer is chain)
     settings = settings[:1] if peer is boomer and _is_large(X) else settings
 
@@ -136,5 +136,28 @@ def tuned(name: str, X: Any, Y: np.ndarray, test: Any) -> dict[str, Any]:
     judged = np.random.default_rng(0).permutation(len(Y)) % 4 == 0
     _, threshold, setting = max(map(validated, settings))
     labels, scores = answer(X, Y, test, setting, True)
-    found = {"labels": labels, "scores": scores, "for_f1": scores >= threshold}
-    return found | {"seconds": perf_counter() - start}
+    return labels, scores, threshold
+
+
+class Peer:
+    """A peer as an estimator for `jmlcc.study`. It is fitted when it first sees the test rows."""
+
+    def __init__(self, name: str):
+        self.name = name
+
+    def fit(self, X: Any, Y: np.ndarray) -> Self:
+        self.X = X
+        self.Y = Y
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        self.labels, scores, threshold = tuned(self.name, self.X, self.Y, X)
+        return around_a_half(scores, threshold)
+
+    def predict(self, X: Any, loss: str) -> np.ndarray:
+        return self.labels
+
+
+def around_a_half(scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
+    """Scores in their order, with the thresholds for micro-F1 at .5: one fit serves all metrics."""
+    return 0.5 + (np.asarray(scores, float) - thresholds) / (2 * np.ptp(scores) + 2)

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 import jmlcc
-from jmlcc.evaluation import Evaluation
+from jmlcc.evaluation import Evaluation, Study, study
 
 HERE = Path(__file__).parent
-README, DOCS = HERE.parent / "README.md", HERE.parent / "docs"
+README = HERE.parent / "README.md"
+DOCS = HERE.parent / "docs"
 
 
 def code_digest(package: Path, script: Path) -> str:
@@ -31,9 +32,9 @@ def code_digest(package: Path, script: Path) -> str:
 OUTPUT = HERE / "output" / code_digest(Path(jmlcc.__file__).parent, Path(sys.argv[0]))
 
 
-def remembered(name: str, compute: Callable[[], Any], folder: Path = OUTPUT) -> Any:
-    """A result from `output/`, computed unless this very code has already put it there."""
-    path = folder / f"{name}.json"
+def remembered(name: str, compute: Callable[[], Any]) -> Any:
+    """A timing from `output/`, measured unless this very code has already put it there."""
+    path = OUTPUT / f"{name}.json"
     if not path.exists():
         result = json.dumps(compute())
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -42,13 +43,13 @@ def remembered(name: str, compute: Callable[[], Any], folder: Path = OUTPUT) -> 
     return json.loads(path.read_text())
 
 
-def evaluated(study: str, data: str, method: str, estimator: Any, **options: Any) -> Evaluation:
-    """One method on one data set. The folds depend on the seed alone, so methods share them."""
-
-    def compute() -> dict[str, Any]:
-        return jmlcc.evaluate({method: estimator}, turn_to(data), **options).to_dict()
-
-    return Evaluation(**remembered(f"{study}/{data}/{method}", compute))
+def studied(methods: Mapping[str, Any], datasets: Any, **options: Any) -> Study:
+    """`jmlcc.study` on all cores, resumed from `output/`. No table is made of one with failures."""
+    options = {"n_jobs": -1, "checkpoint": HERE / "output" / "studies"} | options
+    found = study(methods, datasets, **options)
+    if len(found.failures):
+        raise RuntimeError(found.failures["traceback"][0])
+    return found
 
 
 @functools.lru_cache(1)
@@ -57,8 +58,8 @@ def turn_to(name: str) -> jmlcc.data.Dataset:
     return jmlcc.data.load(name)
 
 
-def mean(evaluation: Evaluation, metric: str) -> float:
-    return float(np.mean(evaluation.by_fold(metric).to_numpy()))
+def mean(evaluation: Evaluation, method: str, metric: str) -> float:
+    return float(np.mean(evaluation.by_fold(metric)[method].to_numpy()))
 
 
 def share(value: float) -> str:
@@ -70,7 +71,8 @@ def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence
     lines = [header, ["---"] * len(header), *rows]
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
     print(f"\n{table}")
-    start, end = f"<!-- table: {name} -->", "<!-- end -->"
+    start = f"<!-- table: {name} -->"
+    end = "<!-- end -->"
     if start not in (DOCS / f"{page}.md").read_text():
         raise ValueError(f"docs/{page}.md has no marker {start}.")
     for path, marker in (DOCS / f"{page}.md", start), (README, f"<!-- table: {page}/{name} -->"):

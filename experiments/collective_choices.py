@@ -4,10 +4,10 @@ python experiments/collective_choices.py
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from _report import mean, publish, remembered, share, turn_to
+import pandas as pd
+from _report import publish, share, studied
 from sklearn.model_selection import KFold
 
 import jmlcc
@@ -27,33 +27,30 @@ CANDIDATES = {
 }
 
 
-def validate(name: str, candidate: str, labelled: float) -> list[float]:
-    """Subset loss and macro-AP, with the test nodes of the study's first fold never labelled."""
-    data = turn_to(name)
-    usable, test = next(KFold(5, shuffle=True, random_state=0).split(data.Y))
-    nodes = np.split(np.random.default_rng(0).permutation(usable), [round(labelled * len(data.Y))])
-
-    class OneSplit:
-        def split(self, *_: object) -> list[list[np.ndarray]]:
-            return [nodes]
-
-    Y = data.Y.copy()
-    Y[test] = np.nan
-    found = jmlcc.evaluate({candidate: CANDIDATES[candidate]}, replace(data, Y=Y), folds=OneSplit())
-    return [1 - mean(found, "exact_match"), mean(found, "macro_ap")]
-
-
-def figures(name: str, candidate: str, labelled: float) -> list[float]:
-    work = partial(validate, name, candidate, labelled)
-    return remembered(f"choices/{labelled}/{name}/{candidate}", work)
+def validated(labelled: float) -> pd.DataFrame:
+    """Each candidate's metrics, with the test nodes of the study's first fold never labelled."""
+    datasets = {}
+    folds = {}
+    for name in SETS:
+        data = jmlcc.data.load(name)
+        usable, test = next(KFold(5, shuffle=True, random_state=0).split(data.Y))
+        nodes = np.random.default_rng(0).permutation(usable)
+        folds[name] = [np.split(nodes, [round(labelled * len(data.Y))])]
+        Y = data.Y.copy()
+        Y[test] = np.nan
+        datasets[name] = replace(data, Y=Y)
+    frame = studied(CANDIDATES, datasets, folds=folds).frame
+    return frame.pivot_table("value", "method", "metric")
 
 
 def main() -> None:
-    each = [[[figures(x, y, z) for z in (0.6, 0.1)] for y in CANDIDATES] for x in SETS]
-    rows = [
-        [candidate, *(" / ".join(map(share, pair)) for pair in means)]
-        for candidate, means in zip(CANDIDATES, np.mean(each, axis=0), strict=True)
-    ]
+    """Subset loss and macro-AP, averaged over the graphs."""
+    rows = [[candidate] for candidate in CANDIDATES]
+    for labelled in 0.6, 0.1:
+        means = validated(labelled)
+        for row in rows:
+            figures = means.loc[row[0]]
+            row.append(f"{share(1 - figures['exact_match'])} / {share(figures['macro_ap'])}")
     publish("results-graphs", "choices", ["", "60% labelled", "10% labelled"], rows)
 
 

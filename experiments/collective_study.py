@@ -5,18 +5,17 @@ python experiments/collective_study.py [peers | paper]
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 from _graph_peers import PEERS
-from _report import evaluated, mean, publish, remembered, share, turn_to
+from _report import mean, publish, share, studied, turn_to
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import jmlcc
 from jmlcc import CollectiveClassifier
-from jmlcc.evaluation import Evaluation, metrics, rank
+from jmlcc.evaluation import Evaluation, Study, metrics
 
 PAGE = "results-graphs"
 SETS = ["dblp", "imdb", "imdb-actors", "humloc", "pcg", "blogcatalog"]
@@ -34,7 +33,6 @@ BESIDE = {
     LITERAL: CollectiveClassifier.paper("icml", bootstrap="zeros", update="synchronous"),
     "default": CollectiveClassifier(),
 }
-METHODS = PAPER | BESIDE | PEERS
 METRICS = {
     "hamming_loss": "Hamming loss",
     "exact_match": "subset loss",
@@ -76,47 +74,40 @@ PUBLISHED = {
 }
 
 
-def run(data: str, method: str, loss: str = "subset", labelled: float | None = None) -> Evaluation:
-    study = f"collective/{loss}-{labelled or 'folds'}"
-    options = {"folds": 3 if labelled else 5, "loss": loss, "labelled": labelled}
-    return evaluated(study, data, method, METHODS[method], **options)
-
-
 def headline(labelled: float | None) -> Iterator[list[str]]:
     """Subset loss, micro-F1 and macro-AP. A peer is bold where it beats the default."""
+    methods = {"default": BESIDE["default"]} | PEERS
+    folds = 3 if labelled else 5
+    for_subset = studied(methods, SETS, folds=folds, labelled=labelled)
+    for_f1 = studied(methods, SETS, folds=folds, labelled=labelled, loss="f1")
 
     def figures(data: str, method: str) -> np.ndarray:
-        found, for_f1 = (run(data, method, loss, labelled) for loss in ("subset", "f1"))
-        subset_loss = 1 - mean(found, "exact_match")
-        return np.round([subset_loss, mean(for_f1, "micro_f1"), mean(found, "macro_ap")], 3)
+        subset_loss = 1 - mean(for_subset[data], method, "exact_match")
+        micro_f1 = mean(for_f1[data], method, "micro_f1")
+        return np.round([subset_loss, micro_f1, mean(for_subset[data], method, "macro_ap")], 3)
 
     def cell(own: np.ndarray, default: np.ndarray) -> str:
         pairs = zip(map(share, own), (own - default) * [-1, 1, 1] > 0, strict=True)
         return " / ".join(f"**{text}**" if leads else text for text, leads in pairs)
 
     for data in SETS:
-        each = [figures(data, method) for method in ("default", *PEERS)]
+        each = [figures(data, method) for method in methods]
         yield [data, *(cell(own, each[0]) for own in each)]
 
 
-def six_methods(data: str) -> Evaluation:
-    each = [run(data, method) for method in PAPER]
-    results = {method: found.results[method] for method, found in zip(PAPER, each, strict=True)}
-    return Evaluation(**each[0].to_dict() | {"results": results})
-
-
-def comparison(metric: str) -> Iterator[list[str]]:
+def comparison(six: Study, beside: Study, metric: str) -> Iterator[list[str]]:
     """Mean ± deviation and rank among the six, then the average and the published figures."""
 
-    def cell(data: str, method: str) -> str:
-        values = run(data, method).by_fold(metric)[method]
+    def cell(evaluation: Evaluation, method: str) -> str:
+        values = evaluation.by_fold(metric)[method]
         values = 1 - values if metric == "exact_match" else values
         return f"{share(values.mean())} ± {share(values.std())}"
 
-    ranking = rank({data: six_methods(data) for data in SETS}, metric)
+    ranking = six.rank(metric)
     for data in SETS:
-        ranked = [f"{cell(data, method)} ({ranking.ranks.loc[data, method]:g})" for method in PAPER]
-        yield [data, *ranked, *(cell(data, method) for method in BESIDE)]
+        ranks = ranking.ranks.loc[data]
+        ranked = [f"{cell(six[data], method)} ({ranks[method]:g})" for method in PAPER]
+        yield [data, *ranked, *(cell(beside[data], method) for method in BESIDE)]
     yield ["average rank", *(f"{ranking.average_rank[method]:.1f}" for method in PAPER), "", ""]
     column = list(METRICS).index(metric)
     for place, name in enumerate(["DBLP-A", "DBLP-B", "IMDB"]):
@@ -125,11 +116,13 @@ def comparison(metric: str) -> Iterator[list[str]]:
 
 def over_rounds(name: str, method: str) -> dict[str, Any]:
     """Micro-F1 from the bootstrap on, averaged over the folds, and how each fold ended."""
-    data, curves, endings = turn_to(name), [], []
+    data = turn_to(name)
+    curves = []
+    endings = []
     for _, test in KFold(5, shuffle=True, random_state=0).split(data.Y):
         known = data.Y.copy()
         known[test] = np.nan
-        model = clone(METHODS[method]).fit(data.X, known, graph=data.graph)
+        model = clone((PAPER | BESIDE)[method]).fit(data.X, known, graph=data.graph)
         found: Any = model.infer(data.X, known, graph=data.graph)
         curves.append([metrics(data.Y[test], labels[test])["micro_f1"] for labels in found.history])
         endings.append("settled" if found.converged else "cycled" if found.cycled else "stopped")
@@ -139,8 +132,7 @@ def over_rounds(name: str, method: str) -> dict[str, Any]:
 def curves() -> Iterator[list[str]]:
     for data in SETS:
         for method in ("ML-ICA", "ICML", LITERAL):
-            name = f"collective/rounds/{data}/{method}"
-            found = remembered(name, partial(over_rounds, data, method))
+            found = over_rounds(data, method)
             kinds, counts = np.unique(found["endings"], return_counts=True)
             endings = ", ".join(f"{n} {kind}" for kind, n in zip(kinds, counts, strict=True))
             yield [data, method, *map(share, found["curve"]), endings]
@@ -153,8 +145,10 @@ def beside_peers() -> None:
 
 
 def the_papers_study() -> None:
+    six = studied(PAPER, SETS, folds=5)
+    beside = studied(BESIDE, SETS, folds=5)
     for metric, title in METRICS.items():
-        publish(PAGE, title, [title, *PAPER, *BESIDE], comparison(metric))
+        publish(PAGE, title, [title, *PAPER, *BESIDE], comparison(six, beside, metric))
     publish(PAGE, "rounds", ["", "", "bootstrap", *range(1, 11), "folds"], curves())
 
 

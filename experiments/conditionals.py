@@ -4,7 +4,6 @@ python experiments/conditionals.py [chains | mixtures | noise]
 """
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import equinox as eqx
@@ -12,13 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from _report import evaluated, mean, publish, remembered, share, turn_to
+from _report import mean, publish, share, studied, turn_to
 from mixture_study import SETS
 
 import jmlcc
-from jmlcc.evaluation import Evaluation, IterativeStratification, metrics
+from jmlcc.evaluation import Evaluation, IterativeStratification
 
-PAGE, FOLDS, SEEDS = "results-structures", 3, 5
+PAGE = "results-structures"
+FOLDS = 3
+SEEDS = 5
 
 
 class OwnLinear(eqx.Module):
@@ -60,55 +61,54 @@ CONDITIONALS = {
 }
 
 
-def run(name: str, method: str, estimator: Any, count: int = FOLDS) -> Evaluation:
-    """On the first folds of the mixture study."""
-    data = turn_to(name)
-    folds = list(IterativeStratification(10, random_state=0).split(data.X, data.Y))[:count]
-    return evaluated("conditionals", name, method, estimator, folds=folds)
+def first_folds(sets: list[str], count: int) -> dict[str, list]:
+    """Those of the mixture study."""
+    splitter = IterativeStratification(10, random_state=0)
+    return {name: list(splitter.split(turn_to(name).X, turn_to(name).Y))[:count] for name in sets}
 
 
 def chains() -> None:
-    def cell(data: str, method: str) -> str:
-        found = run(data, method, jmlcc.ClassifierChain(conditional=CONDITIONALS[method]))
-        seconds = max(found.fit_seconds[method])
-        return (
-            f"{share(mean(found, 'exact_match'))} / {mean(found, 'cll_loss'):.1f} / {seconds:.0f}"
-        )
+    def cell(evaluation: Evaluation, method: str) -> str:
+        exact_match = share(mean(evaluation, method, "exact_match"))
+        seconds = max(evaluation.fit_seconds[method])
+        return f"{exact_match} / {mean(evaluation, method, 'cll_loss'):.1f} / {seconds:.0f}"
 
-    rows = [[method, *(cell(data, method) for data in SETS)] for method in CONDITIONALS]
+    methods = {name: jmlcc.ClassifierChain(conditional=x) for name, x in CONDITIONALS.items()}
+    # The seconds are those of a fit that has the machine to itself.
+    found = studied(methods, SETS, folds=first_folds(SETS, FOLDS), n_jobs=1)
+    rows = [[method, *(cell(found[data], method) for data in SETS)] for method in methods]
     publish(PAGE, "conditionals", ["", *(data.title() for data in SETS)], rows)
 
 
 def mixtures() -> None:
-    def losses(data: str, kind: Any) -> Iterator[float]:
-        for seed in range(SEEDS):
-            estimator = kind(conditional=LowRank, random_state=seed)
-            yield mean(run(data, f"{kind.__name__} {seed}", estimator, 1), "cll_loss")
-
-    def row(data: str) -> list[str]:
-        alone, mixed = (
-            np.array([*losses(data, x)]) for x in (jmlcc.ClassifierChain, jmlcc.ChainMixture)
-        )
+    sets = ["emotions", "yeast"]
+    kinds = jmlcc.ClassifierChain, jmlcc.ChainMixture
+    methods = {
+        f"{kind.__name__} {seed}": kind(conditional=LowRank, random_state=seed)
+        for kind in kinds
+        for seed in range(SEEDS)
+    }
+    rows = []
+    for data, evaluation in studied(methods, sets, folds=first_folds(sets, 1)).items():
+        alone, mixed = evaluation.by_fold("cll_loss").to_numpy().reshape(len(kinds), SEEDS)
         worst = (mixed / alone).max() - 1
-        return [data.title(), f"{alone.mean():.1f}", f"{mixed.mean():.1f}", f"{worst:+.1%}"]
-
-    header = ["CLL-loss", "one chain", "mixture", "its worst seed"]
-    publish(PAGE, "low rank", header, map(row, ["emotions", "yeast"]))
+        rows.append([data.title(), f"{alone.mean():.1f}", f"{mixed.mean():.1f}", f"{worst:+.1%}"])
+    publish(PAGE, "low rank", ["CLL-loss", "one chain", "mixture", "its worst seed"], rows)
 
 
 def noise() -> None:
     data = turn_to("goemotions")
     rows = np.r_[:4000, data.n_train : len(data.Y)]
-    words, Y = data.X.iloc[rows].reset_index(drop=True), data.Y[rows]
-    columns = np.random.default_rng(0).normal(size=(200, len(Y))).T
-    beside = words.join(pd.DataFrame(columns).add_prefix("noise "))
-
-    def macro_ap(X: Any) -> float:
-        model = jmlcc.ClassifierChain().fit(X[:4000], Y[:4000])
-        return metrics(Y[4000:], model.predict(X[4000:]), model.predict_proba(X[4000:]))["macro_ap"]
-
-    found = remembered("conditionals/noise", lambda: [macro_ap(words), macro_ap(beside)])
-    publish(PAGE, "noise", ["", "words", "with the noise"], [["macro-AP", *map(share, found)]])
+    words = data.X.iloc[rows].reset_index(drop=True)
+    columns = np.random.default_rng(0).normal(size=(200, len(rows))).T
+    features = {
+        "words": words,
+        "with the noise": words.join(pd.DataFrame(columns).add_prefix("noise ")),
+    }
+    sets = {name: jmlcc.data.Dataset(X, data.Y[rows], n_train=4000) for name, X in features.items()}
+    found = studied({"chain": jmlcc.ClassifierChain()}, sets, folds="given")
+    cells = [share(mean(evaluation, "chain", "macro_ap")) for evaluation in found.values()]
+    publish(PAGE, "noise", ["", *sets], [["macro-AP", *cells]])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ python experiments/decisions.py
 from typing import Any, Self
 
 import numpy as np
-from _report import evaluated, mean, publish, share
+from _report import mean, publish, share, studied
 
 import jmlcc
 
@@ -30,28 +30,27 @@ class Zeroing(Hiding):
     stand_in = 0
 
 
-def missing_labels(data: str) -> list[str]:
-    methods = {"subset": jmlcc.ClassifierChain(), "hidden": Hiding(), "zeros": Zeroing()}
-    whole, *others = (
-        mean(evaluated("decisions", data, name, estimator), "cll_loss")
-        for name, estimator in methods.items()
-    )
-    return [data.title(), f"{whole:.1f}", *(f"{x:.1f} ({x / whole - 1:+.1%})" for x in others)]
-
-
-def decisions(data: str) -> list[list[float]]:
-    """Each metric under each loss."""
-    runs = [evaluated("decisions", data, x, jmlcc.ClassifierChain(), loss=x) for x in METRICS]
-    return [[mean(run, metric) for metric in METRICS.values()] for run in runs]
-
-
-def main() -> None:
+def missing_labels() -> None:
+    methods = {"whole": jmlcc.ClassifierChain(), "hidden": Hiding(), "zeros": Zeroing()}
+    rows = []
+    for data, evaluation in studied(methods, SETS[:2]).items():
+        whole, *others = (mean(evaluation, method, "cll_loss") for method in methods)
+        cells = [f"{loss:.1f} ({loss / whole - 1:+.1%})" for loss in others]
+        rows.append([data.title(), f"{whole:.1f}", *cells])
     header = ["CLL-loss", "nothing hidden", "30% unknown", "30% set to zero"]
-    publish("results", "missing labels", header, list(map(missing_labels, SETS[:2])))
-    header = ["`loss=`", "exact match", "Hamming loss", "instance F1"]
-    means = zip(METRICS, np.mean(list(map(decisions, SETS)), axis=0), strict=True)
-    publish("results", "decisions", header, [[f'`"{x}"`', *map(share, row)] for x, row in means])
+    publish("results", "missing labels", header, rows)
+
+
+def decisions() -> None:
+    """Each metric under each loss, averaged over the data sets."""
+    rows = []
+    for loss in METRICS:
+        frame = studied({"chain": jmlcc.ClassifierChain()}, SETS, loss=loss).frame
+        means = frame.groupby("metric")["value"].mean()
+        rows.append([f'`"{loss}"`', *(share(means[metric]) for metric in METRICS.values())])
+    publish("results", "decisions", ["`loss=`", "exact match", "Hamming loss", "instance F1"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    missing_labels()
+    decisions()

@@ -4,14 +4,12 @@ python experiments/hierarchies.py [SET...]
 """
 
 import sys
-from functools import partial
-from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from _peers import as_numbers
-from _report import publish, remembered, share, turn_to
+from _report import mean, publish, share, studied, turn_to
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import KFold
@@ -24,69 +22,80 @@ PAGE = "results-structures"
 PUBLISHED = {"cellcycle-fun": 0.255, "eisen-fun": 0.306, "eisen-go": 0.455, "imclef07a": None}
 
 
-def hierarchy(name: str) -> dict[str, Any]:
-    data: Any = turn_to(name)
-    train, test = np.split(np.arange(len(data.Y)), [data.n_train])
-    X = data.X.iloc if isinstance(data.X, pd.DataFrame) else data.X
-    rules = data.constraints.by_position(data.Y.shape[1], data.label_names)
-    start = perf_counter()
-    model = jmlcc.AutoClassifier(constraints=rules).fit(X[train], data.Y[train])
-    chances, seconds = model.predict_proba(X[test]), perf_counter() - start
-
-    children, parents = np.transpose(rules.implies)
-    answers = [model.predict(X[test], loss) for loss in ("subset", "hamming", "micro_f1")]
+def hierarchy(name: str) -> dict[str, str]:
+    """One column of the table."""
+    data = turn_to(name)
+    d = data.Y.shape[1]
+    children, parents = np.transpose(data.constraints.by_position(d, data.label_names).implies)
     # The published figures leave out the roots of the Gene Ontology.
-    scored = np.isin(np.arange(data.Y.shape[1]), children) | (not name.endswith("-go"))
-    truth, frequencies = data.Y[test][:, scored], np.tile(data.Y[train].mean(0), (len(test), 1))
+    scored = np.isin(np.arange(d), children) | (not name.endswith("-go"))
+
+    def scored_ap(truth: np.ndarray, labels: np.ndarray, probabilities: np.ndarray) -> float:
+        return average_precision_score(truth[:, scored].ravel(), probabilities[:, scored].ravel())
+
+    def broken(truth: np.ndarray, labels: np.ndarray, probabilities: np.ndarray) -> int:
+        answers = np.vstack([labels, probabilities > 0.5])
+        return int((answers[:, children] > answers[:, parents]).sum())
+
+    methods = {"auto": jmlcc.AutoClassifier(), "frequencies": DummyClassifier()}
+    own = {"scored_ap": scored_ap, "broken": broken}
+    # The seconds are those of a fit that has the machine to itself.
+    found = studied(methods, [name], folds="given", metrics=own, n_jobs=1)[name]
     return {
-        "auto": average_precision_score(truth.ravel(), chances[:, scored].ravel()),
-        "frequencies": average_precision_score(truth.ravel(), frequencies[:, scored].ravel()),
-        "broken": sum(int((x[:, children] > x[:, parents]).sum()) for x in answers),
-        "labels": int(scored.sum()),
-        "seconds": seconds,
+        "`auto`": share(mean(found, "auto", "scored_ap")),
+        "C-HMCNN, published": share(PUBLISHED[name]) if PUBLISHED[name] else "",
+        "label frequencies": share(mean(found, "frequencies", "scored_ap")),
+        "labels scored": f"{scored.sum():,}",
+        "rules that `auto` broke": f"{mean(found, 'auto', 'broken'):.0f}",
+        "seconds to fit it": f"{found.fit_seconds['auto'][0]:.0f}",
     }
 
 
-def classes() -> dict[str, list[float]]:
-    """Exact match over Thyroid's seven targets, fold by fold."""
-    data: Any = turn_to("thyroid-classes")
-    X, y, found = data.X, data.label_frame(), {"auto": [], "forest": []}
-    codes = y.apply(lambda column: column.cat.codes).to_numpy()
-    for train, test in KFold(5, shuffle=True, random_state=0).split(X):
-        ours = jmlcc.AutoClassifier().fit(X.iloc[train], y.iloc[train]).predict(X.iloc[test])
-        found["auto"].append((ours == y.iloc[test]).all(axis="columns").mean())
-        numbers, new = as_numbers(X.iloc[train], X.iloc[test], with_characters=False)
+class ForestOfClasses:
+    """A forest for each target, whose classes are these groups of labels."""
+
+    def __init__(self, targets: list[list[int]]):
+        self.targets = targets
+
+    def fit(self, X: Any, Y: np.ndarray) -> Self:
+        self.X = X
+        self.classes = np.column_stack([Y[:, labels].argmax(1) for labels in self.targets])
+        self.n_labels = Y.shape[1]
+        return self
+
+    def predict(self, X: Any, loss: str) -> np.ndarray:
+        numbers, new = as_numbers(self.X, X, with_characters=False)
         forest = MultiOutputClassifier(RandomForestClassifier(300, random_state=0))
-        theirs = forest.fit(numbers, codes[train]).predict(new)
-        found["forest"].append((theirs == codes[test]).all(1).mean())
-    return found
+        chosen = forest.fit(numbers, self.classes).predict(new)
+        Y = np.zeros((len(chosen), self.n_labels))
+        for labels, classes in zip(self.targets, chosen.T, strict=True):
+            Y[np.arange(len(Y)), np.take(labels, classes)] = 1
+        return Y
 
 
-def result(name: str) -> Any:
-    work = classes if name == "thyroid-classes" else partial(hierarchy, name)
-    return remembered(f"hierarchies/{name}", work)
+def classes() -> None:
+    """Exact match over Thyroid's seven targets."""
+    data = turn_to("thyroid-classes")
+    targets = [list(map(data.label_names.index, labels)) for labels in data.targets.values()]
+    methods = {
+        "`auto`": jmlcc.AutoClassifier(),
+        "`MultiOutputClassifier` with a forest": ForestOfClasses(targets),
+    }
+    found = studied(methods, {"thyroid": data}, folds=KFold(5, shuffle=True, random_state=0))
+    by_fold = found["thyroid"].by_fold("exact_match")
+    cells = [f"{share(by_fold[x].mean())} ± {share(by_fold[x].std())}" for x in methods]
+    publish(PAGE, "classes", ["", *methods], [["exact match", *cells]])
 
 
 def main() -> None:
-    found = [result(name) for name in PUBLISHED]
-    rows = [
-        ["`auto`", *(share(x["auto"]) for x in found)],
-        ["C-HMCNN, published", *(share(x) if x else "" for x in PUBLISHED.values())],
-        ["label frequencies", *(share(x["frequencies"]) for x in found)],
-        ["labels scored", *(f"{x['labels']:,}" for x in found)],
-        ["rules that `auto` broke", *(x["broken"] for x in found)],
-        ["its seconds", *(f"{x['seconds']:.0f}" for x in found)],
-    ]
+    columns = [hierarchy(name) for name in PUBLISHED]
+    rows = [[row, *(column[row] for column in columns)] for row in columns[0]]
     publish(PAGE, "hierarchies", ["micro-AP", *PUBLISHED], rows)
-    cells = [
-        f"{share(np.mean(x))} ± {share(np.std(x))}" for x in result("thyroid-classes").values()
-    ]
-    header = ["", "`auto`", "`MultiOutputClassifier` with a forest"]
-    publish(PAGE, "classes", header, [["exact match", *cells]])
+    classes()
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        print(name, result(name))
+        print(name, hierarchy(name))
     if not sys.argv[1:]:
         main()

@@ -8,9 +8,7 @@ import sys
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-import pandas as pd
-from _report import evaluated, mean, publish, share
+from _report import mean, publish, share, studied
 from jaxtyping import Array, Float, PRNGKeyArray
 from sklearn.base import clone
 
@@ -59,57 +57,59 @@ ABLATIONS = {
     "annealed MAP": jmlcc.ChainMixture(inference="anneal"),
 }
 FORCED = {
+    "grown": {},
     "four experts": {"n_experts": 4},
     "four experts, `penalty=1`": {"n_experts": 4, "penalty": 1.0},
 }
 SELDOM_GROWN = {"M-CTBN": "enron", "M-CC": "scene"}
 
 
-def run(method: str, data: str, forced: str = "") -> Evaluation:
-    estimator = clone((METHODS | ABLATIONS)[method]).set_params(**FORCED.get(forced, {}))
-    return evaluated(f"mixtures/{forced}", data, method, estimator)
-
-
-def exact_match_cell(method: str, data: str) -> str:
-    folds = run(method, data).by_fold("exact_match")[method]
+def exact_match_cell(evaluation: Evaluation, method: str, data: str) -> str:
+    folds = evaluation.by_fold("exact_match")[method]
     published = dict(zip(METHODS, PUBLISHED[data], strict=True))[method]
     beside = "" if published is None else f" ({share(published)[:-1]})"
     return f"{share(folds.mean())} ± {share(folds.std())}{beside}"
 
 
-def cll_cell(method: str, data: str) -> str:
-    folds = run(method, data).by_fold("cll_loss")[method]
-    return f"{folds.mean():.1f} ± {folds.std():.1f}"
+def both_cell(evaluation: Evaluation, method: str) -> str:
+    exact_match = mean(evaluation, method, "exact_match")
+    return f"{share(exact_match)} / {mean(evaluation, method, 'cll_loss'):.1f}"
 
 
-def both_cell(method: str, data: str, forced: str = "") -> str:
-    evaluation = run(method, data, forced)
-    return f"{share(mean(evaluation, 'exact_match'))} / {mean(evaluation, 'cll_loss'):.1f}"
+def eight_methods(sets: list[str]) -> None:
+    found = studied(METHODS, sets)
+    titles = [data.title() for data in sets]
+    ranks = found.rank("exact_match").average_rank
+    rows = [
+        [name, *(exact_match_cell(found[data], name, data) for data in sets), f"{ranks[name]:.1f}"]
+        for name in METHODS
+    ]
+    publish("results", "exact match", ["", *titles, "mean rank"], rows)
+    losses = found.table("cll_loss").loc[sets].map(lambda cell: cell.strip("*"))
+    rows = [[name, *losses[name]] for name in METHODS if name not in ("CC", "ECC")]
+    publish("results", "CLL-loss", ["", *titles], rows)
+
+
+def ablations(sets: list[str]) -> None:
+    found = studied(ABLATIONS, sets)
+    rows = [[name, *(both_cell(found[data], name) for data in sets)] for name in ABLATIONS]
+    publish("results", "ablations", ["", *(data.title() for data in sets)], rows)
+
+
+def forced(sets: list[str]) -> None:
+    columns = {}
+    for method, data in SELDOM_GROWN.items():
+        if data in sets:
+            variants = {name: clone(METHODS[method]).set_params(**x) for name, x in FORCED.items()}
+            found = studied(variants, [data])[data]
+            columns[f"{method}, {data.title()}"] = [both_cell(found, name) for name in FORCED]
+    publish("results", "forced", ["", *columns], zip(FORCED, *columns.values(), strict=True))
 
 
 def main(sets: list[str]) -> None:
-    titles = [data.title() for data in sets]
-    means = {
-        data: {name: mean(run(name, data), "exact_match") for name in METHODS} for data in sets
-    }
-    ranks = pd.DataFrame(means).rank(ascending=False).mean(axis="columns")
-    publish(
-        "results",
-        "exact match",
-        ["", *titles, "mean rank"],
-        [
-            [name, *(exact_match_cell(name, data) for data in sets), np.round(ranks[name], 1)]
-            for name in METHODS
-        ],
-    )
-    joint = [name for name in METHODS if name not in ("CC", "ECC")]
-    rows = [[name, *(cll_cell(name, data) for data in sets)] for name in joint]
-    publish("results", "CLL-loss", ["", *titles], rows)
-    columns = [[both_cell(name, data) for name in ABLATIONS] for data in sets[:2]]
-    publish("results", "ablations", ["", *titles[:2]], zip(ABLATIONS, *columns, strict=True))
-    cases = [(method, data) for method, data in SELDOM_GROWN.items() if data in sets]
-    rows = [[x or "grown", *(both_cell(*case, x) for case in cases)] for x in ("", *FORCED)]
-    publish("results", "forced", ["", *(f"{x}, {data.title()}" for x, data in cases)], rows)
+    eight_methods(sets)
+    ablations(sets[:2])
+    forced(sets)
 
 
 if __name__ == "__main__":

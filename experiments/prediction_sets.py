@@ -3,10 +3,8 @@
 python experiments/prediction_sets.py
 """
 
-from functools import partial
-
 import numpy as np
-from _report import publish, remembered, share, turn_to
+from _report import publish, share, turn_to
 
 import jmlcc
 
@@ -32,10 +30,7 @@ def measure(name: str, method: str, seed: int) -> list[float]:
 def row(name: str) -> list[str]:
     cells, error = [], 0.0
     for method in METHODS:
-        draws = [
-            remembered(f"sets/{name}/{method}/{seed}", partial(measure, name, method, seed))
-            for seed in range(DRAWS)
-        ]
+        draws = [measure(name, method, seed) for seed in range(DRAWS)]
         covered, size, error = np.mean(draws, axis=0)
         cells.append(f"{share(covered)} / {size:.1f}")
     return [name.title(), *cells, share(error)]

@@ -5,70 +5,80 @@ uv run --with mlrl-boomer --with lightgbm python experiments/records.py
 With arguments, such as `auto emotions`, it only computes those methods on those sets.
 """
 
-import functools
-import hashlib
 import sys
-from collections.abc import Iterator
-from time import perf_counter
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from _peers import PEERS, tuned
-from _report import HERE, OUTPUT, publish, remembered, share, turn_to
+from _peers import PEERS, Peer, around_a_half
+from _report import publish, share, studied
 from _tables import KINDS, generated
 
 import jmlcc
-from jmlcc.evaluation import IterativeStratification, metrics
+from jmlcc.evaluation import metrics
 
 SETS = ["emotions", "yeast", "image", "scene", "medical", "enron", "birds", "thyroid"]
 GIVEN = ["bibtex", "goemotions"]
-METHODS = ["auto", *PEERS]
-METRICS = {"exact_match": "exact match", "micro_f1": "micro-F1", "macro_ap": "macro-AP"}
+METRICS = {"exact_match": "exact match", "tuned_micro_f1": "micro-F1", "macro_ap": "macro-AP"}
 SEEDS = range(3)
 
 
-def splits(name: str) -> Iterator[tuple[Any, np.ndarray, Any, np.ndarray]]:
-    """The training and test rows of each fold, or of each draw of a generated table."""
-    for data in [generated(name, seed) for seed in SEEDS] if name in KINDS else [turn_to(name)]:
-        rows = [np.split(np.arange(len(data.Y)), [data.n_train or 0])]
-        if name in SETS:
-            rows = IterativeStratification(10, random_state=0).split(data.X, data.Y)
-        X = data.X.iloc if isinstance(data.X, pd.DataFrame) else data.X
-        yield from ((X[train], data.Y[train], X[test], data.Y[test]) for train, test in rows)
+class Auto:
+    """`AutoClassifier`, with its scores in the form that the peers give."""
+
+    def fit(self, X: Any, Y: np.ndarray) -> Self:
+        self.model = jmlcc.AutoClassifier().fit(X, Y)
+        return self
+
+    def predict(self, X: Any, loss: str) -> np.ndarray:
+        return self.model.predict(X, loss)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        thresholds = np.asarray(self.model.thresholds_.micro_f1)
+        return around_a_half(self.model.predict_proba(X), thresholds)
+
+    def log_prob(self, X: Any, Y: np.ndarray) -> np.ndarray:
+        return self.model.log_prob(X, Y)
 
 
-def scored(method: str, X: Any, Y: np.ndarray, test: Any, truth: np.ndarray) -> dict[str, Any]:
-    if method in PEERS:
-        found, log_probs = tuned(method, X, Y, test), None
-    else:
-        start, model = perf_counter(), jmlcc.AutoClassifier().fit(X, Y)
-        found = {"labels": model.predict(test), "seconds": perf_counter() - start}
-        found |= {"scores": model.predict_proba(test), "for_f1": model.predict(test, "micro_f1")}
-        log_probs = model.log_prob(test, truth)
-    figures = metrics(truth, found["labels"], found["scores"], log_probs)
-    micro_f1 = metrics(truth, found["for_f1"])["micro_f1"]
-    return figures | {"micro_f1": micro_f1, "seconds": found["seconds"]}
+METHODS = {"auto": Auto()} | {name: Peer(name) for name in PEERS}
 
 
-@functools.cache
-def by_fold(method: str, name: str) -> pd.DataFrame:
-    """A peer's results depend on its own code and on the rows, and so outlast changes to jmlcc."""
-    found, code = [], b"".join((HERE / x).read_bytes() for x in ("_peers.py", "_tables.py"))
-    for split in splits(name):
-        key = hashlib.sha256(code + split[3].tobytes()).hexdigest()[:12]
-        folder = OUTPUT.parent / "peers" if method in PEERS else OUTPUT
-        compute = functools.partial(scored, method, *split)
-        found.append(remembered(f"records/{name}/{method}/{key}", compute, folder))
-    return pd.DataFrame(found)
+def tuned_micro_f1(truth: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> float | None:
+    return metrics(truth, scores >= 0.5)["micro_f1"]
 
 
-def table(names: list[str], metric: str) -> list[list[str]]:
+def results(methods: list[str], names: list[str]) -> pd.DataFrame:
+    """The study's frame, with each set's `name`. A generated table's draws stand for folds."""
+    datasets = {}
+    for name in names:
+        if name in KINDS:
+            datasets |= {f"{name}/{seed}": generated(name, seed) for seed in SEEDS}
+        else:
+            # No peer can use rules, so `auto` gets none.
+            datasets[name] = replace(jmlcc.data.load(name), constraints=None)
+    frame = studied(
+        {method: METHODS[method] for method in methods},
+        datasets,
+        folds={name: "given" for name in datasets if name not in SETS},
+        metrics={"tuned_micro_f1": tuned_micro_f1},
+    ).frame
+    frame["name"] = frame["data"].str.partition("/")[0]
+    return frame
+
+
+def table(found: pd.DataFrame, names: list[str], metric: str) -> list[list[str]]:
     """A peer is bold where it leads `auto` by over .01 and over two paired standard errors."""
-    means = pd.DataFrame({x: {m: by_fold(m, x)[metric].mean() for m in METHODS} for x in names})
+
+    def by_fold(name: str, method: str) -> pd.Series:
+        rows = found[found["metric"] == metric].query("name == @name and method == @method")
+        return rows["value"].reset_index(drop=True)
+
+    means = pd.DataFrame({x: {m: by_fold(x, m).mean() for m in METHODS} for x in names})
 
     def cell(method: str, name: str) -> str:
-        leads = by_fold(method, name)[metric] - by_fold("auto", name)[metric]
+        leads = by_fold(name, method) - by_fold(name, "auto")
         is_clear = leads.mean() > max(0.01, 2 * np.nan_to_num(leads.sem()))
         return ("**{}**" if is_clear else "{}").format(share(means[name][method]))
 
@@ -77,23 +87,28 @@ def table(names: list[str], metric: str) -> list[list[str]]:
 
 
 def main() -> None:
+    found = results(list(METHODS), SETS + GIVEN + KINDS)
     titles = [name.title().replace("Goe", "GoE") for name in SETS + GIVEN]
     for metric, title in METRICS.items():
-        rows = table(SETS + GIVEN, metric)
+        rows = table(found, SETS + GIVEN, metric)
         publish("results", f"auto {title}", [title, *titles, "mean rank"], rows)
-    parts = zip(*(table(KINDS, metric) for metric in METRICS), strict=True)
+    parts = zip(*(table(found, KINDS, metric) for metric in METRICS), strict=True)
     rows = [
         [x[0][0], *(" / ".join(cells) for cells in list(zip(*x, strict=True))[1:])] for x in parts
     ]
     publish("results", "auto generated", ["", *KINDS, "mean rank"], rows)
-    cells = [f"{by_fold('auto', name)['cll_loss'].mean():.1f}" for name in SETS[:6]]
+    losses = (
+        found.query("metric == 'cll_loss' and method == 'auto'").groupby("name")["value"].mean()
+    )
+    cells = [f"{losses[name]:.1f}" for name in SETS[:6]]
     publish("results", "auto CLL-loss", ["", *titles[:6]], [["auto", *cells]])
 
 
 if __name__ == "__main__":
     if asked := sys.argv[1:]:
-        for name in [x for x in asked if x not in METHODS]:
-            for method in [x for x in asked if x in METHODS] or METHODS:
-                print(name, method, by_fold(method, name)[[*METRICS, "seconds"]].mean().tolist())
+        methods = [x for x in asked if x in METHODS] or list(METHODS)
+        names = [x for x in asked if x not in METHODS] or SETS + GIVEN + KINDS
+        means = results(methods, names).pivot_table("value", ["name", "method"], "metric")
+        print(means.filter([*METRICS, "cll_loss"]).round(3).to_string())
     else:
         main()

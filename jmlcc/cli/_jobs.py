@@ -14,8 +14,7 @@ from scipy import sparse
 from .._backend import MEMORY_BUDGET, is_cpu
 from .._wording import counted
 from ..data import Dataset
-from ..estimators import Progress
-from ..evaluation import Step, Trial, Workers
+from ..evaluation import FitCounter, Step, Trial, Workers
 from ..preprocessing import shape
 from ._display import console
 from ._options import Training
@@ -80,8 +79,7 @@ class FitProgress:
             speed_estimate_period=float("inf"),
         )
         self.task = self.bar.add_task("", total=None)
-        self.bar.advance(self.task, 0)
-        self.lines = Progress("evaluate", unit="fits", verbose=not screen.is_terminal and "auto")
+        self.fits = FitCounter("evaluate", verbose=False if screen.is_terminal else "auto")
         self.n_resumed = 0
 
     def shown_during(self, results: Iterator[Result]) -> Iterator[Result]:
@@ -97,9 +95,8 @@ class FitProgress:
         if not step.is_fit:
             self.n_resumed += isinstance(step.outcome, Trial)
             return
-        self.lines.total = self.lines.done + 1 + step.fits_left
-        self.lines.advance()
-        self.bar.update(self.task, total=self.lines.total, advance=1)
+        self.fits.count(step)
+        self.bar.update(self.task, total=self.fits.total, advance=1)
 
     def note_resumed(self, folder: Path | None) -> None:
         if self.n_resumed:

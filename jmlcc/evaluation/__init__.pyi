@@ -26,6 +26,7 @@ from ._metrics import check_metric as check_metric
 from ._metrics import is_loss as is_loss
 from ._out_of_fold import Workers as Workers
 from ._outputs import MatchedLabels as MatchedLabels
+from ._progress import FitCounter as FitCounter
 from ._ranking import fewest_sets as fewest_sets
 from ._ranking import rounding_noise as rounding_noise
 from ._results import Json as Json

@@ -11,7 +11,9 @@ import hashlib
 import importlib.util
 import sys
 from collections.abc import Iterator
+from functools import reduce
 from types import CodeType, FunctionType, ModuleType
+from typing import Protocol, Self, runtime_checkable
 
 import cloudpickle
 import jax
@@ -23,6 +25,8 @@ from scipy import sparse
 
 from ._own_code import is_own, release
 
+_HEAP_TYPE = 1 << 9
+"""The flag of a class that was made as the program ran."""
 _BOOKKEEPING = frozenset(
     {
         "__builtins__",
@@ -42,6 +46,16 @@ _BOOKKEEPING = frozenset(
     }
 )
 """What Python keeps in a class or a module beside what was written there."""
+
+
+@runtime_checkable
+class _Tensor(Protocol):
+    """PyTorch's, whose pickle holds its address in memory."""
+
+    def detach(self) -> Self: ...
+    def cpu(self) -> Self: ...
+    def double(self) -> Self: ...
+    def numpy(self) -> np.ndarray: ...
 
 
 def fingerprint(value: object) -> str:
@@ -84,6 +98,8 @@ class _Hasher:
             yield from sorted(map(fingerprint, value))
         elif isinstance(value, np.ndarray | jax.Array | pd.DataFrame) or sparse.issparse(value):
             yield from _parts_of_table(value)
+        elif isinstance(value, _Tensor) and not isinstance(value, type):
+            yield value.detach().cpu().double().numpy()
         elif isinstance(value, Mesh):
             yield value.shape_tuple
         elif isinstance(value, ModuleType):
@@ -129,7 +145,7 @@ def _parts_of_table(table: object) -> Iterator[object]:
 
 def _parts_of_code(code: CodeType) -> Iterator[object]:
     """Without its place in a file, which changes with any edit above it."""
-    yield from (code.co_code, code.co_consts, code.co_exceptiontable)
+    yield from (code.co_name, code.co_code, code.co_consts, code.co_exceptiontable)
     yield from (code.co_names, code.co_varnames, code.co_freevars)
     yield from (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
 
@@ -186,15 +202,15 @@ def _imported(
 
 
 def _parts_of_class(kind: type) -> Iterator[object]:
+    """A class that a library made on demand may hold a user's code, so it counts by value too."""
     module = sys.modules.get(kind.__module__)
-    if is_own(module):
-        yield from (type(kind), kind.__bases__, _written_in(kind))
-    elif getattr(module, kind.__qualname__, None) is kind or kind.__module__ == "builtins":
+    names = kind.__qualname__.split(".")
+    is_importable = reduce(lambda owner, name: getattr(owner, name, None), names, module) is kind
+    is_compiled = not kind.__flags__ & _HEAP_TYPE
+    if is_compiled or (is_importable and not is_own(module)):
         yield _in_library(kind.__module__, kind.__qualname__)
     else:
-        # A library made it on demand, perhaps around a user's functions.
-        functions = [item for item in _written_in(kind) if isinstance(item[1], FunctionType)]
-        yield from (_in_library(kind.__module__, kind.__qualname__), kind.__bases__, functions)
+        yield from (kind.__name__, type(kind), kind.__bases__, _written_in(kind))
 
 
 def _parts_of_instance(value: object) -> Iterator[object]:

@@ -11,9 +11,6 @@ from ._metrics import is_loss
 from ._ranking import rank, rounding_noise
 from ._results import Evaluation
 
-LATEX_SIGNATURE = "% jmlcc"
-"""How the LaTeX begins, by which the command line knows a file of its own."""
-
 _ESCAPES = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -22,7 +19,7 @@ _ESCAPES = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
-    "`": r"\texttt{\char18}",
+    "`": r"\textasciigrave{}",
     # At the start of a row, these would be read as arguments of the command before them.
     "[": "{[}",
     "*": "{*}",
@@ -68,7 +65,8 @@ def to_latex(evaluations: Mapping[str, Evaluation], metric: str, digits: int | N
         return " & ".join([_escaped(name), *cells]) + r" \\"
 
     lines = [
-        f"{LATEX_SIGNATURE}: mean and standard deviation over the folds. It needs booktabs.",
+        # The command line knows a file of its own by this start.
+        "% jmlcc: mean and standard deviation over the folds. It needs booktabs.",
         r"\begin{tabular}{l" + "c" * len(methods) + "}",
         r"\toprule",
         line(metric, [_escaped(method) for method in methods]),

@@ -9,12 +9,12 @@ import pandas as pd
 
 from .._inputs import ColumnLike, GraphLike
 from .._wording import counted, listed
-from ..estimators import Progress
 from . import _paper
 from ._arguments import Data
-from ._comparison import Benchmark, Loss, Options, Step, compare
+from ._comparison import Benchmark, Loss, Options, compare
 from ._estimators import Estimator
 from ._out_of_fold import Workers
+from ._progress import FitCounter
 from ._ranking import Ranking, rank
 from ._results import Evaluation
 from ._scoring import Metric
@@ -152,14 +152,7 @@ def study(
         workers=Workers(n_jobs),
         records_failures=True,
     )
-    progress = Progress("study", unit="fits", verbose=verbose)
-
-    def observe(step: Step) -> None:
-        if step.is_fit:
-            progress.total = progress.done + 1 + step.fits_left
-            progress.advance()
-
-    found = Study(dict(compare(benchmarks, options, observe)))
+    found = Study(dict(compare(benchmarks, options, FitCounter("study", verbose).count)))
     failures = found.failures
     if len(failures):
         warnings.warn(

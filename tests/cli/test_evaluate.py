@@ -5,7 +5,10 @@ import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from jmlcc.cli import _jobs
 from jmlcc.cli._methods import METHODS
+from jmlcc.cli._options import Training
+from jmlcc.data import load
 
 SONGS = "songs.csv --labels -2 --id song"
 
@@ -143,6 +146,10 @@ def test_folds_by_time_and_from_a_file(jmlcc, songs):
         (f"{SONGS} --groups album", 'no column "album"'),
         (f"{SONGS} --time key", "neither a number nor a date"),
         (f"{SONGS} --splits tags.csv", "Cannot read splits"),
+        (f"{SONGS} --diagram ranks.gif", ".pdf, .svg or .png"),
+        (f"{SONGS} --latex out.json", "a file each"),
+        (f"{SONGS} --checkpoint tags.csv", "is a file"),
+        (f"{SONGS} --repeats 2 --test songs.csv", "these folds are fixed"),
         (f"{SONGS} --rank-by luck", 'no metric "luck"'),
         (f"{SONGS} --json nowhere/out.json", "does not exist"),
         (f"{SONGS} --json songs.csv", "also an input"),
@@ -163,3 +170,55 @@ def test_a_hierarchy_is_reported_by_level(jmlcc, songs):
     rows = list(map(str.split, jmlcc(f"{line} --constraints rules.json").out.splitlines()))
     assert ["1", "1", "1.000", "1.000"] in rows
     assert ["2", "1", "1.000", "1.000"] in rows
+
+
+def test_repeats_resume_from_a_checkpoint_and_end_in_a_table_and_a_diagram(jmlcc, songs):
+    songs[:40].to_csv("fewer.csv", index=False)
+    line = f"evaluate fewer.csv {SONGS} --methods br pcc --folds 2 --checkpoint kept"
+    assert "came from" not in jmlcc(line).err
+    found = jmlcc(f"{line} --repeats 3 --json out.json --latex table.tex --diagram ranks.svg")
+    assert "8 fits came from kept" in found.err
+    assert "over 3 repeats of 2 folds" in found.out
+    assert report()["sets"][1]["results"]["pcc"]["exact_match"] == [1] * 6
+    assert r"average rank & $2.00$ & $\mathbf{1.00}$ \\" in Path("table.tex").read_text()
+    assert "pcc (1.00)" in Path("ranks.svg").read_text()
+
+
+def test_a_method_that_fails_costs_no_other_result(jmlcc, songs, monkeypatch):
+    monkeypatch.setitem(METHODS, "cc", lambda: DecisionTreeClassifier(max_depth=-1))
+    songs[:40].to_csv("fewer.csv", index=False)
+    flags = "--methods br cc pcc --folds 2 --json out.json --by-label"
+    found = jmlcc(f"evaluate fewer.csv {SONGS} {flags}", status=1)
+    assert found.err.startswith("Error: cc failed on fewer.csv, fold 0: InvalidParameterError")
+    assert "failed 1.000 ± 0.000" in " ".join(found.out.split())
+    assert 'cc is not ranked, since it failed on "fewer.csv", "songs.csv".' in found.out
+    assert report()["ranking"]["average_rank"] == {"pcc": 1, "br": 2}
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left(jmlcc, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    found = jmlcc(f"evaluate {SONGS} --methods br pcc --folds 3")
+    assert "6/6" in found.err
+    assert "left" in found.err
+    assert "exact_match" in found.out
+
+
+@pytest.mark.parametrize(
+    ("gib", "encoder", "count"), [(256, None, 16), (16, None, 5), (16, "name", 1), (1, None, 1)]
+)
+def test_the_default_jobs_are_the_cores_as_far_as_memory_goes(monkeypatch, gib, encoder, count):
+    monkeypatch.setattr(_jobs.joblib, "cpu_count", lambda: 16)
+    monkeypatch.setattr(_jobs, "_memory", lambda: gib * 2**30)
+    training = Training(encoder=encoder)
+    assert _jobs.choose_workers(None, [load("yeast")], training) == (count, 0)
+    assert _jobs.choose_workers(3, [load("yeast")], training) == (3, 0)
+
+
+@pytest.mark.slow
+def test_jobs_give_the_same_figures(jmlcc):
+    results = []
+    for jobs in 1, 2:
+        jmlcc(f"evaluate {SONGS} --methods bsvm --jobs {jobs} --json out.json --plots pictures")
+        results.append(report()["results"])
+    assert results[0] == results[1]

@@ -6,6 +6,7 @@ CONDITIONALS = """
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 STRENGTH = 1.0
 
@@ -15,7 +16,7 @@ def coupled(y, weights):
 
 
 class Plain(eqx.Module):
-    weights: jax.Array
+    weights: Float[Array, "m d"]
     d: int = eqx.field(static=True)
 
     def __init__(self, m, d, *, key):

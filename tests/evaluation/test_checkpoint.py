@@ -127,6 +127,7 @@ def test_an_edit_changes_the_keys_of_the_code_that_reads_it(own_module, where, o
         "import equinox\nfrom helpers import g\nf = equinox.filter_jit(g)",
         "import jax\nfrom helpers import g\nf = jax.custom_jvp(abs)\nf.defjvp(lambda x, t: g(x))",
         "import optax\nfrom helpers import g\nf = optax.adam(g)",
+        "import abc\nfrom helpers import A\nf = type('Made', (abc.ABC,), {'scale': A})",
         "from helpers import g\nclass f:\n    @property\n    def p(self): return g(f)",
     ],
 )

@@ -60,6 +60,11 @@ def test_each_repeat_is_an_evaluation_with_the_next_seed():
     assert found.failures.empty
 
 
+def test_progress_goes_to_standard_error(capsys):
+    study(METHODS, SETS, folds=2, verbose=True)
+    assert capsys.readouterr().err.startswith("study: 1 of 8 fits, about 0:00:0")
+
+
 def test_repeats_do_not_pass_for_independent_tests():
     found = evaluate(METHODS, SETS["one"], folds=3, repeats=4)
     by_fold = found.by_fold("macro_auc")

@@ -1,0 +1,63 @@
+"""What `n_jobs=2` gains on two cores. Run nothing else meanwhile.
+
+python experiments/workers.py
+
+Each figure is for whole processes, from a cold start. Two independent ones that take half the folds
+each are the most that two cores could give.
+"""
+
+import subprocess
+import sys
+import time
+
+from _process import environment
+from _report import publish
+from mixture_study import METHODS
+
+import jmlcc
+from jmlcc.evaluation import IterativeStratification, study
+
+SETS = ["emotions", "birds", "image", "medical"]
+FOLDS = 6
+
+
+def run_study(n_jobs: int, first: int, step: int) -> None:
+    """On every so many folds, from the `first`."""
+    datasets = {name: jmlcc.data.load(name) for name in SETS}
+    splitter = IterativeStratification(FOLDS)
+    folds = {name: list(splitter.split(x.X, x.Y))[first::step] for name, x in datasets.items()}
+    found = study(METHODS, datasets, folds=folds, n_jobs=n_jobs, verbose=False)
+    assert found.failures.empty
+
+
+def seconds(*arguments: str, **variables: str) -> float:
+    """Until the last of some processes ends. Each has the three numbers of `run_study`."""
+    inherited = {name: x for name, x in environment().items() if not name.endswith("_NUM_THREADS")}
+    start = time.perf_counter()
+    processes = [
+        subprocess.Popen([sys.executable, __file__, *each.split()], env=inherited | variables)
+        for each in arguments
+    ]
+    statuses = [process.wait() for process in processes]
+    assert not any(statuses)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    times = {
+        "`n_jobs=1`": seconds("1 0 1"),
+        "`n_jobs=2`": seconds("2 0 1"),
+        "two independent processes": seconds("1 0 2", "1 1 2", **one_thread),
+    }
+    best = times["two independent processes"]
+    rows = [[name, f"{value:.0f}", f"{best / value:.0%}"] for name, value in times.items()]
+    publish("evaluation", "workers", ["", "s", "speed"], rows)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        n_jobs, first, step = map(int, sys.argv[1:])
+        run_study(n_jobs, first, step)
+    else:
+        main()
