@@ -132,6 +132,8 @@ def _read(
             data, test = with_test_file(source, plan.test, reading)
         labels = data.label_names or source.layout.labels
         data = _methods.with_constraints(data, labels, training.constraints)
+        if test is not None:
+            test = _methods.with_constraints(test, labels, training.constraints)
         estimators = {
             method: _methods.make_estimator(
                 method, training, has_graph=all_graphs, directed=data.directed

@@ -17,8 +17,8 @@ def remember(model: Any, layout: Layout, reading: Reading) -> None:
 
 def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Dataset, Layout]:
     """The rows of a file or a named set, with their columns in the model's order."""
-    memory = _recalled(model)
-    layout = Layout.from_state(memory["layout"]) if "layout" in memory else None
+    layout = _recalled_layout(model)
+    memory = getattr(model, "source_", {}) if layout else {}
     if is_named_set(argument):
         source = open_source(argument, reading)
         layout = layout or _with_names_of(model, source.layout)
@@ -36,13 +36,19 @@ def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Datase
     return read_later(Path(argument), layout, options)
 
 
-def _recalled(model: Any) -> dict[str, Any]:
-    """What `remember` kept, unless the model has since been fitted to other columns in Python."""
+def _recalled_layout(model: Any) -> Layout | None:
+    """What `remember` kept, with the labels that `partial_fit` has added.
+
+    None if the model has since been fitted to other columns in Python.
+    """
     if not (memory := getattr(model, "source_", None)):
-        return {}
+        return None
     layout = Layout.from_state(memory["layout"])
+    labels = [str(name) for name in model.label_names_ or ()]
+    if labels[: len(layout.labels)] == layout.labels:
+        layout = layout.with_labels(labels)
     fits = len(layout.features) == model.n_features_in_ and layout == _with_names_of(model, layout)
-    return memory if fits else {}
+    return layout if fits else None
 
 
 def _with_names_of(model: Any, layout: Layout) -> Layout:

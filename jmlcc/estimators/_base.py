@@ -157,8 +157,8 @@ class MultiLabelEstimator(
         y = align(y, "y")
         sample_weight = align(sample_weight, "sample_weight")
         groups = align(groups, "groups")
-        Y, targets = read_targets(y, type(self).__name__, sparse_if_many=True)
-        n = Y.shape[0]
+        Y, targets = read_targets(y, type(self).__name__, self.constraints, sparse_if_many=True)
+        n = shape(Y)[0]
         recipe = self._recipe(targets)
         seed = self._draw_seed()
         key = key_from(seed)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from .._inputs import LabelsLike
 from ._targets import Targets
 from ._training_set import checked_weights
 
 Rows = Int[np.ndarray, " some"]
-Locate = Callable[[object, str], tuple[object, Rows | None]]
+Locate = Callable[[LabelsLike | None, str], tuple[LabelsLike | None, Rows | None]]
 """From an argument and its name to its values and their rows. None is all rows, in order."""
 
 
@@ -38,11 +39,11 @@ def row_weights(
 
 
 def true_labels(
-    Y: object, name: str, locate: Locate, targets: Targets, n: int
+    Y: LabelsLike | None, name: str, locate: Locate, targets: Targets, n: int
 ) -> tuple[Float[np.ndarray, "n d"], Bool[np.ndarray, " n"]]:
     """Labels to score against, and which rows have a tag that training lacked."""
+    Y, rows = locate(Y, name)
     if Y is None:
         raise TypeError(f"{name} is missing: give the true labels of the rows.")
-    Y, rows = locate(Y, name)
     labels, has_unseen_tag = targets.encode_truth(Y)
     return spread(labels, rows, n), spread(has_unseen_tag, rows, n) == 1

@@ -16,7 +16,7 @@ from scipy.special import logit
 from .. import _backend as backend
 from .._alignment import RowNames, index_of
 from .._backend import Array
-from .._inputs import FeaturesLike
+from .._inputs import FeaturesLike, LabelsLike
 from ..inference import (
     Marginals,
     Mode,
@@ -73,7 +73,13 @@ class Query:
     _n_rows_in_all = 0
     """If this is one part of a larger query, the size of that."""
 
-    def __init__(self, estimator: "Fitted", X: FeaturesLike, known: object, Y: object = None):
+    def __init__(
+        self,
+        estimator: "Fitted",
+        X: FeaturesLike,
+        known: LabelsLike | None,
+        Y: LabelsLike | None = None,
+    ):
         self.estimator, self.given_X, self.X = estimator, X, estimator._encode(X)
         self.index, self.locate = self._naming(X=X, y=Y, known=known)
         n, d = shape(self.X)[0], estimator._targets.format.n_labels
@@ -87,11 +93,11 @@ class Query:
     def _naming(self, **arguments: object) -> tuple[pd.Index | None, Locate]:
         return index_of(arguments["X"]), RowNames(**arguments).locate
 
-    def labels(self, Y: object, name: str) -> Labels:
+    def labels(self, Y: LabelsLike | None, name: str) -> Labels:
         """Labels in any of the user's forms, as 0, 1 and NaN for each row."""
+        Y, rows = self.locate(Y, name)
         if Y is None:
             raise TypeError(f"{name} is missing: give the labels of the rows.")
-        Y, rows = self.locate(Y, name)
         if rows is not None and len(rows) == 0:
             return np.full_like(self.known, np.nan)
         return spread(self.estimator._targets.encode(Y), rows, len(self.known))

@@ -53,6 +53,7 @@ def read_arguments(
     methods: Collection[Estimator],
 ) -> Arguments:
     """`evaluate` describes these. The `methods` say how to read a graph, and if `X` is a pytree."""
+    hierarchy = _hierarchy_of(methods)
     given = _unpack(data, methods)
     locate = RowNames(X=given.rows, Y=given.Y).locate
     index = index_of(given.Y) if index_of(given.rows) is None else index_of(given.rows)
@@ -72,7 +73,7 @@ def read_arguments(
         given = replace(given, X=aligned.X if given.X is None else given.X, graph=edges)
     n = count_rows(given.X)
     Y, rows = locate(given.Y, "Y")
-    Y, label_format = encode_labels(Y, given.label_names)
+    Y, label_format = encode_labels(Y, given.label_names, constraints=hierarchy)
     names = label_format.names
     rules = label_format.constraints | given.constraints
 
@@ -105,9 +106,16 @@ def read_arguments(
     return Arguments(train, later, ranks, index)
 
 
-def _unpack(data: Data, methods: Collection[object]) -> _Given:
+def _hierarchy_of(methods: Collection[Estimator]) -> Constraints:
+    """What any of the methods' rules imply. Lists of tags get it, so all share one truth."""
+    given = [getattr(each, "constraints", None) for each in methods]
+    return Constraints(pair for x in given if isinstance(x, Constraints) for pair in x.implies)
+
+
+def _unpack(data: Data, methods: Collection[Estimator]) -> _Given:
     data = load(data) if isinstance(data, str) else data
     if isinstance(data, Dataset):
+        data = data.with_ancestors(_hierarchy_of(methods))
         ids = index_of(data.X) if data.ids is None else pd.Index(data.ids)
         return _Given(
             data.X,

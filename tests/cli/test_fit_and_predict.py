@@ -70,6 +70,23 @@ def test_a_model_that_is_fitted_again_forgets_its_file(jmlcc, songs):
     assert_array_equal(table(jmlcc("predict model songs.csv"))[MOODS], songs[MOODS])
 
 
+@pytest.mark.parametrize("form", ["columns", "tags"])
+def test_a_model_that_gains_a_label_keeps_its_ids_and_obeys_known(jmlcc, songs, form):
+    jmlcc(f"fit {SONGS if form == 'columns' else 'tags.csv --tags moods --id song'} {BR}")
+    labels = songs[MOODS].assign(fast=1 - songs["calm"])
+    batch = (
+        labels if form == "columns" else [list(labels.columns[row == 1]) for row in labels.values]
+    )
+    load("model").partial_fit(songs[["tempo", "key"]], batch).save("model")
+    songs.assign(calm=0, sad=0, fast=1, moods="fast").to_csv("new.csv", index=False)
+
+    free = table(jmlcc("predict model new.csv"))
+    assert_array_equal(free["song"], songs["song"])
+    assert_array_equal(free["P(fast)"] > 0.5, labels["fast"])
+    told = table(jmlcc("predict model new.csv --known"))
+    assert (told[["P(calm)", "P(sad)", "P(fast)"]] == [0, 0, 1]).all(axis=None)
+
+
 def test_a_file_of_format_1_still_remembers_how_to_read(jmlcc):
     shutil.copytree(Path(__file__).parents[1] / "files" / "format-1", "old")
     predicted = table(jmlcc("predict old/command-line.jmlcc old/rows.csv"))

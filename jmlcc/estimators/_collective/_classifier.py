@@ -141,7 +141,7 @@ class CollectiveClassifier(MultiLabelEstimator):
         labels, rows = nodes.locate(y, "y")
         if rows is not None and len(rows) == 0:
             raise ValueError("There is nothing to learn from: no node has a label.")
-        Y, targets = read_targets(labels, type(self).__name__)
+        Y, targets = read_targets(labels, type(self).__name__, self.constraints)
         recipe, seed = self._recipe(targets), self._draw_seed()
         Y = spread(Y, rows, shape(X)[0])
         weight = row_weights(*nodes.locate(sample_weight, "sample_weight"), ~np.isnan(Y))

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from ..._alignment import are_positions, index_of, same_names
+from ..._alignment import Values, are_positions, index_of, same_names
+from ..._inputs import LabelsLike
 from ..._wording import listed, quoted
 from ...preprocessing import to_pandas
 from .._located import Rows
@@ -43,14 +44,14 @@ class NodeNames:
     nodes: str
     graphs: list["nx.Graph"]
 
-    def locate(self, values: object, name: str) -> tuple[object, Rows | None]:
+    def locate(self, values: Values, name: str) -> tuple[Values | LabelsLike, Rows | None]:
         """An argument's values that are not missing, and their rows: None for all, in order.
 
         It may be the name of a node attribute, a dictionary by node, or have the nodes' names as
         its index. Anything else has a row for each node.
         """
         if values is None:
-            return None, None
+            return values, None
         if isinstance(values, str | Mapping):
             return self._locate_by_node(values, name)
         rows, n = self._rows_of(index_of(values), name), len(self.names)
@@ -61,7 +62,7 @@ class NodeNames:
             return column[~missing], (np.arange(n) if rows is None else rows)[~missing]
         return values, rows
 
-    def _locate_by_node(self, values: str | Mapping, name: str) -> tuple[object, Rows]:
+    def _locate_by_node(self, values: str | Mapping, name: str) -> tuple[LabelsLike, Rows]:
         by_node = self._attribute(values, name) if isinstance(values, str) else values
         by_node = {node: each for node, each in by_node.items() if pd.isna(each) is not True}
         given, found = as_index(by_node), list(by_node.values())
@@ -70,7 +71,7 @@ class NodeNames:
         is_by_label = found and len(by_label) == len(found)
         return pd.DataFrame(by_label) if is_by_label else found, _rows(given, index, name)
 
-    def _attribute(self, attribute: str, name: str) -> dict[Hashable, object]:
+    def _attribute(self, attribute: str, name: str) -> Mapping:
         if not self.graphs:
             raise ValueError(f"{name}={attribute!r} names a node attribute, so it needs networkx.")
         held = [each for graph in self.graphs for each in graph.nodes(data=True)]

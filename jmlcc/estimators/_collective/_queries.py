@@ -18,6 +18,7 @@ from ..._backend import (
     place_column,
     runs_in_numpy,
 )
+from ..._inputs import LabelsLike
 from ...collective import Inference, Update, infer, last_round
 from ...models import Model
 from .._located import Locate, Rows
@@ -60,7 +61,9 @@ class GraphQuery(Query):
 
     estimator: "CollectiveClassifier"
 
-    def __init__(self, estimator: "CollectiveClassifier", graph: AlignedGraph, known: object):
+    def __init__(
+        self, estimator: "CollectiveClassifier", graph: AlignedGraph, known: LabelsLike | None
+    ):
         self.edges, self.nodes = graph.edges, graph.nodes
         super().__init__(estimator, graph.X, known)
         self.active = np.asarray(np.isnan(self.known).any(1))
