@@ -41,6 +41,7 @@ from .mixtures import fit_gradient as fit_gradient
 from .mixtures import grow as grow
 from .mixtures import m_step as m_step
 from .mixtures import responsibilities as responsibilities
+from .models import CRF as CRF
 from .models import MLP as MLP
 from .models import Conditional as Conditional
 from .models import Expert as Expert
@@ -51,6 +52,7 @@ from .models import Recurrent as Recurrent
 from .models import SoftmaxGate as SoftmaxGate
 from .models import StatefulConditional as StatefulConditional
 from .models import Structure as Structure
+from .models import Undirected as Undirected
 from .search import Learner as Learner
 from .search import learn_chain as learn_chain
 from .search import learn_dag as learn_dag

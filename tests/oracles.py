@@ -63,7 +63,9 @@ def joint(model, X, known=None):
     """`P(y | x)` for every row and every one of `label_sets`, and 0 where `known` disagrees."""
     if isinstance(model, jmlcc.Mixture):
         slots = np.flatnonzero(model.active)
-        logits = X @ np.asarray(model.gate.weights).T + np.asarray(model.gate.intercept)
+        logits = np.zeros((len(X), len(model.active)))
+        if isinstance(model.gate, jmlcc.SoftmaxGate):
+            logits = X @ np.asarray(model.gate.weights).T + np.asarray(model.gate.intercept)
         tables = [joint(model.expert(slot), X, known) for slot in slots]
         return np.einsum("nk,kns->ns", softmax(logits[:, slots], axis=1), tables)
     parents = np.asarray(model.structure.parents)
@@ -77,9 +79,18 @@ def joint(model, X, known=None):
         else:
             logits = logits[:, None] + sets @ (mask * conditional.label_weights[label])
         table *= expit(logits * (2 * sets[:, label] - 1))
-        if known is not None:
-            table *= known[:, label, None] != 1 - sets[:, label]
+    table = reweighted(table, model.empty_set_weight)
+    for label in range(len(parents)) if known is not None else ():
+        table *= known[:, label, None] != 1 - sets[:, label]
     return table
+
+
+def reweighted(table, empty_set_weight):
+    """A joint table whose first label set, the empty one, has this weight."""
+    if empty_set_weight is None:
+        return table
+    table = np.c_[table[:, 0] * np.exp(float(empty_set_weight)), table[:, 1:]]
+    return table / table.sum(1, keepdims=True)
 
 
 def numbers(Y):

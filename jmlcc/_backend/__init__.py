@@ -56,7 +56,7 @@ from ._sparse import (
     update_rows,
 )
 from ._steps import host_step, jax_step, part_step, step
-from ._transfer import device_get, device_put, in_chunks
+from ._transfer import as_jax_on_host, device_get, device_put, in_chunks
 from ._types import (
     Array,
     PlainModule,

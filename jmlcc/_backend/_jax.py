@@ -63,9 +63,7 @@ def log_sigmoids(logits: Array) -> tuple[Array, Array]:
 
 def ranks(values: Array) -> Array:
     """Each value's place in ascending order along the last axis. Ties keep their order."""
-    order = argsort(values, stable=True)
-    places = broadcast_to(arange(order.shape[-1]), order.shape)
-    return put_along_axis(order, order, places, axis=-1, inplace=False)
+    return inverse_permutation(argsort(values, stable=True))
 
 
 def argtopk(values: Array, k: int) -> Array:
@@ -118,3 +116,14 @@ def until_done(
 ) -> State:
     """Repeat `step` on a batch until every item is `done`. A step must leave those so."""
     return jax.lax.while_loop(lambda state: ~done(state).all(), step, state)
+
+
+def vmap(function: Callable[[Array], Output]) -> Callable[[Array], Output]:
+    """The function for each item along an array's first axis."""
+    return jax.vmap(function)
+
+
+def inverse_permutation(order: Array) -> Array:
+    """Where each number stands along the last axis. It is `argsort`, in linear time."""
+    places = broadcast_to(arange(order.shape[-1]), order.shape)
+    return put_along_axis(places, order, places, axis=-1, inplace=False)

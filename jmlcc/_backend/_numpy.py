@@ -91,9 +91,17 @@ def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    places = np.empty(values.shape, int)
-    np.put_along_axis(places, np.argsort(values, stable=True), np.arange(values.shape[-1]), -1)
+    return inverse_permutation(np.argsort(values, stable=True))
+
+
+def inverse_permutation(order: np.ndarray) -> np.ndarray:
+    places = np.empty(order.shape, int)
+    np.put_along_axis(places, order, np.arange(order.shape[-1]), -1)
     return places
+
+
+def vmap(function: Callable[[np.ndarray], ArrayLike]) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda items: np.array([function(each) for each in items])
 
 
 def argtopk(values: np.ndarray, k: int) -> np.ndarray:

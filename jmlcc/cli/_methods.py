@@ -32,6 +32,7 @@ METHODS: dict[str, Callable[[], "MultiLabelEstimator"]] = {
     "ctbn": lambda: jmlcc.ClassifierTree(),
     "m-ctbn": lambda: jmlcc.ChainMixture(structure="tree"),
     "m-cc": lambda: jmlcc.ChainMixture(),
+    "ml-me": lambda: jmlcc.ChainMixture(structure=["chain", "tree"]),
     "bsvm": lambda: jmlcc.BinaryRelevance(conditional="svm", penalty=1.0),
     **_GRAPH_METHODS,
 }
@@ -61,6 +62,8 @@ def make_estimator(
         changes |= {"encoder": training.encoder, "fine_tune": training.fine_tune}
         changes["checkpoint"] = training.checkpoint
         changes["prefix"] = training.prefix
+    if not training.learn_empty_set and "learn_empty_set" in estimator.get_params(deep=False):
+        changes["learn_empty_set"] = False
     changes["random_state"] = training.seed
     if training.memory_budget is not None:
         changes["memory_budget"] = int(training.memory_budget * 2**30)

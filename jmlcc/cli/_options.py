@@ -28,6 +28,7 @@ class Conditional(StrEnum):
     forest = "forest"
     mlp = "mlp"
     recurrent = "recurrent"
+    crf = "crf"
 
 
 class Effort(StrEnum):
@@ -80,7 +81,7 @@ class Training:
     conditional: Annotated[
         Conditional | None,
         Option(
-            metavar="NAME", help="Each label's model: linear, svm, kernel, forest, mlp, recurrent."
+            metavar="NAME", help="The model: linear, svm, kernel, forest, mlp, recurrent or crf."
         ),
     ] = None
     penalty: Annotated[
@@ -99,6 +100,9 @@ class Training:
     missing_indicators: Annotated[
         bool, Option("--missing-indicators", help="Add a feature that marks each column's gaps.")
     ] = False
+    learn_empty_set: Annotated[
+        bool, Option(help="Give the empty label set a weight of its own, unlike the papers.")
+    ] = True
     tune_thresholds: Annotated[
         bool, Option("--tune-thresholds", help="Prepare for --loss micro_f1 and macro_f1.")
     ] = False

@@ -79,8 +79,8 @@ class MultiLabelEstimator(
             `"ranks"` replaces each measurement by its rank among the training rows.
         missing_indicators: Whether a column with missing values gets another that marks them.
         conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"forest"`, `"mlp"`,
-            `"recurrent"`, a module of your own, a function `make(m, d, *, key)` that gives one,
-            or a scikit-learn classifier with probabilities.
+            `"recurrent"`, `"crf"`, a module of your own, a function `make(m, d, *, key)` that
+            gives one, or a scikit-learn classifier with probabilities.
         n_landmarks: The size of the kernel's approximation.
         constraints: A `jmlcc.Constraints`: rules among the labels that no answer breaks.
         tune_thresholds: Whether to fit three more times, for the probabilities out of fold that
@@ -283,6 +283,8 @@ class MultiLabelEstimator(
     def _table_options(self) -> dict[str, object]:
         among = self._inference() if self._inference() in AMONG_SEEN else "exact"
         options: dict[str, object] = {"relevance": self.standardize == "auto", "inference": among}
+        is_greedy = self._inference() in ("greedy", "vote")
+        options["learn_empty_set"] = getattr(self, "learn_empty_set", False) and not is_greedy
         return options | (
             {"optimizer": self.optimizer} if recipes.is_module(self.conditional) else {}
         )
@@ -348,6 +350,7 @@ class MultiLabelEstimator(
         for name in ("missing_indicators", "tune_thresholds", "fine_tune"):
             check_choice(name, getattr(self, name), (True, False))
         recipes.check_conditional(self.conditional)
+        check_choice("learn_empty_set", getattr(self, "learn_empty_set", False), (True, False))
         check_count("n_landmarks", self.n_landmarks)
         check_count("memory_budget", self.memory_budget)
         if not isinstance(self.mesh, Mesh | None):

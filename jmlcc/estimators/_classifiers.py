@@ -1,23 +1,26 @@
 """Binary relevance, chains, trees, ensembles and mixtures as scikit-learn classifiers."""
 
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..fitting import adam
-from ..models import Expert, Gate, Structure, as_mixture, chain, independent
+from ..models import Expert, Gate, Structure, chain, independent
 from ..preprocessing import Matrix
 from ..recipes import RecipeInfo, fit_chain, fit_ensemble, fit_mixture
 from ..search import Learner, learn_chain, learn_tree, random_chain
-from ._base import MultiLabelEstimator, Recipe
+from ._base import MultiLabelEstimator
+from ._encoders import Recipe
 from ._parameters import AMONG_SEEN, check_choice, check_count
 from ._targets import Targets
 from ._updating import Updatable
+
+ExpertKind = str | Structure | Learner
 
 
 class BinaryRelevance(Updatable):
@@ -42,12 +45,15 @@ class ClassifierChain(Updatable):
             one by one (CC). For subset loss, `"anneal"` searches at random, and `"seen"` picks
             among the label sets of the training rows. `"powerset"` combines that with a label
             powerset classifier, and needs `conditional="kernel"`.
+        learn_empty_set: Whether the empty label set gets a weight of its own. False is the model of
+            the papers. A greedy chain never has that weight.
     """
 
     order: Iterable[str | int] | None = None
     _: KW_ONLY
     structure: Structure | Learner | None = None
     inference: str = "exact"
+    learn_empty_set: bool = True
 
     _copies_of_weights = 12
 
@@ -88,9 +94,12 @@ class ClassifierTree(Updatable):
     Parameters:
         per_parent: Fit one regression for each value of a label's parent, as the source does, in
             place of taking the parent as one more input.
+        learn_empty_set: Whether the empty label set gets a weight of its own. False is the model of
+            the papers.
     """
 
     per_parent: bool = False
+    learn_empty_set: bool = True
 
     _copies_of_weights = 16
 
@@ -108,12 +117,15 @@ class ChainEnsemble(Updatable):
             takes the majority of their greedy answers (ECC). The others are as for a chain.
         subsample: The probability that a chain sees a row. `"auto"` is 0.67 for voting, which
             needs its chains to differ, and otherwise 1.
+        learn_empty_set: Whether the empty label set gets a weight of its own. False is the model of
+            the papers. Chains that vote never have that weight.
     """
 
     n_chains: int = 10
     _: KW_ONLY
     inference: str = "exact"
     subsample: float | str = "auto"
+    learn_empty_set: bool = True
 
     def _recipe(self, targets: Targets) -> Recipe:
         check_count("n_chains", self.n_chains)
@@ -139,7 +151,8 @@ class ChainMixture(MultiLabelEstimator):
     `penalty` is what suits a single expert; see `jmlcc.grow`. The gate's penalty is twice that.
 
     Parameters:
-        structure: `"chain"`, `"tree"`, or any structure learner.
+        structure: `"chain"`, `"tree"`, a structure or a learner of one. Given a list of those,
+            growth tries an expert of each at every turn, and keeps the best.
         n_experts: How many experts. `"auto"` adds up to `max_experts` while held-out rows gain.
         n_restarts: Grow this many mixtures, each on its own held-out rows, and average them.
             Few held-out rows mislead growth, so where `n_experts` is `"auto"` too, `"auto"` takes
@@ -149,17 +162,20 @@ class ChainMixture(MultiLabelEstimator):
             chain.
         gate: A `jmlcc.Gate` of your own, with an output for each possible expert.
         per_parent: For trees, as in `ClassifierTree`.
+        learn_empty_set: Whether the empty label set gets a weight of its own. False is the model of
+            the papers.
     """
 
-    structure: str | Structure | Learner = "chain"
+    structure: ExpertKind | Sequence[ExpertKind] = "chain"
     _: KW_ONLY
-    n_experts: int | str = "auto"
+    n_experts: int | Literal["auto"] = "auto"
     max_experts: int = 8
-    n_restarts: int | str = "auto"
+    n_restarts: int | Literal["auto"] = "auto"
     fitting: str = "em"
     inference: str = "exact"
     gate: Gate | None = None
     per_parent: bool = False
+    learn_empty_set: bool = True
 
     def _recipe(self, targets: Targets) -> Recipe:
         check_choice("fitting", self.fitting, ("em", "gradient"))
@@ -172,17 +188,21 @@ class ChainMixture(MultiLabelEstimator):
             raise ValueError('An optimizer is for fitting="gradient".')
         if self._is_svm():
             raise ValueError("A mixture needs probabilities, which an SVM does not give.")
-        if isinstance(self.structure, str):
-            check_choice("structure", self.structure, ("chain", "tree"), "a learner")
-            learner = learn_chain if self.structure == "chain" else learn_tree
-        else:
-            learner = _checked(self.structure)
+        kinds = self.structure if isinstance(self.structure, list | tuple) else [self.structure]
+        learners = [_learner_of(kind) for kind in kinds]
         optimizer = self.optimizer if self.fitting == "gradient" else None
         if self.fitting == "gradient" and optimizer is None:
             optimizer = adam()
-        passed = "n_experts", "max_experts", "n_restarts", "gate", "per_parent"
-        options = {name: getattr(self, name) for name in passed}
-        return partial(fit_mixture, structure=learner, optimizer=optimizer, **options)
+        return partial(
+            fit_mixture,
+            structure=learners,
+            n_experts=self.n_experts,
+            max_experts=self.max_experts,
+            n_restarts=self.n_restarts,
+            gate=self.gate,
+            per_parent=self.per_parent,
+            optimizer=optimizer,
+        )
 
     def _takes_steps(self) -> bool:
         return True
@@ -198,10 +218,17 @@ class ChainMixture(MultiLabelEstimator):
     @property
     def n_experts_(self) -> int:
         """How many experts the fitted mixture has."""
-        return int(np.sum(np.asarray(as_mixture(self._fitted()._core).active)))
+        return self._fitted()._core.n_experts
 
 
-def _checked(structure: Structure | Learner) -> Structure | Learner:
+def _learner_of(kind: ExpertKind | Sequence[ExpertKind]) -> Structure | Learner:
+    if not isinstance(kind, str):
+        return _checked(kind)
+    check_choice("structure", kind, ("chain", "tree"), "a learner")
+    return learn_chain if kind == "chain" else learn_tree
+
+
+def _checked(structure: Structure | Learner | Sequence[ExpertKind]) -> Structure | Learner:
     if not (isinstance(structure, Structure) or callable(structure)):
         raise ValueError(f"structure is a jmlcc.Structure or a learner of one, not {structure!r}.")
     return structure

@@ -156,3 +156,9 @@ def _hold_any_encoder_in_one_field(node: Node) -> None:
         node["fitted"]["embedder"] = {"kind": "network_encoder", "fields": network["fields"]}
     elif text_encoder is not None:
         node["fitted"]["embedder"] = text_encoder
+
+
+@step(3, "classifier_chain", "classifier_tree", "chain_ensemble", "chain_mixture")
+def _keep_the_papers_model(node: Node) -> None:
+    """The empty label set had no weight of its own, which a new fit gives it by default."""
+    node["parameters"]["learn_empty_set"] = False

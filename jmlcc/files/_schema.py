@@ -44,7 +44,14 @@ ESTIMATORS = {
 
 _SEEN = optional("seen", None)
 MODELS = {
-    "expert": Kind("models._mixture:Expert", "structure", "conditional", "features", seen=_SEEN),
+    "expert": Kind(
+        "models._mixture:Expert",
+        "structure",
+        "conditional",
+        "features",
+        seen=_SEEN,
+        empty_set_weight=optional("empty_set_weight", None),
+    ),
     "mixture": Kind(
         "models._mixture:Mixture",
         "experts",
@@ -181,6 +188,8 @@ PARTS = MODELS | {
     "linear": Kind("models._linear:Linear", *_LINEAR),
     "per_parent": Kind("models._linear:PerParent", "weights", "intercept", "loss"),
     "mlp": Kind("models._networks:MLP", "linear", "inputs", "embeddings", "offset", "output"),
+    "crf": Kind("models._undirected:CRF", "weights", "label_weights", "intercept"),
+    "one_of": Kind("models._unlike:OneOf", "maps", "conditionals", "chosen"),
     "logistic": Kind("solvers._losses:Logistic"),
     "squared_hinge": Kind("solvers._losses:SquaredHinge"),
     "softmax_gate": Kind("models._gates:SoftmaxGate", "weights", "intercept"),

@@ -75,7 +75,7 @@ class Gradient(NamedTuple):
 
     def start(self, rows: Rows, task: Task) -> AnyConditional:
         assert task.start is not None
-        if isinstance(task.start, models.StatefulConditional):
+        if models.has_state(task.start):
             _require_chains(task.structures)
         start_from = getattr(task.start, "start_from", None)
         if start_from is None:
@@ -116,8 +116,8 @@ def _require_chains(structures: models.Structure) -> None:
         is_chain = (structures.lists >= 0).sum((1, 2)).min() == d * (d - 1) // 2
     if not is_chain:
         raise ValueError(
-            "A conditional with a state reads every earlier label, so it needs a chain, "
-            "and not a tree or independent labels."
+            "A conditional with a state or with score() reads every earlier label, so it needs a "
+            "chain, and not a tree or independent labels."
         )
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from jaxtyping import Bool, Float
 
+from .. import models
 from .._backend import Array, block_size, jax_step, map_blocks, part_step, xp
-from ..models import Expert, Logits, encode, linear_form
+from ..models import Expert, Logits
 from ._rows import Rows
 
 WIDTH = 64
@@ -29,7 +30,7 @@ def log_likelihoods(
     With `smoothing`, each row also counts so much for the opposite value of each label.
     """
     # A module is compiled for its gradient in any case, and NumPy would take it row by row.
-    compiled_if_needed = part_step if linear_form(experts.conditional) else jax_step
+    compiled_if_needed = part_step if models.linear_form(experts.conditional) else jax_step
     return compiled_if_needed(_log_likelihoods)(experts, rows, active, smoothing)
 
 
@@ -42,7 +43,9 @@ def _log_likelihoods(
     n, d = rows.Y.shape
     X = rows.inputs
     all_counts = rows.counts
-    floats = 6 * d if linear_form(experts.conditional) else floats_for_module(rows)
+    floats = 6 * d if models.linear_form(experts.conditional) else floats_for_module(rows)
+    table_size = 2**d if models.is_undirected(experts.conditional) else 0
+    floats += models.FLOATS_PER_NODE * table_size
 
     def of_experts(experts: Expert) -> Float[Array, "k n"]:
         logits = Logits(experts)
@@ -50,7 +53,8 @@ def _log_likelihoods(
         def of_rows(block: tuple[Array, Array, Array]) -> Float[Array, "n k"]:
             codes, Y, counts = block
             is_counted = counts[None] > 0
-            log_odds = logits.every(codes.swapaxes(0, 1), Y[None, :, None])[:, :, 0]
+            codes = logits.prepared(models.swap_rows_and_experts(codes))
+            log_odds = logits.every(codes, Y[None, :, None])[:, :, 0]
             against = xp.where(is_counted, 1 - 2 * Y[None], 1) * log_odds
             against = xp.where(is_counted, against, 0)
             losses = xp.softplus(against)
@@ -63,8 +67,10 @@ def _log_likelihoods(
             losses = losses if counts.dtype == bool else losses * counts[None]
             return (losses @ -xp.ones(d)).T
 
-        by_row = encode(experts, X).swapaxes(0, 1), rows.Y, all_counts
-        return map_blocks(of_rows, by_row, size=block_size(floats, on_cpu=n)).T
+        by_row = models.swap_rows_and_experts(models.encode(experts, X)), rows.Y, all_counts
+        # An undirected model's tables are large, and a few of them fill a CPU's cache.
+        in_cache = 2**18 // table_size if table_size else n
+        return map_blocks(of_rows, by_row, size=block_size(floats, on_cpu=in_cache)).T
 
     size = block_size(n * floats, on_cpu=2**21 // (n * floats))
     return map_blocks(of_experts, experts, size=size, where=active)

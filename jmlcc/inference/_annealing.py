@@ -35,9 +35,9 @@ def anneal(
 
 @backend.runs_in_numpy
 def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
     # All rows share these draws, so that a row's answer does not depend on the others.
-    place = xp.arange(steps)[:, None], xp.arange(slots)[None]
+    place = xp.arange(steps)[:, None], xp.arange(K)[None]
     flips = (backend.uniform(backend.fold_in(seed, 0), *place) * d).astype(int)
     temperatures = xp.floats(xp.geomspace(1, 0.02, steps))[:, None]
     thresholds = temperatures * xp.log(backend.uniform(backend.fold_in(seed, 1), *place))
@@ -68,4 +68,4 @@ def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
         unproved = xp.zeros(len(best), bool)
         return Mode(pick(best, scores.argmax(1)).astype(int), scores.max(1), unproved)
 
-    return batch.map(on_block, slots * (5 * slots + 6 * NARROW_BEAM) * d, by_expert=True)
+    return batch.map(on_block, K * (5 * K + 6 * NARROW_BEAM) * d, by_expert=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import equinox as eqx
 import jax
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, PyTree
 
 from .. import _backend as backend
 from .. import models
@@ -28,12 +28,16 @@ QUICK_QUERY = 1e9
 
 
 def is_quick_to_answer(n: int, job: Job) -> bool:
-    """Whether a query on so many rows is quicker in NumPy. A search is taken for enumeration."""
+    """Whether a query on so many rows is quicker in NumPy."""
     model = job["model"]
     d = model.n_labels
-    logits = 2**d if d <= 16 else 256 * d
     products = d * backend.cost_of_a_row(job["X"]) / 64
-    return n * model.n_experts * (logits + products) < QUICK_QUERY
+    return n * model.n_experts * (_logits_in_a_row(d) + products) < QUICK_QUERY
+
+
+def _logits_in_a_row(d: int) -> int:
+    """About how many log-odds an expert computes for a row, by enumeration or by sampling."""
+    return 2**d if d <= 16 else 256 * d
 
 
 query = backend.entry_for(is_quick_to_answer)
@@ -50,25 +54,32 @@ class _Shared(NamedTuple):
     structure: Structure
     logits: Logits
     label_sets: Float[Array, "S d"] | None
+    empty_set_weight: Float[Array, " K"] | None
 
 
 class _ByRow(NamedTuple):
-    codes: Float[Array, "n K ..."]
+    codes: PyTree[Float[Array, "n K ..."]]
     log_weights: Float[Array, "n K"]
     candidates: tuple[Array, ...]
 
 
 def _split(joint: Joint) -> tuple[_Shared, _ByRow]:
     label_sets, *candidates = joint.candidates or (None,)
-    by_row = _ByRow(joint.codes.swapaxes(0, 1), joint.log_weights.T, tuple(candidates))
-    return _Shared(joint.structure, joint.logits, label_sets), by_row
+    codes = models.swap_rows_and_experts(joint.codes)
+    shared = _Shared(joint.structure, joint.logits, label_sets, joint.empty_set_weight)
+    return shared, _ByRow(codes, joint.log_weights.T, tuple(candidates))
 
 
 def _joined(shared: _Shared, by_row: _ByRow) -> Joint:
     sets = shared.label_sets
-    codes = by_row.codes.swapaxes(0, 1)
-    candidates = None if sets is None else Candidates(sets, *by_row.candidates)
-    return Joint(shared.structure, shared.logits, codes, by_row.log_weights.T, candidates)
+    return Joint(
+        structure=shared.structure,
+        logits=shared.logits,
+        codes=models.swap_rows_and_experts(by_row.codes),
+        log_weights=by_row.log_weights.T,
+        candidates=None if sets is None else Candidates(sets, *by_row.candidates),
+        empty_set_weight=shared.empty_set_weight,
+    )
 
 
 class Batch(NamedTuple):
@@ -91,15 +102,18 @@ class Batch(NamedTuple):
 
         `floats_per_row` is its working memory, most of which may be in `Joint.by_expert`.
         """
-        slots, n, d = self.joint.shape
+        K, n, d = self.joint.shape
         candidates = self.joint.candidates
         shared, by_row = _split(self.joint)
 
-        def on_block(block: tuple) -> Answer:
-            return function(_joined(shared, block[0]), *block[1:])
+        def on_block(block: PyTree) -> Answer:
+            of_joint, *others = block
+            return function(_joined(shared, of_joint).prepared(), *others)
 
+        floats_per_row += K * models.FLOATS_PER_NODE * self.joint.logits.table_size
+        floats_per_row += 0 if self.joint.empty_set_weight is None else 8 * K * d
         floats_per_row += 0 if candidates is None else 4 * candidates.places.shape[1] * d
-        at_once = floats_per_row // (slots if by_expert and backend.in_numpy() else 1)
+        at_once = floats_per_row // (K if by_expert and backend.in_numpy() else 1)
         size = backend.block_size(floats_per_row, on_cpu=CACHED_FLOATS // (at_once + 1))
         if backend.is_traced(where) and isinstance(n, int):
             # Often only a few rows are picked, and they pay for a whole block.
@@ -111,7 +125,10 @@ def batch_of(mixture: Mixture, X: Matrix, known: Known) -> Batch:
     """The rows of `X`, which has been through the feature maps."""
     experts = mixture.experts
     log_weights = mixture.log_weights(X).T
-    joint = Joint(experts.structure, Logits(experts), models.encode(experts, X), log_weights)
+    codes = models.encode(experts, X)
+    joint = Joint(
+        experts.structure, Logits(experts), codes, log_weights, None, experts.empty_set_weight
+    )
     return Batch(joint, known, xp.arange(X.shape[0]))
 
 
@@ -149,10 +166,18 @@ def infer(
         mesh, model, options = mesh.local_mesh, *jax.device_get((model, options))
     rows = backend.place(mesh, X)
     known = None if known is None else backend.place_column(mesh, known)
-    return _infer(answer, model, rows, known, shape[0] if mesh else None, mesh, options)
+    run = backend.jax_step if _takes_too_many_calls(model, shape[0]) else backend.part_step
+    return run(_infer)(answer, model, rows, known, shape[0] if mesh else None, mesh, options)
 
 
-@backend.part_step
+def _takes_too_many_calls(model: Model, n: int) -> bool:
+    """NumPy calls a module for each label of each label set, so a large query is compiled."""
+    experts = model.experts if isinstance(model, Mixture) else model
+    if not backend.in_numpy() or models.linear_form(experts.conditional) is not None:
+        return False
+    return n * model.n_experts * _logits_in_a_row(model.n_labels) > models.MOST_CALLS
+
+
 def _infer(
     answer: Callable[..., Answer],
     model: Model,

@@ -1,22 +1,34 @@
 """Beam search down each expert's order, with a bound on all that it did not see."""
 
+from typing import NamedTuple
+
 import jax
 from jaxtyping import Bool, Float
 
 from .._backend import Array, xp
+from ..models import Chosen
 from ._joint import Joint, Known, Prefixes, clamp, log_agreement, pick
 
 
 def decode_greedily(joint: Joint, known: Known) -> Float[Array, "K n 1 d"]:
     """Give each label in turn its likelier value, given the values so far."""
 
-    def decide(prefixes: Prefixes, label: Array) -> tuple[Prefixes, None]:
-        value = xp.floats(joint.logit(prefixes, label) > 0)
-        return joint.assign(
-            prefixes, label, clamp(value, joint.given(prefixes, label, known))
-        ), None
+    def decide(prefixes: Prefixes, step: Chosen) -> tuple[Prefixes, None]:
+        label = joint.turn(prefixes, step)
+        likelier = xp.floats(joint.logit(prefixes, label) > 0)
+        value = clamp(likelier, joint.given(prefixes, label, known))
+        return joint.assign(prefixes, label, value), None
 
-    return xp.scan(decide, joint.blank(1), joint.steps)[0].y
+    decided, _ = xp.scan(decide, joint.blank(1), joint.steps)
+    return decided.y
+
+
+class _Beam(NamedTuple):
+    """The prefixes that are kept, their log-probabilities, and that of the best one pruned."""
+
+    prefixes: Prefixes
+    scores: Float[Array, "K n W"]
+    pruned: Float[Array, "K n"]
 
 
 def expert_beams(
@@ -26,11 +38,12 @@ def expert_beams(
 
     A label set is no more probable than any of its prefixes, so that bounds every other set.
     """
-    slots, n, _ = joint.shape
-    beam = xp.arange(slots * n).reshape(slots, n, 1)
+    K, n, _ = joint.shape
+    beam = xp.arange(K * n).reshape(K, n, 1)
 
-    def extend(state: tuple, label: Array) -> tuple[tuple, None]:
+    def extend(state: _Beam, step: Chosen) -> tuple[_Beam, None]:
         prefixes, scores, pruned = state
+        label = joint.turn(prefixes, step)
         off, on = xp.log_sigmoids(joint.logit(prefixes, label)[..., 0])
         if (given := joint.given(prefixes, label, known)) is not None:
             off = off + log_agreement(given[..., 0], 0)
@@ -43,11 +56,11 @@ def expert_beams(
         prefixes = jax.tree.map(
             lambda leaf: xp.take(leaf.reshape(-1, *leaf.shape[3:]), origin, axis=0), prefixes
         )
-        prefixes = joint.assign(prefixes, label, is_on[..., None])
-        return (prefixes, scores[..., :width], xp.maximum(pruned, scores[..., width])), None
+        prefixes = joint.assign(prefixes, joint.turn(prefixes, step), is_on[..., None])
+        return _Beam(prefixes, scores[..., :width], xp.maximum(pruned, scores[..., width])), None
 
-    scores = xp.write(xp.filled((slots, n, width), -xp.inf), (..., 0), 0)
-    start = joint.blank(width), scores, xp.filled((slots, n), -xp.inf)
+    scores = xp.write(xp.filled((K, n, width), -xp.inf), (..., 0), 0)
+    start = _Beam(joint.blank(width), scores, xp.filled((K, n), -xp.inf))
     prefixes, scores, pruned = xp.scan(extend, start, joint.steps)[0]
     return prefixes.y, scores, pruned
 
@@ -59,13 +72,13 @@ def beam_search(
 
     An unlisted set has probability at most `Σ_k g_k · (the best prefix that expert k pruned)`.
     """
-    slots, n, d = joint.shape
+    K, n, d = joint.shape
     listed, scores, pruned = expert_beams(joint, known, width)
     bound = joint.mix(pruned[..., None])[:, 0]
-    if slots == 1 and joint.candidates is None:
+    if K == 1 and joint.candidates is None:
         return listed[0, :, :k], scores[0, :, :k], scores[0, :, k - 1] >= bound
-    listed = listed.swapaxes(0, 1).reshape(n, slots * width, d)
-    is_filler = (scores == -xp.inf).swapaxes(0, 1).reshape(n, slots * width)
+    listed = listed.swapaxes(0, 1).reshape(n, K * width, d)
+    is_filler = (scores == -xp.inf).swapaxes(0, 1).reshape(n, K * width)
     if joint.candidates is not None:
         sets, parts = joint.candidates.agreeing(known)
         # The next best candidate bounds what it adds to any set that is left out.

@@ -27,12 +27,13 @@ def can_enumerate(joint: Joint) -> bool:
 
 def floats_to_enumerate(joint: Joint) -> int:
     """The working memory of `Enumeration.log_probs` for each row."""
-    slots, _, d = joint.shape
+    K, _, d = joint.shape
     listed = _listed(joint)
     if listed is not None:
         candidates = 0 if joint.candidates is None else joint.candidates.places.shape[1]
-        return 5 * slots * listed.size + 2 * candidates * len(listed)
-    return ((7 + 4 * joint.state_size) * slots + 4) * 2**d
+        return 5 * K * listed.size + 2 * candidates * len(listed)
+    of_prefix = joint.state_size + (d if joint.logits.chooses_order else 0)
+    return ((7 + 4 * of_prefix) * K + 4) * 2**d
 
 
 def _bits(numbers: Int[Array, "... S"], places: Int[Array, "... d"]) -> Float[Array, "... S d"]:
@@ -69,13 +70,13 @@ class Enumeration:
     """All the label sets of a model, with what their probabilities need that no row changes."""
 
     def __init__(self, joint: Joint):
-        slots, _, d = joint.shape
+        K, _, d = joint.shape
         order = joint.structure.order[:, None]
         self.nodes = None
         self.is_listed = (listed := _listed(joint)) is not None
         if listed is not None:
             self.label_sets = xp.floats(listed)
-        elif slots == 1 and joint.candidates is None and not joint.logits.has_state:
+        elif K == 1 and joint.candidates is None and not joint.logits.has_state:
             self.label_sets = _bits(xp.arange(2**d), xp.argsort(order[0, 0]))
             self.nodes = _nodes(order, None)
         else:
@@ -92,8 +93,15 @@ class Enumeration:
         return xp.where(clashes(known, self.label_sets) > 0, -xp.inf, log_probs)
 
     def _by_tree(self, joint: Joint) -> Float[Array, "n 2**d"]:
-        nodes = self.nodes or _nodes(xp.moveaxis(joint.steps[..., 0, 0], 0, -1), self.label_sets)
-        log_probs = joint.mix(joint.by_expert(_leaf_log_probs, nodes))
+        if self.nodes is None:
+            by_expert = joint.by_expert(_by_walking)
+        else:
+            by_expert = joint.by_expert(_by_nodes, self.nodes)
+        if joint.empty_set is not None:
+            # The empty set comes first.
+            by_expert = xp.write(by_expert, (..., 0), by_expert[..., 0] + joint.empty_set.weight)
+            by_expert -= joint.empty_set.log_normaliser[..., None]
+        log_probs = joint.mix(by_expert)
         if (candidates := joint.candidates) is None:
             return log_probs
         numbers = (candidates.label_sets @ xp.floats(2 ** np.arange(joint.shape[2]))).astype(int)
@@ -101,31 +109,39 @@ class Enumeration:
         return xp.write(log_probs, at, xp.logaddexp(log_probs[at], candidates.log_probs))
 
 
-def _leaf_log_probs(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
+def _by_nodes(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
     """Double the table of prefixes step by step, which takes `2^d` logits in place of `d·2^d`."""
-    slots, n, d = joint.shape
-    off, on = xp.log_sigmoids(_node_logits(joint, nodes))
-    table = xp.zeros((slots, n, 1))
+    K, n, d = joint.shape
+    off, on = xp.log_sigmoids(joint.logits.some(joint.codes, nodes.prefixes, nodes.labels)[..., 0])
+    table = xp.zeros((K, n, 1))
     for level in (slice(2**step, 2 ** (step + 1)) for step in range(d)):
         table = xp.concatenate([table + off[..., level], table + on[..., level]], axis=2)
-    return (
-        table
-        if nodes.leaves is None
-        else at_labels(table[:, :, None], nodes.leaves[:, :, None])[:, :, 0]
-    )
+    return table if nodes.leaves is None else _in_order(table, nodes.leaves)
 
 
-def _node_logits(joint: Joint, nodes: _Nodes) -> Float[Array, "K n 2**d"]:
-    if not joint.logits.has_state:
-        return joint.logit(Prefixes(nodes.prefixes, None), nodes.labels)[..., 0]
+def _by_walking(joint: Joint) -> Float[Array, "K n 2**d"]:
+    """`_by_nodes` for conditionals with a state, in which each prefix may pick its next label."""
+    K, n, d = joint.shape
+
+    def doubled(values: Array) -> Array:
+        return xp.concatenate([values, values], axis=2)
+
     state = joint.logits.start(joint.codes, 1)
-    found = []
-    for step in range(d := joint.shape[2]):
-        label = nodes.labels[:, :, 2**step, None]
-        prefixes = nodes.prefixes[:, :, 2**step : 2 << step]
-        found.append(joint.logit(Prefixes(prefixes, state), label)[..., 0])
-        if step < d - 1:
-            state = jax.tree.map(lambda leaf: xp.concatenate([leaf, leaf], axis=2), state)
-            values = xp.floats(xp.arange(2 << step) >> step)[None, None, :, None]
-            state = joint.logits.advance(joint.codes, state, label, values)
-    return xp.concatenate([found[0], *found], axis=2)
+    table = xp.zeros((K, n, 1))
+    numbers = xp.zeros((K, 1, 1), int)
+    for depth, step in enumerate(joint.steps):
+        prefixes = Prefixes(_bits(numbers, xp.arange(d)[None, None]), state)
+        label = joint.turn(prefixes, step)
+        off, on = xp.log_sigmoids(joint.logit(prefixes, label)[..., 0])
+        table = xp.concatenate([table + off, table + on], axis=2)
+        with_label = numbers + (1 << label[..., 0])
+        numbers = xp.concatenate([xp.broadcast_to(numbers, with_label.shape), with_label], axis=2)
+        if depth < d - 1:
+            label = label if label.shape[2] == 1 else doubled(label)
+            values = xp.floats(xp.arange(2 << depth) >> depth)[None, None, :, None]
+            state = joint.logits.advance(joint.codes, jax.tree.map(doubled, state), label, values)
+    return _in_order(table, xp.inverse_permutation(numbers))
+
+
+def _in_order(table: Float[Array, "K n S"], leaves: Int[Array, " K #n S"]) -> Float[Array, "K n S"]:
+    return at_labels(table[:, :, None], leaves[:, :, None])[:, :, 0]

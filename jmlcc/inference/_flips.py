@@ -38,7 +38,7 @@ def flip_odds(
 
 @runs_in_numpy
 def _flip_odds(batch: Batch, seed: Seed | None) -> Float[Array, "n d"]:
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
     is_tree = batch.joint.tree is not None
     of_sets = _on_trees if is_tree else _by_scoring
 
@@ -50,7 +50,7 @@ def _flip_odds(batch: Batch, seed: Seed | None) -> Float[Array, "n d"]:
         return xp.logsumexp(odds, axis=0) - math.log(DRAWS)
 
     sets = (4 if is_tree else d) + (0 if seed is None else DRAWS * TRIES)
-    return batch.map(on_block, 6 * slots * sets * (d + batch.joint.state_size))
+    return batch.map(on_block, 6 * K * sets * (d + batch.joint.state_size))
 
 
 def _by_scoring(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
@@ -69,7 +69,7 @@ def _by_scoring(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
 
 def _on_trees(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
     """A flip changes only the label's own factor and its children's."""
-    slots, n, d = joint.shape
+    K, n, d = joint.shape
     parent = joint.tree
     assert parent is not None
     both = joint.logits.every(joint.codes, xp.stack([xp.zeros(d), xp.ones(d)])[None, None])
@@ -77,9 +77,15 @@ def _on_trees(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
     logits, otherwise = (xp.where(x, both[:, :, 1], both[:, :, 0]) for x in (is_on, ~is_on))
     sign = 1 - 2 * y[None]
     factors = -xp.softplus(sign * logits)
-    changes = (-xp.softplus(sign * otherwise) - factors).mT.reshape(slots * d, n)
-    places = (parent % (d + 1) + (d + 1) * xp.arange(slots)[:, None]).ravel()
-    of_children = xp.segment_sum(changes, places, slots * (d + 1)).reshape(slots, d + 1, n)
-    log_responsibilities = xp.log_softmax(joint.log_weights + factors.sum(2), axis=0)
+    changes = (-xp.softplus(sign * otherwise) - factors).mT.reshape(K * d, n)
+    places = (parent % (d + 1) + (d + 1) * xp.arange(K)[:, None]).ravel()
+    of_children = xp.segment_sum(changes, places, K * (d + 1)).reshape(K, d + 1, n)
+    log_probs = factors.sum(2)
     odds = sign * logits + of_children[:, :d].mT
+    if joint.empty_set is not None:
+        size = y.sum(1, keepdims=True)
+        before = joint.empty_set.log_factors((size == 0)[None])
+        odds = odds + joint.empty_set.log_factors(size[None] + sign == 0) - before
+        log_probs = log_probs + before[..., 0]
+    log_responsibilities = xp.log_softmax(joint.log_weights + log_probs, axis=0)
     return xp.logsumexp(log_responsibilities[..., None] + odds, axis=0)

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, PyTree
 
 from .. import models
-from .._backend import Array, by_blocks_of_rows, xp
+from .._backend import Array, by_blocks_of_rows, item, xp
 from ..models import AtChosen, ChainState, Chosen, Codes, Logits, Rules, Structure
+from ._empty_set import EmptySet, empty_set_of
 
 Known = Float[Array, "n d"] | None
 """Labels to hold fixed, with NaN elsewhere."""
@@ -21,6 +22,8 @@ class Prefixes(NamedTuple):
 
     y: Float[Array, "K n S d"]
     state: ChainState
+    is_empty: Bool[Array, "K n S 1"] | None = None
+    """Whether no label is on yet, if the empty set has a weight."""
 
 
 class Candidates(NamedTuple):
@@ -47,7 +50,8 @@ class Candidates(NamedTuple):
 class Joint(NamedTuple):
     """`P(y | x)` at `n` rows. The features' part is already in `codes`.
 
-    Searches and samplers walk down each expert's order by `blank`, `logit` and `assign`.
+    A block of rows is first `prepared`. Searches and samplers then walk down each expert's order:
+    from `blank`, by `turn`, `logit` and `assign` at each of the `steps`.
     """
 
     structure: Structure
@@ -55,12 +59,30 @@ class Joint(NamedTuple):
     codes: Codes
     log_weights: Float[Array, "K n"]
     candidates: Candidates | None = None
+    empty_set_weight: Float[Array, " K"] | None = None
+    empty_set: EmptySet | None = None
+
+    def prepared(self) -> Joint:
+        """With all that is computed once for each row, but is too large to hold for all rows."""
+        joint = self._replace(codes=self.logits.prepared(self.codes))
+        return joint.with_empty_set(self.structure.order)
+
+    def with_empty_set(self, order: Int[Array, "K d"]) -> Joint:
+        """With `empty_set` for walks in this order, or in the conditional's own."""
+        if self.empty_set_weight is None:
+            return self
+        nothing = xp.zeros((1, 1, 1, self.shape[2]))
+        logits = self.logits.every(self.codes, nothing)[:, :, 0]
+        by_row = order[:, None]
+        if self.logits.chooses_order:
+            by_row = xp.inverse_permutation(self.logits.places(self.codes, nothing)[:, :, 0])
+        return self._replace(empty_set=empty_set_of(self.empty_set_weight, logits, by_row))
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of experts, rows and labels."""
-        slots, n = self.log_weights.shape
-        return slots, n, self.structure.order.shape[1]
+        K, n = self.log_weights.shape
+        return K, n, self.structure.order.shape[1]
 
     @property
     def rules(self) -> Rules | None:
@@ -80,31 +102,47 @@ class Joint(NamedTuple):
         return xp.broadcast_to(xp.asarray(rules.needs[:, 0]), structure.order.shape)
 
     @property
-    def steps(self) -> Int[Array, "d K #n 1 1"]:
-        """The label that each expert takes at each step, and at each row if that matters."""
-        orders = self.logits.orders(self.codes)
-        orders = self.structure.order[:, None] if orders is None else orders
-        return xp.moveaxis(orders, -1, 0)[..., None, None]
+    def steps(self) -> Int[Array, "d K 1 1 1"]:
+        """The label that each expert's structure has at each step."""
+        return self.structure.order.T[..., None, None, None]
+
+    def turn(self, prefixes: Prefixes, step: Chosen) -> Chosen:
+        """The label that each prefix takes at this step: the structure's, or its own choice."""
+        state = prefixes.state
+        return step if state is None or state.label is None else state.label[..., None]
 
     @property
     def state_size(self) -> int:
         """How many numbers a prefix has beside its labels."""
         if not self.logits.has_state:
             return 0
-        shapes = jax.eval_shape(lambda: self.logits.start(self.codes[:, :1], 1))
-        return sum(leaf.size for leaf in jax.tree.leaves(shapes)) // len(self.codes)
+        one_row = item(self.codes, (slice(None), slice(1)))
+        shapes = jax.eval_shape(lambda: self.logits.start(one_row, 1))
+        return sum(leaf.size for leaf in jax.tree.leaves(shapes)) // self.shape[0]
 
     def blank(self, count: int) -> Prefixes:
-        slots, n, d = self.shape
-        return Prefixes(xp.zeros((slots, n, count, d)), self.logits.start(self.codes, count))
+        """So many prefixes without any label, for each expert and row."""
+        K, n, d = self.shape
+        is_empty = None if self.empty_set is None else xp.ones((K, n, count, 1), bool)
+        return Prefixes(xp.zeros((K, n, count, d)), self.logits.start(self.codes, count), is_empty)
 
     def logit(self, prefixes: Prefixes, labels: Chosen) -> AtChosen:
-        return self.logits.some(self.codes, prefixes.y, labels, prefixes.state)
+        """The log-odds of the labels whose turn it is."""
+        logits = self.logits.some(self.codes, prefixes.y, labels, prefixes.state)
+        if self.empty_set is None or prefixes.is_empty is None:
+            return logits
+        return logits + prefixes.is_empty * models.at_labels(
+            self.empty_set.shifts[:, :, None], labels
+        )
 
     def assign(self, prefixes: Prefixes, labels: Chosen, values: AtChosen) -> Prefixes:
+        """The prefixes once these labels have these values."""
         values = xp.floats(values)
         state = self.logits.advance(self.codes, prefixes.state, labels, values)
-        return Prefixes(models.with_labels(prefixes.y, labels, values), state)
+        is_empty = prefixes.is_empty
+        if is_empty is not None:
+            is_empty = is_empty & ~(values > 0).any(-1, keepdims=True)
+        return Prefixes(models.with_labels(prefixes.y, labels, values), state, is_empty)
 
     def given(self, prefixes: Prefixes, labels: Chosen, known: Known) -> AtChosen | None:
         """The values that labels must take for a prefix to agree with `known`, or else NaN."""
@@ -124,7 +162,10 @@ class Joint(NamedTuple):
             against = signs * joint.logits.every(joint.codes, label_sets[None])
             return xp.softplus(against) @ -xp.ones(signs.shape[-1])
 
-        log_probs = self.mix(self.by_expert(of_experts))
+        by_expert = self.by_expert(of_experts)
+        if self.empty_set is not None:
+            by_expert = by_expert + self.empty_set.log_factors(label_sets[None].sum(-1) == 0)
+        log_probs = self.mix(by_expert)
         if self.candidates is None:
             return log_probs
         return xp.logsumexp(xp.stack([log_probs, self.candidates.log_part(label_sets)]), 0)
@@ -135,7 +176,7 @@ class Joint(NamedTuple):
             return by_expert[0]
         return xp.logsumexp(self.log_weights[..., None] + by_expert, axis=0)
 
-    def by_expert(self, function: Callable[..., Array], *per_expert: object) -> Array:
+    def by_expert(self, function: Callable[..., Array], *per_expert: PyTree) -> Array:
         """`function(self, *per_expert)`. NumPy goes expert by expert, to stay in the cache."""
         experts = self._replace(candidates=None), *per_expert
         return by_blocks_of_rows(lambda some: function(*some), experts, size=1)

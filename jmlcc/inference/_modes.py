@@ -134,13 +134,13 @@ def greedy_margins(
 
 @backend.runs_in_numpy
 def _modes(batch: Batch, max_width: int | None) -> Mode:
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
 
     def on_a_tree(joint: Joint, known: Known) -> Mode:
         labels, log_prob = max_sum(joint, known)
         return Mode(labels[0].astype(int), log_prob[0], ~xp.isnan(log_prob[0]))
 
-    if slots == 1 and batch.joint.tree is not None:
+    if K == 1 and batch.joint.tree is not None:
         return batch.map(on_a_tree, 24 * d)
     top = _top(batch, 1, max_width)
     return Mode(top.labels[:, 0], top.log_prob[:, 0], top.certified)
@@ -174,7 +174,7 @@ def _best_among(
 
 
 def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
-    slots, n, d = batch.joint.shape
+    K, n, d = batch.joint.shape
     if not 1 <= k <= 2**d:
         raise ValueError(f"k must be from 1 to {2**d}, the number of label sets, not {k}.")
 
@@ -198,23 +198,23 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
             labels, log_probs, certified = beam_search(joint, known, k, width)
             return Mode(labels.astype(int), log_probs, certified)
 
-        rescoring = 5 * (1 if backend.in_numpy() else slots)
+        rescoring = 5 * (1 if backend.in_numpy() else K)
         return batch.map(
             on_block,
-            slots * width * ((3 + rescoring) * (d + batch.joint.state_size) + 16),
+            K * width * ((3 + rescoring) * (d + batch.joint.state_size) + 16),
             where=where,
         )
 
     is_few = can_enumerate(batch.joint)
     is_cheap = not backend.in_numpy() and (
-        not isinstance(n, int) or slots * n * 2**d <= CHEAPER_THAN_COMPILING
+        not isinstance(n, int) or K * n * 2**d <= CHEAPER_THAN_COMPILING
     )
     if is_few and (d <= ALWAYS_ENUMERATED or k > NARROW_BEAM or is_cheap):
         return enumerated(None)
-    wide = min(256, 2**22 // (slots * d * d)) if max_width is None else max_width
+    wide = min(256, 2**22 // (K * d * d)) if max_width is None else max_width
     narrow = max(k, min(NARROW_BEAM + 2 * (k - 1), max_width or 2**d))
     # Most rows are settled by a narrower beam than the next. JAX would compile each one.
-    quick = [2] if backend.in_numpy() and slots <= 2 and k == 1 < narrow else []
+    quick = [2] if backend.in_numpy() and K <= 2 and k == 1 < narrow else []
     between = [4 * narrow] if backend.in_numpy() and 8 * narrow <= wide else []
     widths = [*quick, narrow, *between, *([wide] if not is_few and wide > narrow else [])]
 
@@ -245,7 +245,7 @@ def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
 
 @backend.runs_in_numpy
 def _greedy(batch: Batch, margins: bool) -> Array:
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
 
     def on_block(joint: Joint, known: Known) -> Array:
         y = decode_greedily(joint, known)
@@ -255,4 +255,4 @@ def _greedy(batch: Batch, margins: bool) -> Array:
             mean if margins else best_allowed(joint.rules, mean - (0.5 - 1e-5), known).astype(int)
         )
 
-    return batch.map(on_block, 4 * slots * d)
+    return batch.map(on_block, 4 * K * d)

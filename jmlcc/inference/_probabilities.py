@@ -13,6 +13,7 @@ from .. import _backend as backend
 from .._backend import Array, Features, Seed, Table, xp
 from ..models import Model, may_have_unknown, require_probabilities
 from ._batches import Batch, infer, query
+from ._empty_set import log_rescaling
 from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
 from ._joint import Joint, Known, clamp
 from ._particles import Particles, particles, resample, with_candidates
@@ -126,27 +127,27 @@ def weighted_label_sets(
 
 def floats_per_row(joint: Joint, n_samples: int | None) -> int:
     """The working memory of `weighted_label_sets`."""
-    slots, _, d = joint.shape
+    K, _, d = joint.shape
     if can_enumerate(joint):
         return floats_to_enumerate(joint)
-    return slots * _per_expert(joint, n_samples) * (6 * (d + joint.state_size) + 8)
+    return K * _per_expert(joint, n_samples) * (6 * (d + joint.state_size) + 8)
 
 
 def _per_expert(joint: Joint, n_samples: int | None) -> int:
-    slots, _, d = joint.shape
+    K, _, d = joint.shape
     total = n_samples or max(64, min(1024, 2**23 // d**2))
     # The gate may favour a few experts, so each gets at least an eighth.
-    return -(-total // min(slots, 8))
+    return -(-total // min(K, 8))
 
 
 @backend.runs_in_numpy
 def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
 
     def of_whole_sets(joint: Joint, Y: Array) -> Array:
         return joint.log_prob(xp.where(xp.isnan(Y), 0, Y)[:, None])[:, 0]
 
-    log_probs = batch.map(of_whole_sets, 6 * slots * (d + batch.joint.state_size))
+    log_probs = batch.map(of_whole_sets, 6 * K * (d + batch.joint.state_size))
     if seed is None or batch.known is None:
         return log_probs
     is_partial = xp.isnan(batch.known).any(1)
@@ -163,10 +164,10 @@ def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
 
 @backend.runs_in_numpy
 def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
     conditioned = batch.known is not None
-    tries = -(-256 // slots) if conditioned else 1
-    at_once = min(count, max(1, 1024 // (slots * tries)))
+    tries = -(-256 // K) if conditioned else 1
+    at_once = min(count, max(1, 1024 // (K * tries)))
 
     def enumerated(every: Enumeration, joint: Joint, known: Array, row: Array) -> Array:
         below = xp.cumsum(xp.softmax(every.log_probs(joint, known)), axis=1)
@@ -190,7 +191,7 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
         floats = floats_to_enumerate(batch.joint)
     else:
         draw = drawn
-        floats = 6 * slots * at_once * tries * (d + batch.joint.state_size)
+        floats = 6 * K * at_once * tries * (d + batch.joint.state_size)
     return batch.map(draw, floats + 4 * count * d, batch.numbers)
 
 
@@ -200,7 +201,7 @@ def marginals_of(
 ) -> Marginals:
     """`marginals` for a batch."""
     whole = batch.joint
-    slots, _, d = batch.joint.shape
+    K, _, d = batch.joint.shape
     is_tree = whole.tree is not None
     rules = whole.rules
     only_rules = rules is not None and whole.structure.max_parents == 0
@@ -211,12 +212,8 @@ def marginals_of(
     def on_block(joint: Joint, known: Known) -> Marginals:
         if weighted is not None:
             _, log_weights, values = weighted(joint, known)
-        elif only_rules:
-            values = marginals_under_rules(joint).swapaxes(0, 1)
-            log_weights = joint.log_weights.T
         else:
-            values, log_weights = (each.swapaxes(0, 1) for each in sum_product(joint, known))
-            log_weights = log_weights + joint.log_weights.T
+            values, log_weights = _exact_by_expert(joint, known, only_rules)
         log_evidence = xp.logsumexp(log_weights)
         weights = xp.exp(log_weights - log_evidence[:, None])
         mean = weights @ values[0] if values.shape[0] == 1 else (weights[:, None] @ values)[:, 0]
@@ -231,5 +228,24 @@ def marginals_of(
         exact = is_exact & ~xp.isnan(log_evidence)
         return Marginals(clamp(mean.clip(0, 1), known), error, exact, log_evidence)
 
-    floats = 24 * slots * d if weighted is None else floats_per_row(whole, n_samples)
+    floats = 24 * K * d if weighted is None else floats_per_row(whole, n_samples)
     return batch.map(on_block, floats, where=where, by_expert=is_exact and weighted is not None)
+
+
+def _exact_by_expert(
+    joint: Joint, known: Known, only_rules: bool
+) -> tuple[Float[Array, "n K d"], Float[Array, "n K"]]:
+    """For trees or rules alone: each expert's marginals, and `ln g_k + ln P(known | expert k)`."""
+    if only_rules:
+        probabilities = marginals_under_rules(joint)
+        log_evidence = xp.zeros(joint.log_weights.shape)
+    else:
+        probabilities, log_evidence = sum_product(joint, known)
+    if (empty_set := joint.empty_set) is not None:
+        log_evidence = 0 * log_evidence if known is None else log_evidence
+        log_share = xp.minimum(empty_set.log_prob_given(known) - log_evidence, 0)
+        log_share = xp.where(log_evidence == -xp.inf, -xp.inf, log_share)
+        rescaling = log_rescaling(log_share, empty_set.weight)
+        probabilities = probabilities * xp.exp(-rescaling)[..., None]
+        log_evidence = log_evidence + rescaling - empty_set.log_normaliser
+    return probabilities.swapaxes(0, 1), (log_evidence + joint.log_weights).T

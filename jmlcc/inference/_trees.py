@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from .._backend import Array, xp
+from ._empty_set import EmptySet
 from ._joint import Joint, Known, log_agreement
 
 Tables = Float[Array, "K d 2 2 n"]
@@ -26,8 +27,8 @@ def _upward(
 
     Roots hang from an extra label, the last, whose value is 0, so that it collects the total.
     """
-    slots, n, d = joint.shape
-    expert = xp.arange(slots)
+    K, n, d = joint.shape
+    expert = xp.arange(K)
     parent = _parents(joint)
     all_off_or_on = xp.stack([xp.zeros(d), xp.ones(d)])[None, None]
     logits = xp.ascontiguousarray(
@@ -43,14 +44,14 @@ def _upward(
         above = expert, parent[expert, label]
         return xp.write(below, above, below[above] + message), None
 
-    below, _ = xp.scan(send, xp.zeros((slots, d + 1, 2, n)), joint.structure.order.T[::-1])
+    below, _ = xp.scan(send, xp.zeros((K, d + 1, 2, n)), joint.structure.order.T[::-1])
     return tables + below[:, :d, None], below[:, d, 0]
 
 
 def _downward(joint: Joint, on: Float[Array, "K d 2 n"]) -> Float[Array, "K n d"]:
     """`P(y_i = 1)` from `P(y_i = 1 | its parent's value)`, roots first."""
-    slots, n, d = joint.shape
-    expert = xp.arange(slots)
+    K, n, d = joint.shape
+    expert = xp.arange(K)
     parent = _parents(joint)
 
     def visit(probability: Array, label: Array) -> tuple[Array, None]:
@@ -59,7 +60,7 @@ def _downward(joint: Joint, on: Float[Array, "K d 2 n"]) -> Float[Array, "K n d"
         own = (1 - above) * given[:, 0] + above * given[:, 1]
         return xp.write(probability, (expert, label), own), None
 
-    return xp.scan(visit, xp.zeros((slots, d + 1, n)), joint.structure.order.T)[0][:, :d].mT
+    return xp.scan(visit, xp.zeros((K, d + 1, n)), joint.structure.order.T)[0][:, :d].mT
 
 
 def _are_independent(joint: Joint) -> bool:
@@ -79,9 +80,43 @@ def max_sum(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Ar
     """Each expert's most probable label set that agrees with `known`, and its log-probability."""
     if _are_independent(joint):
         off, on = _log_factors(joint, known)
-        return xp.floats(on > off), xp.maximum(on, off).sum(2)
+        labels = xp.floats(on > off)
+        best = xp.maximum(on, off).sum(2)
+        if joint.empty_set is None:
+            return labels, best
+        forced, loss = _cheapest_label(off.mT, on.mT)
+        return _or_empty_set(joint.empty_set, known, xp.maximum(labels, forced.mT), best - loss)
+
     tables, best = _upward(joint, known, xp.max)
-    return _downward(joint, xp.floats(tables[:, :, :, 1] > tables[:, :, :, 0])), best
+    off = tables[:, :, :, 0]
+    on = tables[:, :, :, 1]
+    if joint.empty_set is None:
+        return _downward(joint, xp.floats(on > off)), best
+    forced, loss = _cheapest_label(off[:, :, 0], on[:, :, 0])
+    labels = _downward(joint, xp.floats((on > off) | forced[:, :, None]))
+    return _or_empty_set(joint.empty_set, known, labels, best - loss)
+
+
+def _cheapest_label(
+    off: Float[Array, "K d n"], on: Float[Array, "K d n"]
+) -> tuple[Bool[Array, "K d n"], Float[Array, "K n"]]:
+    """Where the best label set is empty, the label to turn on for the next best, and what it costs.
+
+    `off` and `on` score each label's subtree under a parent that is off.
+    """
+    gains = xp.where(on == -xp.inf, -xp.inf, on - off)
+    is_cheapest = xp.arange(gains.shape[1])[None, :, None] == gains.argmax(1)[:, None]
+    greatest = gains.max(1)
+    return is_cheapest & (greatest <= 0)[:, None], xp.maximum(-greatest, 0)
+
+
+def _or_empty_set(
+    empty_set: EmptySet, known: Known, labels: Float[Array, "K n d"], score: Float[Array, "K n"]
+) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
+    """The better of the empty set, with its weight, and the best of all other label sets."""
+    of_empty_set = empty_set.log_prob_given(known) + empty_set.weight
+    labels = labels * (score > of_empty_set)[..., None]
+    return labels, xp.maximum(score, of_empty_set) - empty_set.log_normaliser
 
 
 def sum_product(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:

@@ -21,6 +21,7 @@ from .. import fitting, models
 from .._backend import Array, Features, Scalar, Table, xp
 from ..fitting import Rows, Task
 from ..models import Expert, Mixture
+from ._empty_set import refitted_like
 from ._gate import fit_gate
 from ._objective import Objective, rows_for, start_of_a_refit
 from ._rounds import Round, run_rounds
@@ -121,7 +122,7 @@ def m_step(
     rows = rows_for(mixture, X, Y, sample_weight, for_solver=True)
     start, objective = start_of_a_refit(mixture, rows, penalty, label_penalty, gate_penalty)
     by_expert = _checked_responsibilities(responsibilities, len(rows.Y), len(start.active))
-    return _with_weights_of(improve(objective, start, rows, by_expert, solver_steps), mixture)
+    return _with_weights_of(improve(objective, start, rows, by_expert, solver_steps), mixture, rows)
 
 
 @backend.entry
@@ -141,7 +142,7 @@ def em_step(
     rows = rows_for(mixture, X, Y, sample_weight, mesh=mesh, for_solver=True)
     start, objective = start_of_a_refit(mixture, rows, penalty, label_penalty, gate_penalty)
     fitted, info = _run_em(objective, start, rows, 1, backend.as_array(1e-6))
-    return _with_weights_of(fitted, mixture), info
+    return _with_weights_of(fitted, mixture, rows), info
 
 
 @backend.entry
@@ -163,11 +164,12 @@ def fit_em(
 
     No step lowers it. An ensemble's uniform gate becomes a softmax gate. The other penalties
     default to `penalty`. An unknown label drops its own factor, and as a parent stands at its rate.
+    Any weight for the empty label set is left out of the objective, and refitted at the end.
     """
     rows = rows_for(mixture, X, Y, sample_weight, mesh=mesh, for_solver=True)
     start, objective = start_of_a_refit(mixture, rows, penalty, label_penalty, gate_penalty)
     fitted, info = _run_em(objective, start, rows, max_steps, backend.as_array(tolerance))
-    return _with_weights_of(fitted, mixture), info
+    return _with_weights_of(fitted, mixture, rows), info
 
 
 @backend.step
@@ -191,8 +193,9 @@ def _run_em(
     )
 
 
-def _with_weights_of(fitted: Mixture, given: Mixture) -> Mixture:
+def _with_weights_of(fitted: Mixture, given: Mixture, rows: Rows) -> Mixture:
     """The user's mixture, with its feature maps, and with the fitted experts and gate."""
+    fitted = refitted_like(given, fitted, rows)
     return dataclasses.replace(models.as_mixture(given), experts=fitted.experts, gate=fitted.gate)
 
 

@@ -13,11 +13,12 @@ from jaxtyping import Float, PRNGKeyArray, PyTree
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
-from .. import fitting
+from .. import fitting, models
 from .._backend import Array, Features, Scalar, Seed, SparseMatrix, Table
 from ..fitting import Optimizer, Rows
 from ..models import Mixture, Model
 from ._em import e_step
+from ._empty_set import refitted_like
 from ._objective import Objective, rows_for, start_of_a_refit
 from ._rounds import Round
 
@@ -76,10 +77,14 @@ def fit_gradient(
             mixture, _, values = take_steps(
                 objective, mixture, None, rows, optimizer, seed, steps, size
             )
+            mixture = refitted_like(model, mixture, rows)
         else:
             prepared = (rows_for(model, *batch, mesh=mesh) for batch in batches)
             every = itertools.chain([rows], prepared)
             mixture, values = _stream(objective, mixture, every, np.float32(n_rows), optimizer)
+            # One batch is too few rows to refit the empty set's weight, so that stays.
+            kept = models.as_mixture(model).experts.empty_set_weight
+            mixture = models.with_empty_set_weight(mixture, kept)
         fitted = mixture if isinstance(model, Mixture) else backend.device_get(mixture).expert(0)
         fitted = dataclasses.replace(fitted, features=model.features, seen=model.seen)
         return fitted, GradientInfo(values)

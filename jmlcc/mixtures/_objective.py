@@ -13,7 +13,7 @@ from .. import _backend as backend
 from .. import fitting, models
 from .._backend import Array, Features, Scalar, Table, xp
 from ..fitting import Fitter, Penalties, Penalty, Roles, Rows, WeightGroups
-from ..models import Gate, Mixture, Model, SoftmaxGate, UniformGate
+from ..models import Gate, Mixture, Model, OneOf, SoftmaxGate, UniformGate
 
 
 class Objective(NamedTuple):
@@ -71,6 +71,12 @@ def start_of_a_refit(
     """A model as a mixture of the mapped features, whose gate can learn, and its objective."""
     models.require_refittable(model)
     mixture = models.as_mixture(dataclasses.replace(model, features=(), seen=None))
+    mixture = models.with_empty_set_weight(mixture, None)
+    if isinstance(conditional := mixture.experts.conditional, OneOf) and any(conditional.maps):
+        raise ValueError(
+            "These experts have different feature maps, so they cannot be refitted together. "
+            "Fit them to the same features, as jmlcc.fit does."
+        )
     if isinstance(mixture.gate, UniformGate):
         mixture = dataclasses.replace(mixture, gate=even_gate(len(mixture.active), rows.X.shape[1]))
     fitter = fitting.fitter_to_go_on(mixture.experts.conditional, rows)

@@ -8,12 +8,12 @@ import math
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Int, PyTree, Shaped
 
 from .. import _backend as backend
 from .._backend import Array, Table, xp
 
-Codes = Float[Array, "K n ..."]
+Codes = PyTree[Float[Array, "K n ..."]]
 """What each expert computes from the features alone."""
 LabelSets = Float[Array, "#K #n #S d"]
 Chosen = Int[Array, " K #n #S b"]
@@ -44,11 +44,9 @@ def of_labels(table: Shaped[Array, "K d ..."], labels: Chosen) -> Shaped[Array, 
     return table[xp.arange(len(labels))[:, None, None, None], labels]
 
 
-def with_labels(
-    y: Float[Array, "K n S d"], labels: Int[Array, " K #n 1 b"], values: Array
-) -> Array:
+def with_labels(y: Float[Array, "K n S d"], labels: Chosen, values: Array) -> Array:
     """`y` with new values of the chosen labels. NumPy writes in place."""
-    if labels.shape[1] > 1:
+    if labels.shape[1] > 1 or labels.shape[2] > 1:
         return xp.where(labels == xp.arange(y.shape[-1])[None, None, None], values, y)
     places = xp.arange(len(labels))[:, None], slice(None), slice(None), labels[:, 0, 0]
     return xp.write(y, places, xp.moveaxis(values, -1, 1))

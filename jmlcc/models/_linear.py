@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._backend import Array, Matrix, PlainModule, SparseMatrix, Tree, declares, runs_in_numpy, xp
-from ..solvers import BinaryLoss, Logistic
+from ..solvers import BinaryLoss, Logistic, SquaredHinge
+from ._conditionals import AnyConditional
 from ._labels import AtChosen, Chosen, Codes, LabelSets, at_labels, at_lists, of_labels
 from ._structure import Structure
 
@@ -165,7 +166,7 @@ class ParentTerms(PlainModule):
     listed: Int[Array, "K d P"] | None = None
     bonus: tuple[Float[Array, "K d"], Float[Array, "K d d"]] | None = None
 
-    def logits(self, codes: Codes, y: LabelSets, labels: Chosen | None, state: None) -> AtChosen:
+    def logits(self, codes: Codes, y: LabelSets, labels: Chosen | None) -> AtChosen:
         """The log-odds of the chosen labels, or of all, given their parents' values in `y`."""
 
         def chosen(table: Array) -> Array:
@@ -200,3 +201,8 @@ def from_linear(part: Tree, linear: object) -> Tree:
     if convert is None:
         raise ValueError(f"{type(part).__name__} has to_linear, and so needs from_linear too.")
     return convert(linear)
+
+
+def gives_margins(conditional: AnyConditional) -> bool:
+    """Whether a conditional is an SVM, whose scores are no log-odds."""
+    return isinstance(getattr(linear_form(conditional) or conditional, "loss", None), SquaredHinge)

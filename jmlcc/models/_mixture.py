@@ -2,23 +2,24 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeVar
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int, PyTree
+from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
 from .._backend import Array, Matrix, Tree, xp
-from ..solvers import SquaredHinge
-from ._conditionals import AnyConditional, StatefulConditional
+from ._conditionals import AnyConditional, Conditional, has_state
 from ._features import FeatureMap
 from ._gates import Gate, PooledGate, UniformGate, linear_gate
-from ._linear import Linear, ListedLinear, linear_form
+from ._linear import Linear, ListedLinear, gives_margins, linear_form
 from ._rules import Rules
 from ._seen import Reranker, SeenSets
-from ._structure import Structure
+from ._structure import Structure, in_one_shape
+from ._unlike import are_equal, in_one_form
+from ._walks import Walk
 
 MANY = 256
 """Past this many labels, a square of weights on parents is worth saving."""
@@ -33,12 +34,14 @@ class Expert(eqx.Module):
         conditional: The model of each label given the features and its parents.
         features: Maps that are applied to `X` first, in turn.
         seen: If given, `mode` picks among these label sets.
+        empty_set_weight: If given, this `b` makes the distribution `∝ P(y | x)·exp(b·[y = ∅])`.
     """
 
     structure: Structure
     conditional: AnyConditional
     features: tuple[FeatureMap, ...] = ()
     seen: SeenSets | None = None
+    empty_set_weight: Float[Array, ""] | None = None
 
     @property
     def n_labels(self) -> int:
@@ -52,28 +55,29 @@ class Expert(eqx.Module):
     def rules(self) -> Rules | None:
         return self.structure.rules
 
+    @property
+    def walk(self) -> Walk:
+        """A stateful or undirected conditional, as it takes one row through the labels."""
+        return Walk(self.conditional, self.structure)
+
     def logit(self, code: Array, y: Float[Array, " d"], label: Int[Array, ""]) -> Float[Array, ""]:
-        """The log-odds of one label in one row, given its parents' values in `y`."""
-        if isinstance(self.conditional, StatefulConditional):
+        """The conditional's log-odds of one label in one row, given its parents in `y`."""
+        conditional = self.conditional
+        if has_state(conditional):
             return self.logits(code, y)[label]
-        listed = jnp.asarray(self.structure.lists)[label]
         if self.structure.max_parents is None:
-            parents = jnp.asarray(self.structure.parents)[label]
+            parents = xp.asarray(self.structure.parents)[label]
         else:
-            parents = (listed[:, None] == jnp.arange(len(y))[None]).any(0)
-        return self.conditional.logit(code, label, jnp.where(parents, y, 0), parents)
+            listed = xp.asarray(self.structure.lists)[label]
+            parents = (listed[:, None] == xp.arange(len(y))[None]).any(0)
+        assert isinstance(conditional, Conditional)
+        return conditional.logit(code, label, xp.where(parents, y, 0), parents)
 
     def logits(self, code: Array, y: Float[Array, " d"]) -> Float[Array, " d"]:
-        """The log-odds of every label in one row, given its parents' values in `y`."""
-        own = self.conditional
-        if not isinstance(own, StatefulConditional):
-            return jax.vmap(lambda label: self.logit(code, y, label))(jnp.arange(len(y)))
-        order = getattr(own, "order", lambda _: jnp.asarray(self.structure.order))(code)
-
-        def step(state: PyTree, turn: tuple[Array, Array]) -> tuple[PyTree, Array]:
-            return own.advance(code, state, *turn), own.next_logit(code, state, turn[0])
-
-        return jax.lax.scan(step, own.start(code), (order, y[order]))[1][jnp.argsort(order)]
+        """The conditional's log-odds of every label in one row, given its parents in `y`."""
+        if has_state(self.conditional):
+            return self.walk.along(self.walk.prepared(code), y)[0]
+        return xp.vmap(lambda label: self.logit(code, y, label))(xp.arange(len(y)))
 
 
 @backend.runs_in_numpy
@@ -81,9 +85,10 @@ class Mixture(eqx.Module):
     """`P(y | x) = Σ_k g_k(x) P(y | x, expert k)`.
 
     Attributes:
-        experts: One `Expert` whose arrays all have a leading axis of `K` slots.
-        gate: The weights `g(x)`.
-        active: Which slots are in use. The others have weight zero.
+        experts: One `Expert` whose arrays all have a leading axis of `K`. The constructor also
+            takes a list of experts, of any structures, and stacks them.
+        gate: The weights `g(x)`. By default they are equal.
+        active: Which experts are in use. The others have weight zero.
         features: Maps that are applied to `X` first, in turn. If the experts have maps, which must
             be the same for all, those move to the end of these, so the gate sees them too.
         seen: If given, `mode` picks among these label sets.
@@ -99,19 +104,25 @@ class Mixture(eqx.Module):
 
     def __init__(
         self,
-        experts: Expert,
+        experts: Expert | Sequence[Expert],
         gate: Gate | None = None,
         active: Bool[Array, " K"] | None = None,
         features: tuple[FeatureMap, ...] = (),
         seen: SeenSets | None = None,
         reranker: Reranker | None = None,
     ):
+        if not isinstance(experts, Expert):
+            experts, shared_maps, their_sets = _joined(experts)
+            features = (*features, *shared_maps)
+            seen = their_sets if seen is None else seen
         order = experts.structure.order
+        if order.ndim < 2:
+            raise ValueError("A mixture takes a list of experts, even of one: Mixture([expert]).")
         if experts.features or experts.seen is not None:
             shared, their_sets = _shared((experts.features, experts.seen))
             features = (*features, *shared)
             seen = their_sets if seen is None else seen
-            experts = Expert(experts.structure, experts.conditional)
+            experts = bare(experts)
         if active is None:
             everyone = np.ones(len(order), bool)
             active = backend.device_put(everyone) if isinstance(order, jax.Array) else everyone
@@ -139,12 +150,10 @@ class Mixture(eqx.Module):
     def rules(self) -> Rules | None:
         return self.experts.structure.rules
 
-    def expert(self, slot: int | Int[Array, ""]) -> Expert:
-        """The expert in one slot, as a model of its own."""
-        expert = backend.item(
-            backend.device_put(self.experts) if backend.is_traced(slot) else self.experts, slot
-        )
-        return Expert(expert.structure, expert.conditional, self.features)
+    def expert(self, index: int | Int[Array, ""]) -> Expert:
+        """One of the experts, as a model of its own."""
+        experts = backend.device_put(self.experts) if backend.is_traced(index) else self.experts
+        return dataclasses.replace(backend.item(experts, index), features=self.features)
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
         """`ln g(x)` over the active experts, for `X` that has been through `features`."""
@@ -152,10 +161,57 @@ class Mixture(eqx.Module):
 
 
 Model = Expert | Mixture
+ModelType = TypeVar("ModelType", Expert, Mixture)
+
+
+def with_empty_set_weight(model: ModelType, weight: Float[Array, "*K"] | None) -> ModelType:
+    """The model with this weight for the empty label set, or with none."""
+    if isinstance(model, Expert):
+        return dataclasses.replace(model, empty_set_weight=weight)
+    experts = dataclasses.replace(model.experts, empty_set_weight=weight)
+    return dataclasses.replace(model, experts=experts)
+
+
+def bare(expert: Expert) -> Expert:
+    """The expert without the feature maps and label sets that a mixture's experts share."""
+    return dataclasses.replace(expert, features=(), seen=None)
+
+
+def _joined(experts: Sequence[Expert]) -> tuple[Expert, tuple[FeatureMap, ...], SeenSets | None]:
+    """A user's experts as one stack, with the feature maps and label sets that they share."""
+    if not (isinstance(experts, Sequence) and experts):
+        raise ValueError("A mixture needs a list of experts, with at least one.")
+    for each in experts:
+        if not isinstance(each, Expert):
+            raise ValueError(
+                f"A mixture joins experts, and not a {type(each).__name__}. Take an estimator's "
+                "model_, the first result of fit, or a mixture's expert(index)."
+            )
+    first = experts[0]
+    if any((each.n_labels, each.rules) != (first.n_labels, first.rules) for each in experts):
+        raise ValueError("The experts of a mixture must have the same labels and constraints.")
+    if not are_equal([each.seen for each in experts]):
+        raise ValueError(
+            'These experts pick among different label sets. Fit them with inference="exact".'
+        )
+
+    structures = in_one_shape([each.structure for each in experts])
+    maps, conditionals = in_one_form(
+        [each.features for each in experts], [each.conditional for each in experts]
+    )
+    weights = [each.empty_set_weight for each in experts]
+    if any(weight is not None for weight in weights):
+        weights = [np.zeros((), backend.real()) if each is None else each for each in weights]
+    alike = [
+        Expert(structure, conditional, empty_set_weight=weight)
+        for structure, conditional, weight in zip(structures, conditionals, weights, strict=True)
+    ]
+    stacked = backend.host_step(stack)(alike)
+    return stacked if backend.in_numpy() else backend.as_jax_on_host(stacked), maps, first.seen
 
 
 def _shared(stacked: Tree) -> Tree:
-    """The one value that every slot holds."""
+    """The one value that every expert holds."""
     for leaf in jax.tree.leaves(eqx.filter(stacked, eqx.is_array)):
         if not backend.is_traced(leaf) and not (np.asarray(leaf) == np.asarray(leaf)[:1]).all():
             raise ValueError(
@@ -179,12 +235,12 @@ def as_mixture(model: Model) -> Mixture:
     """A single expert is a mixture of one, so that inference is written once."""
     if isinstance(model, Mixture):
         return model
-    experts = backend.item(Expert(model.structure, model.conditional), None)
+    experts = backend.item(bare(model), None)
     return Mixture(experts, features=model.features, seen=model.seen)
 
 
 def without_idle(mixture: Mixture) -> Mixture:
-    """The same distribution in fewer slots, where it is known which are idle."""
+    """The same distribution without its idle experts, where it is known which they are."""
     if backend.is_traced(mixture) or (gate := linear_gate(mixture.gate)) is not mixture.gate:
         return mixture
     experts, gate = backend.item((mixture.experts, gate), np.asarray(mixture.active))
@@ -204,7 +260,7 @@ def listing_parents(expert: Expert) -> Expert:
     listed = xp.maximum(lists, 0)
     weights = xp.take_along_axis(linear.label_weights, listed, axis=1) * (lists >= 0)
     few = ListedLinear(linear.weights, listed, weights, linear.intercept, linear.loss)
-    return Expert(structure, few, expert.features, expert.seen)
+    return dataclasses.replace(expert, conditional=few)
 
 
 def pool(mixtures: list[Mixture]) -> Mixture:
@@ -220,7 +276,7 @@ def pool(mixtures: list[Mixture]) -> Mixture:
 def require_probabilities(model: Model) -> None:
     """Refuse a model whose scores are margins."""
     expert = model.experts if isinstance(model, Mixture) else model
-    if isinstance(getattr(expert.conditional, "loss", None), SquaredHinge):
+    if gives_margins(expert.conditional):
         raise ValueError("An SVM gives no probabilities. Use `greedy`, or a logistic conditional.")
 
 

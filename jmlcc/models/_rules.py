@@ -72,6 +72,11 @@ class Rules:
         return self.is_choice & (self.later < 0).all(1)
 
     @cached_property
+    def allows_empty_set(self) -> bool:
+        """False if some group must have exactly one, whatever the other labels are."""
+        return not (self.is_last_choice & (self.needs < 0).all(1)).any()
+
+    @cached_property
     def classes(self) -> Int[np.ndarray, "groups C"]:
         """The members of each softmax."""
         groups = [

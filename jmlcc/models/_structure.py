@@ -1,16 +1,17 @@
 """Which labels each label depends on."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
-from .._backend import Array, PlainModule, xp
+from .._backend import Array, PlainModule, Scalar, xp
 from ._rules import Rules, depths
 
 
@@ -146,15 +147,77 @@ def tree_of(parent: Int[Array, " d"]) -> Structure:
 def from_parents(mask: ArrayLike, *, max_parents: int | None = None) -> Structure:
     """Any acyclic graph, where `mask[i, j]` says that label `j` is a parent of label `i`.
 
-    A cycle raises a `ValueError` that names it. Under `jit` or `vmap` it makes `valid` false.
+    A cycle, or a value other than 0 and 1, raises a `ValueError` that names it. Under `jit` or
+    `vmap` either makes `valid` false. For a soft mask, use `from_scores`.
     """
-    parents = _as_indices(mask).astype(bool)
-    if parents.ndim != 2 or parents.shape[0] != parents.shape[1]:
-        raise ValueError(f"A parent mask is square, labels by labels, not {parents.shape}.")
+    values = _square(mask, "A parent mask")
+    parents = values != 0
+    is_soft = parents & (values != 1)
+    if backend.is_traced(values):
+        # A label that is its own parent is a cycle.
+        parents = parents | (is_soft.any() & np.eye(len(values), dtype=bool))
+    elif is_soft.any():
+        child, parent = np.argwhere(is_soft)[0]
+        raise ValueError(
+            f"A parent mask holds 0 or 1, but mask[{child}, {parent}] is "
+            f"{values[child, parent]:g}. For a soft mask, or for scores that were learned by "
+            "gradient, use structures.from_scores(scores, threshold)."
+        )
     most = 0 if backend.is_traced(parents) else np.asarray(parents).sum(1).max(initial=0)
     if max_parents is not None and most > max_parents:
         raise ValueError(f"A label has {most} parents, though max_parents is {max_parents}.")
     return _checked(_ordered(_listed(parents, max_parents), max_parents))
+
+
+def from_scores(
+    scores: ArrayLike, threshold: Scalar = 0.0, *, max_parents: int | None = None
+) -> Structure:
+    """An acyclic graph, where `scores[i, j]` says how much label `j` is wanted as a parent of `i`.
+
+    Edges that score above the `threshold` are taken from the best down. One that would close a
+    cycle, or give a label more than `max_parents`, is left out. It runs under `jit` and `vmap`.
+    """
+    values = _square(scores, "A matrix of scores")
+    if not backend.is_traced(values) and np.isnan(values).any():
+        raise ValueError("Some of the scores are NaN.")
+    parents = _acyclic(backend.as_array(values), backend.as_array(threshold), max_parents)
+    return from_parents(parents, max_parents=max_parents)
+
+
+class _Edges(NamedTuple):
+    """How many edges have been tried, those that were taken, and each label's ancestors."""
+
+    n_tried: Int[Array, ""]
+    parents: Bool[Array, "d d"]
+    ancestors: Bool[Array, "d d"]
+
+
+@backend.host_step
+def _acyclic(
+    scores: Float[Array, "d d"], threshold: Array, max_parents: int | None
+) -> Bool[Array, "d d"]:
+    d = len(scores)
+    from_the_best = xp.argsort(-scores.ravel(), stable=True)
+    n_wanted = (scores > threshold).sum()
+
+    def try_next(edges: _Edges) -> _Edges:
+        child, parent = xp.divmod(from_the_best[edges.n_tried], d)
+        has_room = edges.parents[child].sum() < (d if max_parents is None else max_parents)
+        is_taken = has_room & ~edges.ancestors[parent, child]
+        gained = is_taken & edges.ancestors[:, child, None] & edges.ancestors[None, parent]
+        parents = xp.write(edges.parents, (child, parent), is_taken)
+        return _Edges(edges.n_tried + 1, parents, edges.ancestors | gained)
+
+    # Here a label counts among its own ancestors.
+    none = _Edges(xp.zeros((), int), xp.zeros((d, d), bool), xp.eye(d, dtype=bool))
+    return backend.while_loop(lambda edges: edges.n_tried < n_wanted, try_next, none).parents
+
+
+def _square(values: ArrayLike, name: str) -> Array:
+    square = _as_indices(values)
+    if square.ndim != 2 or square.shape[0] != square.shape[1]:
+        raise ValueError(f"{name} is square, labels by labels, not {square.shape}.")
+    return square
 
 
 def in_one_shape(structures: Sequence[Structure]) -> list[Structure]:

@@ -24,10 +24,11 @@ from ..models import (
     Mixture,
     Model,
     Standardize,
-    StatefulConditional,
     Structure,
     apply_features,
     chain_of,
+    has_state,
+    is_conditional,
     no_parents,
     refuse_impossible,
     rules_of,
@@ -185,7 +186,10 @@ def fit_collective(
 def _check(
     options: Options, dependencies: frozenset[int], update: str, local: object, joint: bool
 ) -> None:
-    if options.is_one_of("recurrent") or isinstance(options.conditional, StatefulConditional):
+    conditional = options.conditional
+    if options.is_one_of("recurrent", "crf") or (
+        is_conditional(conditional) and has_state(conditional)
+    ):
         raise ValueError(
             "On a graph, give a conditional with a state to the local model, as in "
             'local=ClassifierChain(conditional="recurrent").'

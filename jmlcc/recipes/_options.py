@@ -14,10 +14,10 @@ from .._backend import MEMORY_BUDGET, Scalar, is_traced
 from .._constraints import Constraints
 from ..features import LANDMARKS, is_classifier
 from ..fitting import ClassWeight, Convex, Maker, Optimizer, Penalties, Penalty, given_penalties
-from ..models import MLP, AnyConditional, Classifier, Recurrent, is_conditional
+from ..models import CRF, MLP, AnyConditional, Classifier, Recurrent, is_conditional
 
 CONVEX = ("linear", "svm", "kernel", "forest")
-NETWORKS: dict[str, Maker] = {"mlp": MLP, "recurrent": Recurrent}
+MODULES: dict[str, Maker] = {"mlp": MLP, "recurrent": Recurrent, "crf": CRF}
 NO_L1_FOR_GRADIENTS = "l1_ratio is for the convex solver. Gradient steps leave no weight at 0."
 
 ConditionalChoice = str | AnyConditional | Maker | Classifier
@@ -37,9 +37,11 @@ class Options:
         penalty: λ on the features' weights, or `"auto"` to cross-validate it, or a dictionary that
             fixes the penalties of some groups.
         label_penalty: λ on the parents' weights. None means whatever `penalty` is.
-        conditional: `"linear"`, `"svm"`, `"kernel"`, `"forest"`, `"mlp"`, `"recurrent"`, a module
-            of your own, a function `make(m, d, *, key)` that gives one, or a scikit-learn
+        conditional: `"linear"`, `"svm"`, `"kernel"`, `"forest"`, `"mlp"`, `"recurrent"`, `"crf"`,
+            a module of your own, a function `make(m, d, *, key)` that gives one, or a scikit-learn
             classifier. scikit-learn cannot fit under `jit`.
+        learn_empty_set: Whether the empty label set gets a weight of its own. Independent labels
+            and SVMs never do.
         l1_ratio: The share of the penalties that is on `Σ|weights|`, as in scikit-learn.
         class_weight: `"balanced"`, or how much a 0 and a 1 count: `[2]`, or `[2, d]`.
         constraints: Rules among the labels, by position.
@@ -63,6 +65,7 @@ class Options:
     penalty: Penalty | Mapping[str, Penalty] = "auto"
     label_penalty: Penalty | None = None
     conditional: ConditionalChoice = "linear"
+    learn_empty_set: bool = True
     l1_ratio: Scalar = 0.0
     class_weight: ClassWeight = None
     constraints: Constraints | None = None
@@ -125,7 +128,7 @@ class Options:
         """The conditional as a module, or as a function that makes one, if it is either."""
         conditional = self.conditional
         if isinstance(conditional, str):
-            return NETWORKS.get(conditional)
+            return MODULES.get(conditional)
         return conditional if is_conditional(conditional) or callable(conditional) else None
 
     def is_one_of(self, *names: str) -> bool:
@@ -172,9 +175,9 @@ def options_of(keywords: Mapping[str, Option]) -> Options:
 
 
 def is_module(conditional: ConditionalChoice) -> bool:
-    """Whether a conditional is a network of ours, or a module of the user's."""
+    """Whether a conditional is a module, of ours or of the user's."""
     if isinstance(conditional, str):
-        return conditional in NETWORKS
+        return conditional in MODULES
     return not is_classifier(conditional)
 
 
@@ -187,7 +190,7 @@ def check_conditional(conditional: ConditionalChoice) -> None:
                 f"As a conditional, {kind} needs predict_proba, and to be an instance."
             )
         return
-    names = (*CONVEX, *NETWORKS)
+    names = (*CONVEX, *MODULES)
     is_named = isinstance(conditional, str) and conditional in names
     is_maker = callable(conditional) and not isinstance(conditional, eqx.Module)
     if not (is_named or is_maker or is_conditional(conditional)):

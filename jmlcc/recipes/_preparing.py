@@ -1,18 +1,15 @@
 """What every recipe for tables does before its final fit, and after it."""
 
 import dataclasses
-from typing import TypeVar
 
 from .. import _backend as backend
 from .. import fitting, models
 from .._backend import Features, Seed, Table, xp
 from ..features import seen_sets, with_ranks
 from ..fitting import Maker, Roles, Rows
-from ..models import AnyConditional, Expert, Mixture, Nystrom, StatefulConditional, Structure
+from ..models import AnyConditional, ModelType, Nystrom, Structure
 from ._options import NO_L1_FOR_GRADIENTS, Options
 from ._tuning import Tuned, tune
-
-ModelType = TypeVar("ModelType", Expert, Mixture)
 
 
 def prepare(
@@ -75,7 +72,9 @@ def _suited_to(
     module = fitting.make_module(conditional, rows.X.shape[1], rows.Y.shape[1], seed)
     if options.has_l1 and models.linear_form(module) is None:
         raise ValueError(NO_L1_FOR_GRADIENTS)
-    if rows.rules is None or not isinstance(module, StatefulConditional):
+    if models.is_undirected(module):
+        models.refuse_too_many_labels(rows.Y.shape[1])
+    if rows.rules is None or not models.has_state(module):
         return rows
     # A state is at hand only for the label whose turn it is, so classes cannot share a softmax.
     return rows._replace(rules=dataclasses.replace(rows.rules, softmax=False))

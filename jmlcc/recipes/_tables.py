@@ -1,5 +1,6 @@
 """Tuned chains, ensembles and mixtures."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from jaxtyping import Bool, PRNGKeyArray
@@ -7,9 +8,9 @@ from jaxtyping import Bool, PRNGKeyArray
 from .. import _backend as backend
 from .. import fitting, mixtures, models
 from .._backend import Array, Features, SciPySparse, Table, xp
-from ..fitting import FitInfo, Penalties, Roles, WeightGroups
+from ..fitting import FitInfo, Penalties, Roles, Rows, WeightGroups
 from ..mixtures import Growth, GrowthPlan, Learners
-from ..models import Expert, Gate, Mixture, Model, Structure
+from ..models import Expert, Gate, Mixture, Model, ModelType, Structure
 from ..search import Learner, learn_chain, learn_structure
 from ._options import Option, Options, options_of
 from ._preparing import checked_roles, finish, prepare
@@ -53,6 +54,8 @@ def fit_chain(
         tuned.fitter, learned, tuned.rows, tuned.penalties, seed, tolerance
     )
     expert = models.listing_parents(expert)
+    if not is_independent:
+        expert = _with_empty_set(options, expert, tuned.rows)
     return finish(options, tuned, expert), _report(options, tuned, expert, roles, info)
 
 
@@ -83,7 +86,13 @@ def fit_ensemble(
         subsample=subsample,
         tolerance=ENSEMBLE_TOLERANCE if n_chains > 4 else fitting.FINAL_TOLERANCE,
     )
+    mixture = _with_empty_set(options, mixture, tuned.rows)
     return finish(options, tuned, mixture), _report(options, tuned, mixture, roles, info)
+
+
+def _with_empty_set(options: Options, model: ModelType, rows: Rows) -> ModelType:
+    is_wanted = options.learn_empty_set and not options.is_one_of("svm")
+    return mixtures.fit_empty_set_weight(model, rows) if is_wanted else model
 
 
 def _report(
@@ -116,7 +125,9 @@ def fit_mixture(
     seed = backend.seed_of(key)
     if n_restarts == "auto":
         n_restarts = min(4, -(-4000 // backend.shape_of(X)[0])) if n_experts == "auto" else 1
-    given = structure if isinstance(structure, Structure) else None
+    learners = list(structure) if isinstance(structure, Sequence) else [structure]
+    # A fixed structure is tuned for as it is, and any other as a chain.
+    given = learners[0] if len(learners) == 1 and isinstance(learners[0], Structure) else None
     is_compiled = options.optimizer is not None or gate is not None
     tuned = prepare(options, given, X, Y, seed, for_folds=True, is_compiled=is_compiled)
     if gate is not None:
@@ -129,8 +140,9 @@ def fit_mixture(
         plan = _plan_growth(options, tuned, gate, n_experts, n_experts)
     # Responsibilities compare whole label sets, so here a drawn label counts as seen.
     rows = fitting.with_guesses_as_truth(tuned.rows)
-    grown = mixtures.grow_restarts(plan, structure, rows, backend.fold_in(seed, 3), n_restarts)
+    grown = mixtures.grow_restarts(plan, learners, rows, backend.fold_in(seed, 3), n_restarts)
     mixture, converged = _pooled([growth for growth, _ in grown])
+    mixture = _with_empty_set(options, mixture, tuned.rows)
 
     first, penalties = grown[0]
     roles = tuned.fitter.roles(rows) | plan.objective.of_gate.roles

@@ -5,8 +5,10 @@ from ._contracts import (
     check_conditional,
     check_gate,
     check_learner,
+    check_mixture,
     check_stateful_conditional,
     check_structure,
+    check_undirected,
 )
 
 __all__ = [
@@ -14,6 +16,8 @@ __all__ = [
     "check_conditional",
     "check_gate",
     "check_learner",
+    "check_mixture",
     "check_stateful_conditional",
     "check_structure",
+    "check_undirected",
 ]

@@ -1,6 +1,7 @@
 """The contracts of structures, learners, conditionals and gates."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import equinox as eqx
@@ -9,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PyTree
 
-from .._backend import Array
-from ..models import Conditional, Expert, Gate, StatefulConditional, Structure, chain
+from .. import models
+from .._backend import Array, item
+from ..inference import log_prob, sample
+from ..models import Conditional, Gate, Mixture, StatefulConditional, Structure, Undirected
 from ..search import Learner
 
 Result = TypeVar("Result")
@@ -67,33 +70,78 @@ def check_conditional(conditional: Conditional, *, m: int, d: int) -> None:
 
 
 def check_stateful_conditional(conditional: StatefulConditional, *, m: int, d: int) -> None:
-    """As `check_conditional`. Its state must keep its shapes, and any order list each label."""
+    """As `check_conditional`, and its state must keep its shapes.
+
+    Any `order` must list each label once, and any `next_label` give each label a score.
+    """
     _require_module(conditional, StatefulConditional, "encode, start, next_logit and advance")
     X, Y = _example(m, d)
     codes = conditional.encode(X)
-    start = jax.eval_shape(lambda: conditional.start(codes[0]))
-    later = _traced(
-        lambda: jax.eval_shape(
-            lambda label: conditional.advance(
-                codes[0], conditional.start(codes[0]), label, Y[0, 0]
-            ),
-            jnp.zeros((), int),
-        )
-    )
+    code = item(codes, 0)
+    start = conditional.start(code)
     _require(jax.tree.leaves(start), "start must give at least one array.")
+    advance = partial(conditional.advance, code, start)
+    later = _traced(lambda: jax.eval_shape(advance, jnp.zeros((), int), Y[0, 0]))
     _require(
         jax.tree.map(jnp.shape, start) == jax.tree.map(jnp.shape, later),
         "advance must give a state with the shapes that start gives.",
     )
-    if (order := getattr(conditional, "order", None)) is not None:
+    order = getattr(conditional, "order", None)
+    next_label = getattr(conditional, "next_label", None)
+    _require(order is None or next_label is None, "Define order or next_label, and not both.")
+    if order is not None:
         orders = np.sort(_traced(lambda: jax.vmap(order)(codes)))
         is_whole = orders.shape == (ROWS, d) and (orders == np.arange(d)).all()
         _require(is_whole and orders.dtype.kind == "i", "order must list each label once.")
+    if next_label is not None:
+        scores = _traced(lambda: jax.jit(partial(next_label, code, start))(jnp.ones(d, bool)))
+        _require(jnp.shape(scores) == (d,), f"next_label must give a score for each of {d} labels.")
+        _require(not jnp.isnan(scores).any(), "Some of next_label's scores are NaN.")
     _check_rowwise(_logits, conditional, X, Y, width=d)
 
 
-def _logits(conditional: Conditional | StatefulConditional, X: Array, Y: Array) -> Array:
-    expert = Expert(chain(jnp.arange(Y.shape[1])), conditional)
+def check_undirected(model: Undirected, *, m: int, d: int) -> None:
+    """As `check_conditional`, for a module that gives each label set one finite score."""
+    _require_module(model, Undirected, "encode(X) and score(code, y)")
+    _require(
+        models.is_undirected(model), "A module with logit or next_logit is not read by its score."
+    )
+    _require(
+        d <= models.MAX_UNDIRECTED,
+        f"An undirected model takes up to {models.MAX_UNDIRECTED} labels.",
+    )
+    X, Y = _example(m, d)
+    score = _traced(lambda: jax.eval_shape(partial(model.score, item(model.encode(X), 0)), Y[0]))
+    _require(score.shape == (), f"score must give one number, and not the shape {score.shape}.")
+    _check_rowwise(_logits, model, X, Y, width=d)
+
+
+def check_mixture(mixture: Mixture, *, m: int) -> None:
+    """Each expert has a valid structure, and the mixture is their mean under its gate.
+
+    It is tried under `jit`, on rows of `m` features.
+    """
+    _require(isinstance(mixture, Mixture), f"{type(mixture).__name__} is not a Mixture.")
+    active = np.flatnonzero(mixture.active)
+    experts = [mixture.expert(index) for index in active.tolist()]
+    for expert in experts:
+        check_structure(expert.structure)
+    X, _ = _example(m, 1)
+    Y = sample(mixture, X, key=jax.random.key(0))
+    whole = _traced(lambda: eqx.filter_jit(log_prob)(mixture, X, Y))
+    _require(
+        jnp.isfinite(whole).all(), "The mixture gives its own samples no finite log-probability."
+    )
+    log_weights = mixture.log_weights(models.apply_features(mixture.features, X))[:, active]
+    by_expert = jnp.stack([log_prob(expert, X, Y) for expert in experts], axis=1)
+    _require(
+        np.allclose(whole, jax.nn.logsumexp(log_weights + by_expert, axis=1), atol=1e-3),
+        "The mixture is not the mean of its experts under its gate.",
+    )
+
+
+def _logits(conditional: models.AnyConditional, X: Array, Y: Array) -> Array:
+    expert = models.Expert(models.chain(jnp.arange(Y.shape[1])), conditional)
     return jax.vmap(expert.logits)(conditional.encode(X), Y)
 
 
@@ -136,7 +184,7 @@ def _check_rowwise(
     _require(
         not names,
         f"No gradient reaches {', '.join(names)}, which therefore cannot learn. An array may be "
-        "unused, or be one of two factors that both start at zero.",
+        "unused, be read by next_label alone, or be one of two factors that both start at zero.",
     )
 
 
@@ -154,14 +202,13 @@ def _traced(call: Callable[[], Result]) -> Result:
         raise AssertionError(f"It does not run under jit and vmap: {error}") from error
 
 
-def _require_module(part: object, protocol: type, methods: str) -> None:
-    kind = protocol.__name__.lower().replace("ful", "ful ")
+def _require_module(part: PyTree, protocol: type, methods: str) -> None:
     _require(
         isinstance(part, eqx.Module) and isinstance(part, protocol),
-        f"A {kind} is an equinox.Module with {methods}.",
+        f"A jmlcc.{protocol.__name__} is an equinox.Module with {methods}.",
     )
 
 
-def _require(holds: object, otherwise: str) -> None:
+def _require(holds: PyTree, otherwise: str) -> None:
     if not holds:
         raise AssertionError(otherwise)

@@ -8,7 +8,8 @@ import pytest
 from scipy.special import expit
 
 import jmlcc
-from tests.oracles import M, check_every_query, features, hide, label_sets, obeys, stack
+from jmlcc.models import rules_of, with_constraints
+from tests.oracles import M, check_every_query, features, hide, label_sets, obeys, reweighted
 
 X, KEY = features(4), jax.random.key(0)
 
@@ -37,32 +38,85 @@ class SurestFirst(Counting):
         return jnp.argsort(-abs(code))
 
 
+class Dynamic(Counting):
+    def next_label(self, code, state, remaining):
+        return jnp.cos(code + 3 * state["sum"])
+
+
 def expert(kind, d, seed=0):
     random = np.random.default_rng(seed)
     own = kind(jnp.asarray(1.5 * random.normal(size=(M, d))), jnp.asarray(random.normal(size=d)))
     return jmlcc.Expert(jmlcc.structures.chain(random.permutation(d)), own)
 
 
-def looped(model):
-    own, sets, table = model.conditional, label_sets(len(model.structure.order)), []
+def looped(model, rules=None):
+    """Each label set's probability, along the path that the conditional takes to it."""
+    own = model.conditional
+    d = len(model.structure.order)
+    sets = label_sets(d)
+    every = np.arange(len(sets))
+    allowed = sets if rules is None else sets[obeys(rules, sets)]
+    table = []
     for code in X @ np.asarray(own.weights):
-        total, chance = np.full(len(sets), code[0]), np.ones(len(sets))
-        for label in np.argsort(-abs(code)) if hasattr(own, "order") else model.structure.order:
-            chance *= expit((code[label] + 2 * np.sin(total)) * (2 * sets[:, label] - 1))
-            total += float(own.steps[label]) * sets[:, label]
+        total = np.full(len(sets), code[0])
+        chance = np.ones(len(sets))
+        done = np.zeros(sets.shape, bool)
+        for _ in range(d):
+            scores = -np.argsort(model.structure.order) + 0 * sets
+            if hasattr(own, "order"):
+                scores = abs(code) + 0 * sets
+            if hasattr(own, "next_label"):
+                scores = np.cos(code + 3 * total[:, None])
+            waits = done.copy()
+            for child, parent in rules.implies if rules else ():
+                waits[:, child] |= ~done[:, parent]
+            for first, second in rules.at_most_one if rules else ():
+                waits[:, second] |= ~done[:, first]
+            label = np.where(waits, -np.inf, scores).argmax(1)
+            value = sets[every, label]
+            factor = expit((code[label] + 2 * np.sin(total)) * (2 * value - 1))
+            if rules is not None:
+                fits = ((allowed[None] == sets[:, None]) | ~done[:, None]).all(2)
+                may_be_on = (fits & (allowed[:, label].T == 1)).any(1)
+                factor = np.where(may_be_on, factor, value == 0)
+            chance *= factor
+            total += np.asarray(own.steps)[label] * value
+            done[every, label] = True
         table.append(chance)
-    return np.array(table)
+    return reweighted(np.array(table), model.empty_set_weight)
 
 
 @pytest.mark.parametrize(
-    ("kind", "d", "count"), [(Counting, 5, 2), (SurestFirst, 5, 1), (SurestFirst, 17, 1)]
+    ("kind", "d", "count"), [(Counting, 5, 2), (Dynamic, 5, 2), (Dynamic, 17, 1)]
 )
 def test_every_query_matches_enumeration(kind, d, count):
     experts = [expert(kind, d, seed) for seed in range(count)]
-    model = jmlcc.Mixture(stack(experts)) if count > 1 else experts[0]
+    model = jmlcc.Mixture(experts) if count > 1 else experts[0]
     table = np.mean([looped(each) for each in experts], axis=0)
     known = hide(label_sets(d)[np.argsort(table)[:, -3]], np.linspace(0.5, 1, len(X))[:, None])
     check_every_query(model, X, table, known)
+
+
+@pytest.mark.parametrize("kind", [Dynamic, pytest.param(SurestFirst, marks=pytest.mark.slow)])
+def test_an_order_of_its_own_keeps_rules_and_a_weight_on_the_empty_set(kind):
+    rules = jmlcc.Constraints([(0, 3)], at_most_one=[[1, 2]])
+    plain = expert(kind, 5)
+    structure = with_constraints(plain.structure, rules_of(rules, 5))
+    model = jmlcc.Expert(structure, plain.conditional, empty_set_weight=jnp.asarray(2.0))
+    table = looped(model, rules)
+    np.testing.assert_allclose(table.sum(1), 1)
+    known = hide(label_sets(5)[np.argsort(table)[:, -2]], 0.7)
+    check_every_query(model, X, table, known, obeys(rules, label_sets(5)))
+
+
+def test_the_contract_names_a_choice_of_the_wrong_shape():
+    class GivesALabel(Counting):
+        def next_label(self, code, state, remaining):
+            return jnp.argmax(code)
+
+    jmlcc.testing.check_stateful_conditional(expert(Dynamic, 4).conditional, m=M, d=4)
+    with pytest.raises(AssertionError, match="a score for each of 4 labels"):
+        jmlcc.testing.check_stateful_conditional(expert(GivesALabel, 4).conditional, m=M, d=4)
 
 
 def test_a_recurrent_head_obeys_rules_and_sums_to_one():
