@@ -13,7 +13,8 @@ from jaxtyping import Bool, Float
 from ... import pretrained
 from ..._inputs import FeaturesLike
 from ..._wording import counted
-from ...preprocessing import Encoder, Matrix, as_csr, fit_scaling, hash_rows, shape
+from ...fitting import hash_rows
+from ...preprocessing import Encoder, Matrix, as_csr, fit_scaling, shape
 from .._progress import Progress
 from ._embedder import Embedder, Fit, Training, TrainingRows, Verbose
 
