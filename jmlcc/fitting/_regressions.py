@@ -47,6 +47,17 @@ class _Regressions(NamedTuple):
     precision: Float[Array, "B p"] | None
 
 
+class StandIns(NamedTuple):
+    """Made-up rows among the real ones. Their targets are the probabilities that the start gives.
+
+    Attributes:
+        counts: How much each label of each made-up row counts, in place of `Rows.counts`.
+    """
+
+    is_stand_in: Bool[Array, " n"]
+    counts: Float[Array, "n d"]
+
+
 class _Shared(NamedTuple):
     """What all the blocks of a fit read."""
 
@@ -60,6 +71,7 @@ class _Shared(NamedTuple):
     has_label_weights: bool
     l1_ratio: Float[Array, ""] | None
     reads_logits: bool
+    is_stand_in: Bool[Array, " n"] | None
 
 
 Packed = Float[Array, "K d ... p"]
@@ -75,24 +87,29 @@ def regress(
     *,
     l1_ratio: Float[Array, ""] | None = None,
     reads_logits: bool = False,
+    stand_ins: StandIns | None = None,
 ) -> Fitted:
-    """Fit every label of every structure. `Convex` describes the last two arguments.
+    """Fit every label of every structure. `Convex` describes `l1_ratio` and `reads_logits`.
 
     Targets that are all alike have no finite optimum: such a label keeps its start, unless that is
     the mean of a prior with this `precision`.
     """
     on_block = partial(_solve_block, tolerance=tolerance, max_steps=max_steps)
     packed, converged, steps, held_out_loss = _over_blocks(
-        on_block, rows, task, start, precision, l1_ratio, reads_logits
+        on_block, rows, task, start, precision, stand_ins, l1_ratio, reads_logits
     )
     return Fitted(_unpacked(packed, start), converged, steps, held_out_loss)
 
 
 def measure_curvature(
-    rows: Rows, task: Task, fitted: AbstractLinear, precision: Packed | None
+    rows: Rows,
+    task: Task,
+    fitted: AbstractLinear,
+    precision: Packed | None,
+    stand_ins: StandIns | None = None,
 ) -> Packed:
     """The diagonal of each regression's Hessian, with its penalty, in the design's basis."""
-    return _over_blocks(_measure_block, rows, task, fitted, precision)[0]
+    return _over_blocks(_measure_block, rows, task, fitted, precision, stand_ins)[0]
 
 
 def _over_blocks(
@@ -101,6 +118,7 @@ def _over_blocks(
     task: Task,
     start: AbstractLinear,
     precision: Packed | None,
+    stand_ins: StandIns | None,
     l1_ratio: Float[Array, ""] | None = None,
     reads_logits: bool = False,
 ) -> tuple:
@@ -112,10 +130,13 @@ def _over_blocks(
     K, d, values = (*shape, 1)[:3]
     task = task._replace(penalties={k: xp.broadcast_to(x, K) for k, x in task.penalties.items()})
     has_parents = structures.max_parents != 0 and not per_parent
+    counts = rows.counts
+    if stand_ins is not None:
+        counts = xp.where(stand_ins.is_stand_in[:, None], stand_ins.counts, counts)
     shared = _Shared(
         rows=rows,
         design=rows.design,
-        counts=rows.counts.T,
+        counts=counts.T,
         task=task,
         relational_squares=None if rows.relational is None else rows.relational.values**2,
         per_parent=per_parent,
@@ -123,6 +144,7 @@ def _over_blocks(
         has_label_weights=has_parents,
         l1_ratio=l1_ratio,
         reads_logits=reads_logits,
+        is_stand_in=None if stand_ins is None else stand_ins.is_stand_in,
     )
     packed = _packed(start).reshape(K, d, values, -1)
     parents = structures.parents
@@ -325,7 +347,13 @@ def _pose(items: _Regressions, shared: _Shared, loss: Loss) -> tuple[Inputs, Pro
         # The relational inputs have penalties that are scaled for squares.
         ratio = shared.l1_ratio * ((place < m) | (place >= width))
         problems = problems._replace(penalty=(1 - ratio) * strengths, l1=ratio * strengths)
-    return Inputs((*blocks, last), (*squares, last**2), design.axes), problems, start
+    inputs = Inputs((*blocks, last), (*squares, last**2), design.axes)
+    if shared.is_stand_in is not None:
+        # With targets of 0, the first derivative is the row's weight times its probability.
+        weighted = loss.derivatives(inputs.scores(start), 0 * targets, weights)[0]
+        expected = weighted / xp.where(weights > 0, weights, 1)
+        problems = problems._replace(targets=xp.where(shared.is_stand_in[None], expected, targets))
+    return inputs, problems, start
 
 
 def _read(
