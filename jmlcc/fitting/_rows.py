@@ -130,7 +130,12 @@ class Rows(NamedTuple):
         X, fits = backend.take_batch(self.inputs, picked)
         weight = self.weight[picked] * fits * (len(self.Y) / fits.sum())
         return self._replace(
-            X=X, Y=self.Y[picked], observed=self.observed[picked], weight=weight, relational=None
+            X=X,
+            Y=self.Y[picked],
+            observed=self.observed[picked],
+            weight=weight,
+            group=self.group[picked],
+            relational=None,
         )
 
     def folds(self, seed: Seed, count: int = FOLDS) -> Float[Array, "count n"]:
