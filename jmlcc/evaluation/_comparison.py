@@ -43,6 +43,8 @@ class Benchmark:
         """The folds of every repeat, one repeat after another."""
         if not isinstance(self.estimators, Mapping) or not self.estimators:
             raise ValueError('Give the estimators by name, as in {"pcc": ClassifierChain()}.')
+        for name, estimator in self.estimators.items():
+            _estimators.check_estimator(name, estimator)
         if self.test is not None and self.labelled is not None:
             raise ValueError("Give either test data or a labelled share, not both.")
         if self.time is not None and (self.test is not None or self.labelled is not None):
@@ -201,7 +203,13 @@ class _Sheet:
         outcome = step.outcome
         if isinstance(outcome, Trial):
             truth = self.data.truth(step.number)
-            outcome = score_trial(outcome, truth, self.levels, self.options.metrics)
+            try:
+                outcome = score_trial(outcome, truth, self.levels, self.options.metrics)
+            except Exception as error:
+                error.add_note(
+                    f"It was scoring {step.method.name} on {self.name}, fold {step.number}."
+                )
+                raise
         self.scores[step.method.name][step.number] = outcome
 
     @property

@@ -27,11 +27,19 @@ class Estimator(Protocol):
     def predict(self) -> Callable[..., MatrixLike]: ...
 
 
+def check_estimator(name: str, estimator: Estimator) -> None:
+    if isinstance(estimator, type):
+        raise ValueError(f"{name} is a class. Give an instance, as in {estimator.__name__}().")
+    if not isinstance(estimator, Estimator):
+        raise ValueError(
+            f"{name}: An estimator has the methods fit and predict, unlike {estimator!r:.80}."
+        )
+
+
 def fresh_copy(estimator: Estimator) -> Estimator:
     """An unfitted copy of a scikit-learn estimator, and a deep copy of any other."""
     copy = clone(estimator, safe=False)
-    if not isinstance(copy, Estimator):
-        raise ValueError(f"An estimator has the methods fit and predict, unlike {estimator!r:.80}.")
+    assert isinstance(copy, Estimator)
     return copy
 
 

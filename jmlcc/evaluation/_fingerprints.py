@@ -10,10 +10,10 @@ import dis
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from types import CodeType, FunctionType, ModuleType
-from typing import Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import cloudpickle
 import jax
@@ -60,13 +60,36 @@ class _Tensor(Protocol):
 
 def fingerprint(value: object) -> str:
     """A hash that changes with anything in the value. It raises where pickling would."""
-    return _Hasher().digest(value).hex()
+    return _Hasher(release).digest(value).hex()
+
+
+def own_code_fingerprints(value: object) -> set[str]:
+    """A hash of each function, class and module of the user's that the value holds or reads."""
+    # No library changes while a process runs, and its release is slow to look up.
+    hasher = _Hasher(release_of=str)
+    hasher.digest(value)
+    return {digest.hex() for part, digest in hasher.seen.values() if _is_own_code(part)}
+
+
+def _is_own_code(value: object) -> bool:
+    if isinstance(value, FunctionType):
+        return is_own(sys.modules.get(_module_name(value)))
+    if isinstance(value, type):
+        return is_own(sys.modules.get(value.__module__))
+    return isinstance(value, ModuleType) and is_own(value)
+
+
+class _Library(NamedTuple):
+    """An installed package, which counts by its release."""
+
+    package: str
 
 
 class _Hasher:
     """Hashes each object once, from the hashes of its parts."""
 
-    def __init__(self) -> None:
+    def __init__(self, release_of: Callable[[str], str]) -> None:
+        self.release_of = release_of
         # Each object is kept beside its hash, so that no later one gets its id.
         self.seen: dict[int, tuple[object, bytes]] = {}
         self.depth = 0
@@ -92,6 +115,8 @@ class _Hasher:
         """All that decides how the value behaves."""
         if type(value) is tuple or type(value) is list:
             yield from value
+        elif isinstance(value, _Library):
+            yield self.release_of(value.package)
         elif type(value) is dict:
             yield from value.items()
         elif isinstance(value, set | frozenset):
@@ -114,8 +139,8 @@ class _Hasher:
             yield from _parts_of_instance(value)
 
 
-def _in_library(module: str, name: str) -> tuple[str, str, str]:
-    return module, name, release(module.partition(".")[0])
+def _in_library(module: str, name: str) -> tuple[str, str, _Library]:
+    return module, name, _Library(module.partition(".")[0])
 
 
 def _written_in(owner: type | ModuleType) -> list[tuple[str, object]]:
@@ -150,9 +175,13 @@ def _parts_of_code(code: CodeType) -> Iterator[object]:
     yield from (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
 
 
+def _module_name(function: FunctionType) -> str:
+    """A decorator lends its wrapper the `__module__` of what it wraps, but not the globals."""
+    return function.__globals__.get("__name__", "__main__")
+
+
 def _parts_of_function(function: FunctionType) -> Iterator[object]:
-    # A decorator lends its wrapper the `__module__` of what it wraps, but not the globals.
-    module = function.__globals__.get("__name__", "__main__")
+    module = _module_name(function)
     code = function.__code__
     if is_own(sys.modules.get(module)):
         yield code
@@ -188,7 +217,7 @@ def _read_by(code: CodeType, namespace: dict[str, object]) -> Iterator[object]:
 
 def _imported(
     name: str, namespace: dict[str, object], names: tuple[str, ...] | None, level: int
-) -> ModuleType | str | None:
+) -> ModuleType | _Library | None:
     """The module, if it is the user's own. A library counts by its release, and stays unloaded."""
     if level == 0:
         top = name.partition(".")[0]
@@ -197,7 +226,7 @@ def _imported(
             return None
         is_source = spec.origin is None or spec.origin.endswith(".py")
         if not (is_source and is_own(importlib.util.module_from_spec(spec))):
-            return release(top)
+            return _Library(top)
     return importlib.__import__(name, namespace, fromlist=names or (), level=level)
 
 

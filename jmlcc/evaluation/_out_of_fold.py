@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +14,10 @@ from typing import Generic, NamedTuple, TypeVar
 import joblib
 
 from ..estimators import EncoderCaches
+from ._edits import code_of, forget_edited
 from ._estimators import Estimator, with_checkpoint
 from ._folds import Fold, Split, SplitData
-from ._workers import Sender, pack
+from ._workers import Sender, own_modules, pack
 
 Answer = TypeVar("Answer")
 
@@ -90,6 +92,8 @@ def out_of_fold(
 ) -> Iterator[tuple[Task[Answer], Answer | Failure]]:
     """Each task with its answer, as it ends. An exception ends all, unless it is recorded."""
     prepared = functools.cache(functools.partial(Method.prepared, caches=EncoderCaches()))
+    code = code_of(method.estimator for method in {task.method for task in tasks})
+    forget_edited(code)
 
     def run_here(task: Task[Answer]) -> Answer | Failure:
         return _attempt(lambda: replace(task, method=prepared(task.method)).run(), records_failures)
@@ -109,7 +113,7 @@ def out_of_fold(
     waiting.reverse()
     parcels = _Parcels(prepared)
     sent = [task for task in waiting if parcels.can_send(task.method)]
-    sender = Sender()
+    sender = Sender(code)
     calls = (
         joblib.delayed(_run_in_worker)(place, sender, parcels.of(task), records_failures)
         for place, task in enumerate(sent)
@@ -182,6 +186,14 @@ _unpack_estimator = functools.lru_cache(maxsize=32)(pickle.loads)
 """A user's function is compiled anew for each copy of it, so a worker keeps the one that it has."""
 
 
+def _forget_earlier_calls() -> None:
+    """A worker outlives a call, with the estimators and the modules that it had before an edit."""
+    _unpack_estimator.cache_clear()
+    for module in own_modules():
+        if "__file__" in vars(module) and module is not sys.modules["__main__"]:
+            del sys.modules[module.__name__]
+
+
 def _run_in_worker(
     place: int, sender: Sender, parcel: _Parcel[Answer], records_failures: bool
 ) -> tuple[int, Answer | Failure, list[tuple[type[Warning], str]]]:
@@ -195,6 +207,7 @@ def _run_in_worker(
     if sender.is_here:
         return place, _attempt(run, records_failures), []
     sender.set_up_worker()
+    forget_edited(sender.code, _forget_earlier_calls)
     with warnings.catch_warnings(record=True) as caught:
         answer = _attempt(run, records_failures)
     return place, answer, [(each.category, str(each.message)) for each in caught]

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from time import monotonic
 
+from .._wording import counted
 from ..estimators import Progress
 from ._comparison import Step
 
@@ -13,13 +14,15 @@ class FitCounter:
     """Counts the fits as they end, and writes a line now and then.
 
     `verbose` is as for `Progress`. Methods differ widely in speed, so the time left goes by the
-    mean of all fits so far, and not by a typical one.
+    mean of all fits so far, and not by a typical one. The first is left out, since it includes the
+    start of any workers.
     """
 
     def __init__(self, task: str, verbose: bool | str) -> None:
         self.lines = Progress(task, verbose=verbose)
         self.done = 0
         self.total = 0
+        self.first_end = 0.0
 
     def count(self, step: Step) -> None:
         if not step.is_fit:
@@ -28,7 +31,10 @@ class FitCounter:
         self.total = self.done + step.fits_left
         now = monotonic()
         last_line = self.lines.last_line
-        if last_line is None or now - last_line >= INTERVAL_SECONDS:
-            seconds_left = (now - self.lines.start) / self.done * step.fits_left
+        if self.done == 1:
+            self.first_end = now
+            self.lines.report(f"1 of {counted(self.total, 'fit')}")
+        elif last_line is None or now - last_line >= INTERVAL_SECONDS:
+            seconds_left = (now - self.first_end) / (self.done - 1) * step.fits_left
             left = timedelta(seconds=round(seconds_left))
             self.lines.report(f"{self.done:,} of {self.total:,} fits, about {left} left")

@@ -15,7 +15,7 @@ from ._metrics import is_loss
 from ._results import Evaluation, Json
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
     """How methods compare on one metric.
 
@@ -41,6 +41,16 @@ class Ranking:
     def to_dict(self) -> dict[str, Json]:
         """Every attribute, as plain values that `json` can write. Tables go column by column."""
         return {name: _plain(value) for name, value in vars(self).items()}
+
+    def __repr__(self) -> str:
+        order = self.average_rank.index
+        table = self.p_values.loc[order, order].map("{:.3g}".format).replace("nan", "–")
+        table.insert(0, "average rank", self.average_rank.map("{:.2f}".format))
+        lines = [f"Ranks by {self.metric}, and p-values with Holm's correction", table.to_string()]
+        if self.friedman is not None:
+            lines.append(f"Friedman's test that all methods are alike: p = {self.friedman:.3g}")
+        lines += [f"{name} is left out: it {reason}." for name, reason in self.left_out.items()]
+        return "\n".join(lines)
 
 
 def _plain(value: pd.DataFrame | pd.Series | Json) -> Json:

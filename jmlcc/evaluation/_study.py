@@ -30,6 +30,8 @@ class Study(Mapping[str, Evaluation]):
         self._evaluations = dict(evaluations)
 
     def __getitem__(self, name: str) -> Evaluation:
+        if name not in self._evaluations:
+            raise KeyError(f"The study has no data set {name!r}, but {listed(self._evaluations)}.")
         return self._evaluations[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -9,7 +9,7 @@ import sys
 import uuid
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
-from types import NotImplementedType
+from types import ModuleType, NotImplementedType
 from typing import NamedTuple, Self
 
 import cloudpickle
@@ -58,9 +58,13 @@ class Settings(NamedTuple):
 
 
 class Sender:
-    """The process that hands out the work, as its workers need to know it."""
+    """The process that hands out the work, as its workers need to know it.
 
-    def __init__(self) -> None:
+    `code` has the hashes of the user's own functions and classes.
+    """
+
+    def __init__(self, code: frozenset[str] = frozenset()) -> None:
+        self.code = code
         self.process = _THIS_PROCESS, os.getpid()
         self.settings = Settings.current()
         self.caching = {name: jax.config.values[name] for name in _CACHING}
@@ -95,17 +99,19 @@ def pack(value: object) -> bytes:
     return file.getvalue()
 
 
+def own_modules() -> list[ModuleType]:
+    """The user's modules that this process has imported."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and module.__name__ == name and is_own(module)
+    ]
+
+
 @contextmanager
 def _own_modules_by_value() -> Generator[None]:
     registered = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if type(module) is type(sys)
-        and module.__name__ == name
-        and name not in registered
-        and is_own(module)
-    ]
+    modules = [module for module in own_modules() if module.__name__ not in registered]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -10,11 +10,14 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -304,3 +307,35 @@ def test_a_row_that_breaks_a_rule_is_refused_by_its_own_number():
     data = Dataset(X, labels, constraints=jmlcc.Constraints(implies=[(0, 1)]))
     with pytest.raises(ValueError, match="row 41 breaks the rule"):
         evaluate({"chain": jmlcc.ClassifierChain()}, data)
+
+
+TEXTS = [" ".join(np.array(["red", "green", "blue", "grey"])[np.r_[x > 0, True]]) for x in X]
+MIXED = pd.DataFrame({"size": X[:, 0], "kind": np.where(X[:, 1] > 0, "up", "down"), "text": TEXTS})
+REGRESSIONS = OneVsRestClassifier(LogisticRegression())
+
+
+@pytest.mark.parametrize("last", [REGRESSIONS, jmlcc.BinaryRelevance(penalty=1.0)])
+@pytest.mark.parametrize(
+    ("first", "features"),
+    [
+        (TfidfVectorizer(), TEXTS),
+        (make_union(CountVectorizer(), TfidfVectorizer(analyzer="char")), pd.Series(TEXTS)),
+        (make_column_transformer((OneHotEncoder(), ["kind"]), (CountVectorizer(), "text")), MIXED),
+        (OneHotEncoder(), MIXED[["kind"]]),
+        (SimpleImputer(strategy="constant", fill_value=9), np.where(X > 1, np.nan, X)),
+    ],
+    ids=["vectorizer", "union", "columns", "one-hot", "imputer"],
+)
+def test_a_pipeline_that_encodes_the_features_itself_gets_them_as_they_are(first, features, last):
+    pipeline = make_pipeline(first, last)
+    expected = cross_validate(pipeline, features, Y, cv=KFold(2), scoring="average_precision")
+    methods = {"plain": pipeline, "search": GridSearchCV(pipeline, {}, cv=2)}
+    for values in evaluate(methods, (features, Y), folds=KFold(2)).results.values():
+        assert values["macro_ap"] == pytest.approx(expected["test_score"])
+
+
+def test_any_other_pipeline_is_given_numbers_and_a_vectorizer_needs_its_column():
+    scaled = make_pipeline(SimpleImputer(), StandardScaler(with_mean=False), REGRESSIONS)
+    assert evaluate({"it": scaled}, (MIXED, Y), folds=2).by_fold("macro_auc")["it"].min() > 0.6
+    with pytest.raises(ValueError, match="reads one column of text"):
+        evaluate({"it": make_pipeline(TfidfVectorizer(), REGRESSIONS)}, (MIXED, Y), folds=2)

@@ -1,6 +1,8 @@
 """Several methods on several data sets: the tidy results, failures, and the tables."""
 
 import json
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import jmlcc
-from jmlcc.evaluation import Evaluation, Study, evaluate, rank, study
+from jmlcc.evaluation import Evaluation, Study, _progress, evaluate, rank, study
 from tests.evaluation.ideas import table
 
 SETS = {"one": table(1), "two": table(2)}
@@ -60,9 +62,17 @@ def test_each_repeat_is_an_evaluation_with_the_next_seed():
     assert found.failures.empty
 
 
-def test_progress_goes_to_standard_error(capsys):
+def test_the_time_left_goes_by_the_fits_after_the_first(capsys, monkeypatch):
+    clock = iter([100, 110, 130, 131, 132, 133, 134, 135])
+    monkeypatch.setattr(_progress, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(_progress, "INTERVAL_SECONDS", -np.inf)
     study(METHODS, SETS, folds=2, verbose=True)
-    assert capsys.readouterr().err.startswith("study: 1 of 8 fits, about 0:00:0")
+    lines = [line.partition(" (")[0] for line in capsys.readouterr().err.splitlines()]
+    assert lines[:3] == [
+        "study: 1 of 8 fits",
+        "study: 2 of 8 fits, about 0:01:00 left",
+        "study: 3 of 8 fits, about 0:01:15 left",
+    ]
 
 
 def test_repeats_do_not_pass_for_independent_tests():
@@ -118,7 +128,7 @@ def test_a_metric_of_ones_own_is_a_gain_and_never_gets_margins():
         ({"micro_f1": max}, "a metric already"),
         ([max], "by name"),
         ({"each": lambda truth, labels, _: (truth == labels).mean(0)}, "one number"),
-        ({"typo": lambda truth, labels, _: truth.maen()}, "maen"),
+        ({"typo": lambda truth, labels, _: truth.maen()}, "maen.*\n.*svm on one, fold 0"),
     ],
 )
 def test_a_faulty_metric_is_not_taken_for_a_missing_value(own, error):
@@ -140,6 +150,7 @@ def test_a_failure_is_shown_everywhere_and_the_others_go_on():
     assert "fragile failed on 2 of 3 folds" in repr(found["two"])
     assert found["two"].summary().loc["fragile"].isna().all()
     assert found.rank().left_out == {"fragile": 'failed on "two"'}
+    assert repr(found.rank()).endswith('fragile is left out: it failed on "two".')
     assert found.rank().ranks.equals(study(METHODS, SETS, folds=KFold(3)).rank().ranks)
     assert json.loads(json.dumps(found["two"].to_dict()))["fit_seconds"]["fragile"][1] is None
     with pytest.raises(ZeroDivisionError):
@@ -171,6 +182,15 @@ def test_bad_arguments_are_refused_before_any_fit(fits, datasets, options, error
     assert fits == []
 
 
+@pytest.mark.parametrize(
+    ("method", "error"), [(DummyClassifier, "it is a class"), ("pcc", "it: .* fit and predict")]
+)
+def test_what_is_no_estimator_is_refused_before_any_fit(fits, method, error):
+    with pytest.raises(ValueError, match=error):
+        study(METHODS | {"it": method}, SETS)
+    assert fits == []
+
+
 def test_the_table_marks_every_best_and_ends_with_the_ranks():
     found = recorded(
         first={"a": [0.5, 0.7], "b": [0.6, 0.6], "c": [0.1, 0.2]},
@@ -192,3 +212,22 @@ def test_names_stay_text_in_latex():
     )
     assert lines[3] == r"exact\_match & a\_b \& 50\% & -{}-\$\textasciitilde{} \\"
     assert lines[5].startswith(r"{[}x] \textbackslash{}input\{y\} & ")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
+def test_the_latex_compiles_and_prints_the_names_as_they_are_spelt(tmp_path):
+    names = ["a_b & 50%", "#1 {x} $y$", "<a|b>", "\\input{x}", "Müller--2"]
+    by_method = {name: [0.1 * place, 0.5] for place, name in enumerate(names)}
+    found = recorded(**{"[first]": by_method, "*second": by_method})
+    document = (
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\tiny"
+        f"\n{found.to_latex()}"
+        r"\end{document}"
+    )
+    (tmp_path / "paper.tex").write_text(document, encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True)
+    text = subprocess.check_output(["pdftotext", "-layout", tmp_path / "paper.pdf", "-"]).decode()
+    # LaTeX's default font draws an underscore as a rule, and an accent as a character of its own.
+    for name in "b & 50%", *names[1:4], "ller--2", "[first]", "*second":
+        assert name in text

@@ -141,3 +141,50 @@ def test_a_dask_cluster_gives_the_serial_result(own_module, fits, tmp_path, kill
     assert fits == []
     pd.testing.assert_frame_equal(found.frame, serial.frame, check_exact=True)
     assert np.isfinite(found.frame["value"]).all()
+
+
+SHIFTED = """
+import jax
+import numpy as np
+from sklearn.dummy import DummyClassifier
+
+LEVEL = 0.25
+
+def level():
+    return LEVEL
+
+class Constant(DummyClassifier):
+    def predict_proba(self, X):
+        return np.full(X.shape, jax.jit(Constant.traced)())
+
+    @staticmethod
+    def traced():
+        return level()
+"""
+
+
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_an_edited_global_is_not_hidden_by_code_that_is_compiled_already(own_module, n_jobs):
+    ideas = own_module("ideas", SHIFTED)
+    mean = {"mean": lambda truth, labels, probabilities: probabilities.mean()}
+    for level in 0.25, 0.75, 0.25:
+        ideas.LEVEL = level
+        found = evaluate(
+            {"it": ideas.Constant()}, SETS["one"], folds=4, metrics=mean, n_jobs=n_jobs
+        )
+        assert found.results["it"]["mean"] == [level] * 4
+
+
+@pytest.mark.slow
+def test_a_worker_imports_an_edited_module_again(own_module, tmp_path):
+    source = SHIFTED.replace(
+        "    return LEVEL",
+        f"    import sys; sys.path.append({str(tmp_path / 'code')!r})\n"
+        "    import levels; sys.path.pop(); return levels.LEVEL",
+    )
+    ideas = own_module("ideas", source)
+    mean = {"mean": lambda truth, labels, probabilities: probabilities.mean()}
+    for level in 0.5, 0.125:
+        own_module("levels", f"LEVEL = {level}")
+        found = evaluate({"it": ideas.Constant()}, SETS["one"], folds=4, metrics=mean, n_jobs=2)
+        assert found.results["it"]["mean"] == [level] * 4
