@@ -3,8 +3,8 @@
 import contextlib
 import inspect
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Protocol, TypeVar
 
 import joblib
 import numpy as np
@@ -13,7 +13,7 @@ from jaxtyping import Float
 from pandas.api import types
 from sklearn.base import BaseEstimator, clone
 
-from .._inputs import FeaturesLike
+from .._inputs import FeaturesLike, MatrixLike
 from .._wording import quoted
 from ..preprocessing import Encoder
 from ._base import MultiLabelEstimator
@@ -27,7 +27,15 @@ from ._encoders import (
     texts_of,
 )
 
-Estimator = TypeVar("Estimator")
+
+class Classifier(Protocol):
+    """Ours or another library's."""
+
+    @property
+    def predict(self) -> Callable[..., MatrixLike]: ...
+
+
+SomeClassifier = TypeVar("SomeClassifier", bound=Classifier)
 
 
 class CachedEncoder:
@@ -66,7 +74,7 @@ class EncoderCaches:
     def __init__(self) -> None:
         self.caches: dict[Hashable, CachedEncoder] = {}
 
-    def given_to(self, estimator: Estimator, tables: Sequence[FeaturesLike]) -> Estimator:
+    def given_to(self, estimator: SomeClassifier, tables: Sequence[FeaturesLike]) -> SomeClassifier:
         """The estimator, or a clone whose frozen encoder has read all the rows of these tables.
 
         One within a pipeline or a search may be given other rows, and reads each as it first comes.
@@ -88,7 +96,7 @@ class EncoderCaches:
         return twin
 
 
-def as_object_rows(X: FeaturesLike, estimators: Iterable[object]) -> FeaturesLike:
+def as_object_rows(X: FeaturesLike, estimators: Iterable[Classifier]) -> FeaturesLike:
     """`X` in a form that folds can index, if a frozen encoder is to read rows such as pictures."""
     if not any(map(_with_frozen_encoders, estimators)):
         return X
@@ -104,7 +112,7 @@ def as_object_rows(X: FeaturesLike, estimators: Iterable[object]) -> FeaturesLik
     return rows
 
 
-def _with_frozen_encoders(estimator: object) -> list[MultiLabelEstimator]:
+def _with_frozen_encoders(estimator: Classifier) -> list[MultiLabelEstimator]:
     """Those of our estimators that have one, among this one and any within it."""
     if not isinstance(estimator, BaseEstimator):
         return []
@@ -126,5 +134,8 @@ def _key(row: Row) -> Hashable:
     """Equal rows have one key, in every process."""
     if isinstance(row, str | os.PathLike):
         return row
-    # The hash of an array would also depend on how it lies in memory.
-    return joblib.hash(np.array(row, order="C") if isinstance(row, np.ndarray) else row)
+    # The hash of an array or a tensor would also depend on how and where it lies in memory.
+    if hasattr(row, "__dlpack__"):
+        with contextlib.suppress(TypeError, RuntimeError):  # NumPy cannot read every device's.
+            row = np.array(np.asarray(row), order="C")
+    return joblib.hash(row)

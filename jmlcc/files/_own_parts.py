@@ -30,7 +30,8 @@ class Absent:
 
     def refuse(self, *arguments: PyTree, **keywords: PyTree) -> NoReturn:
         raise ValueError(
-            f"The model file could not hold your {self.name}. Pass it as load(path, like=...)."
+            f"The model file could not hold your {self.name}. Pass it as load(path, like=...), "
+            "where it is found by that name."
         )
 
     __call__ = init = update = refuse

@@ -4,6 +4,7 @@ import pickle
 import threading
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import numpy as np
 import pandas as pd
@@ -84,7 +85,9 @@ def test_an_object_encodes_lists_in_batches_after_the_saved_prefix(tmp_path, mon
     assert other.batches == [prefixed[:2]]
 
 
-@pytest.mark.parametrize("name", ["{}/{} copy.jpeg", "{}_{}", "https://example.com/{}/{}"])
+@pytest.mark.parametrize(
+    "name", ["{}/{} copy.jpeg", "{}_{}", "https://example.com/{}/{}", "store://All {} cats/{}"]
+)
 def test_the_name_of_a_file_never_gives_its_label_away(name):
     noise = RANDOM.integers(2, size=(300, 1))
     names = [name.format(["black", "white"][y], number) for number, (y,) in enumerate(noise)]
@@ -132,6 +135,8 @@ def test_the_encoder_and_another_lambda_each_come_back_to_their_place(tmp_path):
         ({"encoder": lambda rows: look_up(rows)[:, 0]}, TEXTS, "a row of numbers for each row"),
         ({"encoder": lambda rows: np.eye(len(rows))}, PATHS, "gave 44 numbers .* earlier 128"),
         ({"encoder": lambda rows: look_up(rows) * np.nan}, PATHS, 'row 0, "My Pictures/0.png"'),
+        ({"encoder": lambda rows: {"pooled": look_up(rows)}}, PATHS, "cannot read its dict"),
+        ({"encoder": eqx.nn.Identity()}, TEXTS, "reads arrays of numbers, and X holds text"),
         ({"encoder": Client}, PATHS, "encoder is a pretrained model's name"),
         ({"encoder": chain()}, TEXTS, "a fitted model's encoder_"),
         ({"checkpoint": "here"}, PATHS, "checkpoint is for a fit that trains"),
@@ -155,6 +160,29 @@ def test_cached_encoders_read_each_row_once_and_another_process_needs_only_the_o
     for estimator in one, pickle.loads(pickle.dumps(other)):
         assert clone(estimator).fit(X[100:], Y[100:]).score(X[:100], Y[:100]) > 0.8
     assert sum(map(len, client.batches)) == 300
+
+
+class Tensor:
+    """As in PyTorch, its pickle says where in memory it lies."""
+
+    __dlpack__ = None
+
+    def __init__(self, number):
+        self.number = number
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([self.number])
+
+    def __getstate__(self):
+        return {"number": self.number, "address": id(self)}
+
+
+def test_a_copy_of_a_tensor_is_the_same_row():
+    tensors = list(map(Tensor, range(300)))
+    encoder = chain(lambda rows: VECTORS[np.ravel(rows)])
+    cached = EncoderCaches().given_to(encoder, [tensors])
+    estimator, copies = pickle.loads(pickle.dumps((cached, tensors)))
+    assert estimator.fit(copies, Y).score(copies, Y) > 0.85
 
 
 def test_a_search_shares_a_cached_encoder_among_its_fits():

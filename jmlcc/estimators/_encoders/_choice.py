@@ -107,7 +107,7 @@ def _check_training(estimator: "MultiLabelEstimator") -> None:
     if estimator.mesh is not None and estimator.mesh.is_multi_process:
         raise ValueError(
             "An encoder trains on the devices of one host, and this mesh has several hosts. Use "
-            "a mesh of jax.local_devices(), or give fine_tune=False."
+            "a mesh of jax.local_devices(), or give each host the embeddings of its rows as X."
         )
     if is_network(estimator.encoder):
         for name, default in _NOT_FOR_NETWORKS.items():

@@ -26,6 +26,8 @@ from ._text import rows_with_embeddings, side_by_side, texts_of
 BATCH_ROWS = 128
 SAMPLED_CELLS = 1000
 """About this many cells decide whether a column is text."""
+FILE_NAME = re.compile(r"^\w+://|\w\.[A-Za-z0-9]{2,5}$")
+"""What starts as an address does, or ends in an extension."""
 
 Row: TypeAlias = PyTree
 """Whatever a user's encoder reads: a text, a path, a picture, an array."""
@@ -197,7 +199,7 @@ def _are_files_or_objects(cells: list[Row]) -> bool:
     def is_file_or_object(cell: Row) -> bool:
         if not isinstance(cell, str):
             return True
-        return bool(re.search(r"\w\.[A-Za-z0-9]{2,5}$", cell)) or os.path.exists(cell)
+        return bool(FILE_NAME.search(cell)) or os.path.exists(cell)
 
     return 2 * sum(map(is_file_or_object, cells)) > len(cells)
 
@@ -211,7 +213,14 @@ def call_encoder(
     if scipy.sparse.issparse(output):
         output = scipy.sparse.csr_array(output).toarray()
     # It is a copy, since an encoder may write its next batch into the same array.
-    embeddings = np.asarray(output).astype(float)
+    try:
+        embeddings = np.asarray(output).astype(float)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"An encoder gives an array with a row of numbers for each row, and NumPy cannot read "
+            f"its {type(output).__name__} as one ({error}). Return the pooled embeddings, as a "
+            "NumPy array."
+        ) from error
     if embeddings.ndim != 2 or len(embeddings) != n or embeddings.shape[1] == 0:
         raise ValueError(
             f"An encoder gives a row of numbers for each row, and for {n} it gave the shape "

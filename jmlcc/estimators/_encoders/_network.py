@@ -5,6 +5,7 @@ from typing import ClassVar, TypeGuard
 
 import equinox as eqx
 import numpy as np
+import pandas as pd
 from jaxtyping import PyTree
 
 from ..._inputs import FeaturesLike
@@ -28,6 +29,12 @@ class NetworkEncoder(Embedder):
     replaces_rows: ClassVar[bool] = True
 
     def table(self, X: FeaturesLike, verbose: Verbose) -> FeaturesLike:
+        if isinstance(X, pd.DataFrame | pd.Series | list) and _holds_text(X):
+            raise ValueError(
+                "An Equinox module reads arrays of numbers, and X holds text. Give as encoder= a "
+                "model's name, both the encoder and the tokenizer that pretrained.load returns, "
+                "or a function of a list of texts."
+            )
         return Encoded(self.encoder)(X)
 
     def fit(self, training: Training) -> tuple[Embedder, Fit, Matrix]:
@@ -62,3 +69,8 @@ class NetworkEncoder(Embedder):
 
     def as_parameter(self) -> Encoder:
         return self.encoder
+
+
+def _holds_text(X: pd.DataFrame | pd.Series | list[PyTree]) -> bool:
+    first_row = X[:1] if isinstance(X, list) else np.ravel(X.iloc[:1])
+    return any(isinstance(cell, str) for cell in first_row)
