@@ -24,7 +24,8 @@ class Progress:
         self.total = total
         self.unit = unit
         self.verbose = verbose
-        self.start = self.latest = monotonic()
+        self.start = monotonic()
+        self.latest = self.start
         self.done = 0
         self.paces = deque[float](maxlen=200)
         self.last_line: float | None = None
@@ -50,9 +51,10 @@ class Progress:
             if self.last_line is not None:
                 self.report(counts)
         elif self.last_line is None or now - self.last_line >= INTERVAL_SECONDS:
-            # The median leaves out the few units that had to be compiled for.
+            # The median leaves out the few units that had to be compiled for, as the first is.
             left = median_low(self.paces) * (self.total - self.done)
-            self.report(f"{counts}, about {_duration(left)} left")
+            is_too_early = len(self.paces) == 1 and self.done < self.total / 10
+            self.report(counts if is_too_early else f"{counts}, about {_duration(left)} left")
 
     def report(self, step: str) -> None:
         """Name a finished step, for work whose length is not known."""

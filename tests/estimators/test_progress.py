@@ -34,6 +34,18 @@ def test_lines_start_after_ten_seconds_and_tell_the_time_left(monkeypatch, capsy
     ]
 
 
+def test_a_first_step_that_compiles_does_not_set_the_time_left(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(_progress, "monotonic", lambda: now)
+    progress = _progress.Progress("Work", 30, "steps")
+    for now in 40, 41, 46:  # noqa: B007
+        progress.advance()
+    assert capsys.readouterr().err.splitlines() == [
+        "Work: 1 of 30 steps (40 s)",
+        "Work: 3 of 30 steps, about 2 min left (46 s)",
+    ]
+
+
 @pytest.mark.parametrize("loss", ["subset", "f1"])
 def test_only_a_long_prediction_shows_progress(loss, clock, monkeypatch, capsys):
     model = jmlcc.ClassifierChain([0, 1, 2], penalty=1.0).fit(X, Y)
