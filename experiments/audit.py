@@ -70,7 +70,7 @@ HEADER = ["", "`audit`", "cleanlab", "sum of probabilities / wrong labels"]
 def mistakes() -> None:
     for corrupt in flipped, swapped:
         rows = []
-        for name in "emotions", "yeast", "scene", "enron":
+        for name in "emotions", "yeast", "scene":
             data = turn_to(name)
             rows.append([name.title(), *cells(jmlcc.ClassifierChain(), data.X, data.Y, corrupt)])
         publish(PAGE, corrupt.__name__, HEADER, rows)
