@@ -10,7 +10,7 @@ import numpy as np
 from .. import plots
 from .._wording import counted
 from ..estimators import ChainMixture, CollectiveClassifier, MultiLabelEstimator
-from ..evaluation import Examples, Fold, Step, Trial, uses_graph
+from ..evaluation import Examples, Fold, Step, Trial
 from ._display import console
 from ._methods import METHODS
 from ._outputs import Outputs
@@ -52,7 +52,7 @@ def check_folder(folder: Path | None, outputs: Outputs) -> None:
 
 def model_figures(method: str, estimator: MultiLabelEstimator, data: Examples) -> Figures:
     """The structures of a model that has any, and the gate and growth of a mixture."""
-    if uses_graph(estimator) and not estimator.model_.joint:
+    if isinstance(estimator, CollectiveClassifier) and not estimator.model_.joint:
         return {}
     figures = {}
     experts = plots.experts_of(estimator, 0, None)

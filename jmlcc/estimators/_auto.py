@@ -134,6 +134,7 @@ class AutoClassifier(MultiLabelEstimator):
     @property
     def report_(self) -> pd.DataFrame:
         info = self._fitted().info_
+        assert isinstance(info, AutoInfo)
         losses = np.asarray(info.losses, float)
         weights = np.asarray(info.weights, float)
         index = pd.Index(info.names, name="member")

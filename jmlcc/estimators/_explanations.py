@@ -12,6 +12,7 @@ from .. import explanation
 from .._alignment import RowNames
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from .._wording import listed
+from ..models import Model
 from ._encoders import CutTextWarning
 from ._fitted import Fitted
 from ._parameters import check_count
@@ -36,10 +37,12 @@ class Explanations(Fitted):
         all rows one length, the weights are for a row of that `attrs["row_length"]`.
         """
         model = self.model_
-        experts = None if self._embedder.reads_text else explanation.linear_models(model)
+        if self._embedder.reads_text:
+            raise ValueError("Words act through the encoder, and have no weights. Use explain(X).")
+        experts = explanation.linear_models(model)
         if experts is None:
             raise ValueError("This model is not linear, so it has no coefficients. Use explain(X).")
-        on_graph = model if hasattr(model, "local") else None
+        on_graph = None if isinstance(model, Model) else model
         names = explained_labels(self)
         return explanation.coefficient_table(experts, self._encoder, names, on_graph)
 

@@ -7,13 +7,14 @@ from ._auto import fit_auto
 from ._columns import on_columns
 from ._graphs import fit_collective
 from ._options import ConditionalChoice, Options, check_conditional, is_module
-from ._report import RecipeInfo
+from ._report import Details, RecipeInfo
 from ._sparse_labels import stays_sparse
 from ._tables import fit_chain, fit_ensemble, fit_mixture
 from ._thresholds import outer_folds, thresholds_on_graph, thresholds_on_rows, thresholds_on_table
 
 __all__ = [
     "ConditionalChoice",
+    "Details",
     "RecipeInfo",
     "fit_auto",
     "fit_chain",
