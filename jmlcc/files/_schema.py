@@ -116,6 +116,10 @@ PARTS = MODELS | {
             "penalties",
             "class_weight",
         ),
+        moments=optional("moments", None),
+    ),
+    "moments": Kind(
+        "fitting._stand_ins:Moments", "weight", "counts", "mean", "variance", "factors", "nonzero"
     ),
     "no_encoder": Kind("estimators._encoders:Embedder"),
     "network_encoder": Kind("estimators._encoders:NetworkEncoder", "encoder"),

@@ -3,6 +3,7 @@
 from ._convex import LOGISTIC, ConditionalName, Convex, as_linear, convex_named
 from ._coordinate_descent import Trial, coordinate_descent
 from ._copies import random_direction, repeats_by_chance
+from ._empty_set import empty_set_log_odds, empty_set_weight, whole_row_weights
 from ._fitters import FINAL_TOLERANCE, FitInfo, Fitter, Task, combined, fit_expert, fit_stacked
 from ._folds import FOLDS, deal_folds, find_groups, number_groups, shuffled
 from ._given_structures import fit, fit_ensemble, fit_random_chains, random_chains, select_penalty
@@ -63,5 +64,13 @@ from ._search import (
     tune_linear,
 )
 from ._thresholds import Thresholds, tune_thresholds
-from ._updating import Curvature, can_keep, curvature_of, update
+from ._updating import (
+    Curvature,
+    can_keep,
+    curvature_of,
+    side_by_side,
+    unused_columns,
+    update,
+    with_moments,
+)
 from ._weight_groups import WeightGroups, weight_groups

@@ -6,7 +6,6 @@ import scipy.sparse
 from .. import _backend as backend
 from .. import fitting
 from .._backend import Features, SciPySparse, Seed
-from ..fitting import Curvature
 from ..models import MANY, Expert, ListedLinear, no_parents, refuse_non_binary
 from ._options import Options
 from ._preparing import checked_roles, finish, prepare
@@ -76,12 +75,5 @@ def fit_sparse_labels(
     )
     info = fitting.combined(infos)
     report = recipe_info(info.converged, tuned.penalties, roles, info)
-    report = report._replace(curvature=_side_by_side(curvatures) if curvatures else None)
+    report = report._replace(curvature=fitting.side_by_side(curvatures) if curvatures else None)
     return finish(options, tuned, Expert(no_parents(d, 0), linear)), report
-
-
-def _side_by_side(blocks: list[Curvature]) -> Curvature:
-    first = blocks[0]
-    by_label = [(*each[:3], each.class_weight) for each in blocks]
-    joined = backend.map_arrays(lambda *parts: np.concatenate(parts, axis=1), *by_label)
-    return Curvature(*joined[:3], first.mean, first.rotation, first.penalties, joined[3])
