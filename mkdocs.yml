@@ -19,6 +19,7 @@ nav:
       - graphs.md
       - explanations.md
       - evaluation.md
+      - audit.md
       - prediction-sets.md
       - plots.md
       - command-line.md

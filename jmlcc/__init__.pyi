@@ -19,6 +19,7 @@ from .estimators import ClassifierTree as ClassifierTree
 from .estimators import CollectiveClassifier as CollectiveClassifier
 from .evaluation import audit as audit
 from .evaluation import evaluate as evaluate
+from .evaluation import study as study
 from .features import nystrom as nystrom
 from .files import load as load
 from .files import save as save
