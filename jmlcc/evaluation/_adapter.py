@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from .._inputs import FeaturesLike, GraphLike, MatrixLike
+from ..estimators import MultiLabelEstimator
 from ..preprocessing import Encoder, as_csr, shape
 from ._estimators import Estimator, accepts, searched
 from ._examples import Graph, Rows
@@ -43,7 +44,8 @@ def _forwarded(name: str) -> Callable[["Adapter"], bool]:
 class Adapter:
     """Gives an estimator numbers and whole labels, and its answers the shape `[n, d]`.
 
-    A pipeline that starts by encoding the features itself gets them as they are.
+    A pipeline that starts by encoding the features itself gets them as they are, and so does a
+    search over one of ours.
     """
 
     def __init__(self, estimator: Estimator) -> None:
@@ -133,9 +135,11 @@ class Adapter:
 
 def _form_for(estimator: Estimator, X: FeaturesLike) -> Literal["encoded", "given", "texts"]:
     """The form of the features that the first step of any pipeline expects."""
+    first = _first_step(estimator)
+    if isinstance(first, MultiLabelEstimator):
+        return "given"
     if not isinstance(_unsearched(estimator), Pipeline):
         return "encoded"
-    first = _first_step(estimator)
     if isinstance(first, ColumnTransformer):
         return "given"
     if not isinstance(first, BaseEstimator) or hasattr(first, "predict"):

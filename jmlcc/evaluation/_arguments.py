@@ -13,7 +13,7 @@ from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
 from ..data import Dataset, LabelFormat, encode_labels, in_order, load
 from ..preprocessing import column_names, to_pandas
-from ._estimators import Estimator
+from ._estimators import Estimator, final_estimator
 from ._examples import Examples, Graph, RowFeatures, Rows, count_rows, indexable_features
 from ._row_keys import column_of, group_numbers, time_ranks, without_columns
 
@@ -132,7 +132,7 @@ def _unpack(data: Data, methods: Collection[Estimator]) -> _Given:
         raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
     if data[0] is None:
         return _Given(None, data[1], None)
-    for_encoder = any(callable(getattr(each, "encoder", None)) for each in methods)
+    for_encoder = any(callable(getattr(final_estimator(x), "encoder", None)) for x in methods)
     X = indexable_features(estimators.as_object_rows(data[0], methods), for_encoder)
     names = column_names(X) if isinstance(X, pd.DataFrame) else None
     return _Given(X, data[1], _rows(X, index_of(data[0])), names)
