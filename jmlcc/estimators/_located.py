@@ -26,7 +26,7 @@ def spread(values: np.ndarray, rows: Rows | None, n: int) -> np.ndarray:
 
 
 def row_weights(
-    sample_weight: object, rows: Rows | None, scored: Bool[np.ndarray, "n d"]
+    sample_weight: LabelsLike | None, rows: Rows | None, scored: Bool[np.ndarray, "n d"]
 ) -> Float[np.ndarray, " n"]:
     """The weights of some `rows` as a weight for each, which is 0 where no label is `scored`."""
     counts = np.asarray(scored.any(1))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import numpy as np
 from jaxtyping import Float
@@ -21,7 +21,7 @@ ClassWeight = Literal["balanced"] | _Weights | Sequence[_Weights] | Mapping[Hash
 
 
 def check_choice(
-    name: str, value: object, choices: tuple[object, ...], other: str | None = None
+    name: str, value: Hashable, choices: tuple[str | bool, ...], other: str | None = None
 ) -> None:
     """Refuse a parameter that is not one of its choices."""
     if not isinstance(value, str | bool | np.bool_) or value not in choices:
@@ -29,19 +29,20 @@ def check_choice(
         raise ValueError(f"{name} is one of {allowed}, not {value!r}.")
 
 
-def check_count(name: str, value: object) -> None:
+def check_count(name: str, value: int) -> None:
     """Refuse a parameter that is not a whole number from 1 up."""
     if not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} is a whole number from 1 up, not {value!r}.")
 
 
 def class_weights(
-    given: object, d: int, names: Sequence[Hashable] | None
+    given: ClassWeight | None, d: int, names: Sequence[Hashable] | None
 ) -> Float[np.ndarray, "2 d"] | str | None:
     """scikit-learn's forms of `class_weight`, or such a dictionary for each of some labels."""
     if given is None or (isinstance(given, str) and given == "balanced"):
         return given
-    labels, each = list(names or range(d)), given
+    labels = list(names or range(d))
+    each = list(given) if isinstance(given, list | tuple) else []
     if isinstance(given, Mapping):
         is_by_label = any(isinstance(value, Mapping) for value in given.values())
         if is_by_label and (unknown := [name for name in given if name not in labels]):
@@ -49,19 +50,20 @@ def class_weights(
                 f"class_weight names {listed(unknown)}. The labels are {listed(labels)}."
             )
         each = [given.get(label, {}) if is_by_label else given for label in labels]
-
-    def is_valid(one: object) -> bool:
-        return isinstance(one, Mapping) and all(
-            value in (-1, 0, 1) and isinstance(weight, Real) and 0 < float(weight) < np.inf
-            for value, weight in one.items()
-        )
-
-    if not (isinstance(each, list | tuple) and len(each) == d and all(map(is_valid, each))):
+    valid = [one for one in each if _are_class_weights(one)]
+    if not len(valid) == len(each) == d:
         raise ValueError(
             f'class_weight is "balanced", positive weights such as {{0: 1, 1: 5}}, a list of {d} '
             f"of those, or a dictionary of them by label, and not {given!r}."
         )
-    return np.array([(one.get(0, one.get(-1, 1)), one.get(1, 1)) for one in each], float).T
+    return np.array([(one.get(0, one.get(-1, 1)), one.get(1, 1)) for one in valid], float).T
+
+
+def _are_class_weights(one: ClassWeight | float) -> TypeGuard[_Weights]:
+    return isinstance(one, Mapping) and all(
+        value in (-1, 0, 1) and isinstance(weight, Real) and 0 < float(weight) < np.inf
+        for value, weight in one.items()
+    )
 
 
 def refuse_too_large(owner: str, n: int, m: int, d: int, copies: int, is_dense: bool) -> None:

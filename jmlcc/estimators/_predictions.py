@@ -1,8 +1,9 @@
 """Everything that a fitted estimator predicts, about a table or a graph."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,17 @@ from sklearn.utils.metaestimators import available_if
 
 from .._alignment import by_label
 from .._inputs import ColumnLike, CostLike, FeaturesLike, GraphLike, LabelsLike, RandomStateLike
-from ..data import SparseLabels
+from ..data import DecodedLabels, SparseLabels
 from ..fitting import Thresholds
 from ..inference import LossName, Marginals, Mode, check_loss, decide, sample
 from ..models import MANY, Model
 from ..preprocessing import Matrix
 from ._fitted import Fitted
 from ._located import row_weights, true_labels
-from ._queries import Labels, Query, key_from
+from ._queries import Query, key_from
 
 Costs = tuple[CostLike, CostLike]
+ThresholdedLoss = Literal["micro_f1", "macro_f1"]
 needs_joint = available_if(lambda estimator: estimator._answers_jointly())
 
 
@@ -42,14 +44,14 @@ class Predictions(Fitted):
     def predict(
         self,
         X: FeaturesLike | None = None,
-        loss: LossName | Literal["micro_f1", "macro_f1"] = "subset",
+        loss: LossName | ThresholdedLoss = "subset",
         known: LabelsLike | None = None,
         *,
         graph: GraphLike | None = None,
         costs: Costs | None = None,
         top_k: int | None = None,
         as_frame: bool = False,
-    ) -> Any:
+    ) -> DecodedLabels:
         """The label sets with the least expected `loss`, in the form of the training labels.
 
         `costs=(false_positive, false_negative)`, each a number or one for each label, weigh the
@@ -75,7 +77,8 @@ class Predictions(Fitted):
                 "(--tune-thresholds), or use AutoClassifier."
             )
         query = self._query(X, known, graph)
-        d, parts = query.known.shape[1], [query]
+        d = query.known.shape[1]
+        parts = [query]
         if graph is None and (d > MANY or loss == "f1"):
             # With many labels, only the answers are ever held for all rows.
             parts = query.in_parts(query.search_rows if loss == "f1" else max(1, 2**22 // d))
@@ -90,16 +93,17 @@ class Predictions(Fitted):
         return self._targets.frame(labels, query.index)
 
     def _decide(
-        self, query: Query, loss: str, costs: Costs | None, top_k: int | None
+        self, query: Query, loss: LossName | ThresholdedLoss, costs: Costs | None, top_k: int | None
     ) -> Int[np.ndarray, "n d"]:
         if top_k is not None:
             return _top_labels(query, top_k)
-        if loss in Thresholds._fields:
+        if loss == "micro_f1" or loss == "macro_f1":
             return query.best_allowed(query.scores() - getattr(self._thresholds, loss))
         if costs is None and (loss == "subset" or not self._predicts_modes()):
             return query.best_labels()
-        costs = None if costs is None else self._checked_costs(costs)
-        found = query.run(decide, (query.known, True), loss=loss, costs=costs, key=self._key())
+        checked = None if costs is None else self._checked_costs(costs)
+        least_loss = partial(decide, loss=loss, costs=checked, key=self._key())
+        found = query.run(least_loss, otherwise=(query.known, True))
         return query.checked(np.asarray(found.labels))
 
     @available_if(lambda estimator: not estimator._is_svm())
@@ -110,9 +114,10 @@ class Predictions(Fitted):
         *,
         graph: GraphLike | None = None,
         as_frame: bool = False,
-    ) -> Any:
+    ) -> Float[np.ndarray, "n columns"] | pd.DataFrame:
         """`P(y_i = 1 | x, known)` for each label. A one-dimensional target gets both classes'."""
-        query, columns = self._query(X, known, graph), self.label_names_
+        query = self._query(X, known, graph)
+        columns = self.label_names_
         # Rounding to float32 must not turn a probability into a certainty.
         probabilities = np.clip(query.scores(), 1e-38, 1 - 1e-9)
         probabilities = np.where(np.isnan(query.known), probabilities, query.known)
@@ -129,7 +134,7 @@ class Predictions(Fitted):
         *,
         graph: GraphLike | None = None,
         as_frame: bool = False,
-    ) -> Any:
+    ) -> Float[np.ndarray, "n ..."] | pd.DataFrame:
         """Each label's margin, given the decisions before it, averaged over any chains."""
         query = self._query(X, known, graph)
         margins = query.scores()
@@ -198,12 +203,18 @@ class Predictions(Fitted):
         random_state: RandomStateLike = None,
     ) -> Int[np.ndarray, "... n d"]:
         """Draw each row's label set on its own, as 0/1: `[n, d]`, or `[n_samples, n, d]`."""
-        query, random = self._query(X, known, graph), check_random_state(random_state)
+        query = self._query(X, known, graph)
+        random = check_random_state(random_state)
 
         def draw(
-            model: Model, X: Matrix, known: Labels | None, mesh: Mesh | None, memory_budget: int
+            model: Model,
+            X: Matrix,
+            known: Float[np.ndarray, "n d"] | None,
+            mesh: Mesh | None,
+            memory_budget: int,
         ) -> Int[np.ndarray, "n n_samples d"]:
-            key, count = key_from(random.randint(2**31 - 1)), n_samples or 1
+            key = key_from(random.randint(2**31 - 1))
+            count = n_samples or 1
             drawn = sample(
                 model, X, count, key=key, known=known, mesh=mesh, memory_budget=memory_budget
             )
@@ -232,7 +243,8 @@ class Predictions(Fitted):
         scored = ~np.isnan(Y) & np.isnan(query.known)
         if not scored.any():
             raise ValueError("There is nothing to score: every label in y is NaN or in known.")
-        weight = row_weights(*query.locate(sample_weight, "sample_weight"), scored)
+        given_weight, weighted_rows = query.locate(sample_weight, "sample_weight")
+        weight = row_weights(given_weight, weighted_rows, scored)
         right = ((query.best_labels() == Y) | ~scored).all(1) & ~has_unseen_tag
         return float(np.average(right, weights=weight))
 
@@ -252,7 +264,8 @@ class Predictions(Fitted):
 
 
 def _top_labels(query: Query, k: int) -> Int[np.ndarray, "n d"]:
-    known, d = query.known, query.known.shape[1]
+    known = query.known
+    d = known.shape[1]
     if not isinstance(k, Integral) or not 1 <= k <= d:
         raise ValueError(f"top_k is a whole number from 1 to the {d} labels, not {k!r}.")
     scores = np.select([known == 1, known == 0], [np.inf, -np.inf], query.scores())

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import jax
@@ -33,7 +34,7 @@ from ..inference import (
 )
 from ..models import Model, refuse_impossible
 from ..preprocessing import Matrix, shape
-from ._located import Locate, Rows, spread
+from ._located import Locate, spread
 from ._parameters import AMONG_SEEN
 from ._progress import Progress
 
@@ -80,18 +81,25 @@ class Query:
         known: LabelsLike | None,
         Y: LabelsLike | None = None,
     ):
-        self.estimator, self.given_X, self.X = estimator, X, estimator._encode(X)
+        self.estimator = estimator
+        self.given_X = X
+        self.X = estimator._encode(X)
         self.index, self.locate = self._naming(X=X, y=Y, known=known)
-        n, d = shape(self.X)[0], estimator._targets.format.n_labels
+        n = shape(self.X)[0]
+        d = estimator._targets.format.n_labels
         self.known = np.broadcast_to(np.nan, (n, d))
         if known is not None:
             self.known = self.labels(known, "known")
             if estimator._rules is not None:
                 refuse_impossible(estimator._rules, self.known, "known", estimator.label_names_)
-        self.active, self._positions = np.ones(n, bool), np.arange(n)
+        self.active = np.ones(n, bool)
+        self._positions = np.arange(n)
 
-    def _naming(self, **arguments: object) -> tuple[pd.Index | None, Locate]:
-        return index_of(arguments["X"]), RowNames(**arguments).locate
+    def _naming(
+        self, *, X: FeaturesLike, y: LabelsLike | None, known: LabelsLike | None
+    ) -> tuple[pd.Index | None, Locate]:
+        """The rows' names, and the way to find them in the other arguments."""
+        return index_of(X), RowNames(X=X, y=y, known=known).locate
 
     def labels(self, Y: LabelsLike | None, name: str) -> Labels:
         """Labels in any of the user's forms, as 0, 1 and NaN for each row."""
@@ -102,10 +110,12 @@ class Query:
             return np.full_like(self.known, np.nan)
         return spread(self.estimator._targets.encode(Y), rows, len(self.known))
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: Int[np.ndarray, " some"]) -> Self:
         """The same query about some of its rows."""
         part = copy.copy(self)
-        part.X, part.known, part.active = self.X[rows], self.known[rows], self.active[rows]
+        part.X = self.X[rows]
+        part.known = self.known[rows]
+        part.active = self.active[rows]
         part._positions = self._positions[rows]
         part.index = self.row_names.take(rows)
         return part
@@ -132,19 +142,20 @@ class Query:
         return max(32, SEARCH_CELLS // self.known.shape[1])
 
     def mode(self) -> Mode:
-        inference, only_known = self.estimator._inference(), (self.known, 0, True)
+        inference = self.estimator._inference()
+        only_known = (self.known, 0, True)
         if inference == "anneal":
-            return self.run(anneal, only_known, key=self.estimator._key())
+            return self.run(partial(anneal, key=self.estimator._key()), only_known)
         if inference in AMONG_SEEN and self.estimator._predictor().seen is None:
             raise ValueError(f'inference="{inference}" must be set before fit, which lists sets.')
         return self.run(mode, only_known)
 
     def marginals(self) -> Marginals:
-        return self.run(marginals, (self.known, 0, True, 0), key=self.estimator._key())
+        return self.run(partial(marginals, key=self.estimator._key()), (self.known, 0, True, 0))
 
     def top_label_sets(self, k: int) -> Mode:
         only_known = self.known[:, None], np.where(np.arange(k) == 0, 0, -np.inf), True
-        top = self.run(top_label_sets, only_known, k=k)
+        top = self.run(partial(top_label_sets, k=k), only_known)
         log_probs = np.asarray(top.log_prob) - self.log_evidence(self.known)[:, None]
         return top._replace(log_prob=self.refuse_nan(log_probs))
 
@@ -162,12 +173,13 @@ class Query:
         ) -> Array:
             return log_prob(model, X, known, mesh=mesh, memory_budget=memory_budget)
 
-        unknown, total = np.isnan(Y), np.zeros(len(Y))
+        unknown = np.isnan(Y)
+        total = np.zeros(len(Y))
         if (rows := self.active & ~unknown.any(1)).any():
             total += np.asarray(self.run(of_all, (0,), given=Y, where=rows))
         if (rows := self.active & unknown.any(1) & ~unknown.all(1)).any():
-            key = self.estimator._key()
-            found = self.run(marginals, (0, 0, True, 0), given=Y, where=rows, key=key)
+            summed_out = partial(marginals, key=self.estimator._key())
+            found = self.run(summed_out, (0, 0, True, 0), given=Y, where=rows)
             total += np.asarray(found.log_evidence)
         return total
 
@@ -177,14 +189,15 @@ class Query:
             return np.asarray(self.marginals().probabilities, float)
         return self._direct_scores().astype(float)
 
-    def log_odds(self, rows: Rows) -> Float[np.ndarray, "some d"]:
+    def log_odds(self, rows: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some d"]:
         """In some rows, each unknown label's log-odds, or an SVM's margin."""
         if not self.estimator._answers_jointly():
             scores = self.scores()[rows]
             return scores if self.estimator._is_svm() else logit(scores.clip(1e-38, 1 - 1e-6))
         part = self.take(rows)
         present = part.scores()
-        absent, is_sure = 1 - present, (present > NEARLY_SURE) & np.isnan(part.known)
+        absent = 1 - present
+        is_sure = (present > NEARLY_SURE) & np.isnan(part.known)
         for label in np.flatnonzero(is_sure.any(0)):
             sure = part.take(np.flatnonzero(is_sure[:, label]))
             without = np.where(np.arange(present.shape[1]) == label, 0, sure.known)
@@ -196,7 +209,8 @@ class Query:
         if not self.estimator._answers_jointly():
             return (1 - 2 * Y) * self.log_odds(np.arange(len(Y)))
         rows = np.asarray(~np.isnan(Y).all(1))
-        return np.asarray(self.run(flip_odds, (0,), given=Y, where=rows, key=self.estimator._key()))
+        odds = partial(flip_odds, key=self.estimator._key())
+        return np.asarray(self.run(odds, (0,), given=Y, where=rows))
 
     def best_labels(self) -> Int[np.ndarray, "n d"]:
         """What `predict` gives by default."""
@@ -236,47 +250,51 @@ class Query:
         *,
         given: Labels | None = None,
         where: Bool[np.ndarray, " n"] | bool = True,
-        **options: object,
     ) -> Result:
-        """Call `function(model, X, known=given, **options)`, with `known` as `given` by default.
+        """Call `function(model, X, known=given, ...)` with the mesh and the memory budget.
 
         It runs on the rows that are `active` and in `where`, in batches, which are padded to a few
         sizes if they are compiled. The other rows get `otherwise`, which has a value per field.
+        By default, `given` is `known`.
         """
-        rows, estimator = np.flatnonzero(self.active & where), self.estimator
+        estimator = self.estimator
+        rows = np.flatnonzero(self.active & where)
         given = self.known if given is None else given
         is_free = len(rows) > 0 and np.isnan(given[rows]).all()
-        options |= {"mesh": estimator.mesh, "memory_budget": estimator.memory_budget}
+        answer = partial(function, mesh=estimator.mesh, memory_budget=estimator.memory_budget)
         n_in_all = max(len(rows), self._n_rows_in_all)
         with backend.in_batches_of_a_job(n_in_all):
             is_padded = is_compiled(estimator._core, self.X, estimator.mesh)
         size = min(
             backend.bucket(len(rows)) if is_padded else max(len(rows), 1), self._batch_rows()
         )
-        answers, progress = [], self._progress(len(rows))
+        answers = []
+        progress = self._progress(len(rows))
         for some in np.split(rows, range(size, len(rows), size)):
             length = size if is_padded else max(len(some), 1)
             # Rows of zeros could break a rule, so the padding repeats real ones.
             known = None if is_free else np.resize(given[some], (length, given.shape[1]))
             X = backend.pad_rows(self.scaled(self.X[some]), length)
             with backend.in_batches_of_a_job(n_in_all):
-                found = function(self._model_for(some, length), X, known=known, **options)
+                found = answer(self._model_for(some, length), X, known=known)
             answers.append(jax.device_get(found))
             progress.advance(len(some))
 
         def join(rest: ArrayLike, *parts: np.ndarray) -> np.ndarray:
-            field = np.concatenate(parts)[: len(rows)]
-            if len(rows) < len(given):
-                found, field = field, np.empty((len(given), *field.shape[1:]), field.dtype)
-                field[:] = np.nan_to_num(rest, neginf=-np.inf)
-                field[rows] = found
+            at_rows = np.concatenate(parts)[: len(rows)]
+            if len(rows) == len(given):
+                return self.refuse_nan(at_rows)
+            field = np.empty((len(given), *at_rows.shape[1:]), at_rows.dtype)
+            field[:] = np.nan_to_num(rest, neginf=-np.inf)
+            field[rows] = at_rows
             return self.refuse_nan(field)
 
         fields = map(join, otherwise, *map(jax.tree.leaves, answers))
         return jax.tree.structure(answers[0]).unflatten(fields)
 
     def _batch_rows(self) -> int:
-        core, d = self.estimator._core, self.known.shape[1]
+        core = self.estimator._core
+        d = self.known.shape[1]
         candidates = getattr(core, "reranker", None)
         width = d + (0 if candidates is None else len(candidates.label_sets))
         most = min(BATCH_ROWS, max(32, self.estimator.memory_budget // (32 * width)))
@@ -284,7 +302,7 @@ class Query:
         is_searched = structure is not None and structure.max_parents not in (0, 1)
         return min(most, self.search_rows) if is_searched else most
 
-    def _model_for(self, rows: Rows, size: int) -> Model:
+    def _model_for(self, rows: Int[np.ndarray, " some"], size: int) -> Model:
         """The pure model of the scaled features of some rows, which are padded to `size`."""
         return self.estimator._predictor()
 
@@ -309,7 +327,8 @@ class Query:
         # On a graph NaN spreads to the neighbours, so name the likeliest source.
         sizes = abs(self.scaled(self.X[failed])) @ np.ones(shape(self.X)[1])
         worst = failed[np.argmax(sizes)]
-        row, name = self._positions[worst], self.row_names[worst]
+        row = self._positions[worst]
+        name = self.row_names[worst]
         name = "" if str(name) == str(row) else f" ({name})"
         others = f", nor for {len(failed) - 1:,} more" if len(failed) > 1 else ""
         raise ValueError(
