@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Protocol, Self, TypeVar, cast
 
 import jax
 import numpy as np
@@ -17,10 +17,22 @@ from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from ..fitting import Curvature, Thresholds
 from ..models import Model, Rules, SeenSets, Standardize
 from ..preprocessing import Encoder, Matrix, shape
+from ..recipes import Details
 from ._encoders import Embedder, EncoderLike
 from ._parameters import AMONG_SEEN, ConditionalLike
 from ._queries import Query, key_from
 from ._targets import Targets
+
+PureModel = TypeVar("PureModel", covariant=True)
+
+
+class _Predictor(Protocol[PureModel]):
+    """It gives `model_` the type of each estimator's `_core`: on a graph, a `CollectiveModel`."""
+
+    @property
+    def _core(self) -> PureModel: ...
+
+    def _whole_model(self) -> Model: ...
 
 
 class Fitted:
@@ -29,7 +41,7 @@ class Fitted:
     conditional: ConditionalLike
     mesh: Mesh | None
     memory_budget: int
-    info_: Any
+    info_: Details
     _encoder: Encoder
     _scaling: Standardize
     _targets: Targets
@@ -41,11 +53,9 @@ class Fitted:
     _curvature: Curvature | None = None
 
     @property
-    def model_(self) -> Any:
+    def model_(self: _Predictor[PureModel]) -> PureModel:
         """The whole predictor. It takes numeric features as `fit` did, or `model_inputs(X)`."""
-        model = self._predictor()
-        features = (*self._embedder.feature_maps(), self._scaling.for_float32(), *model.features)
-        return dataclasses.replace(model, features=features)
+        return cast(PureModel, self._whole_model())
 
     @property
     def encoder_(self) -> EncoderLike:
@@ -108,6 +118,11 @@ class Fitted:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self
+
+    def _whole_model(self) -> Model:
+        model = self._predictor()
+        features = (*self._embedder.feature_maps(), self._scaling.for_float32(), *model.features)
+        return dataclasses.replace(model, features=features)
 
     def _predictor(self) -> Model:
         """The pure model of scaled features, with the label sets that `inference` picks among."""
