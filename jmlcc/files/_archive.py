@@ -40,6 +40,8 @@ def save(model: PyTree, path: str | os.PathLike[str]) -> None:
 
 def write_model(model: PyTree, file: BinaryIO) -> None:
     """Write what `save` does to an open file."""
+    if estimator_kind(model):
+        model = model._for_file()
     arrays: dict[str, np.ndarray | jax.Array] = {}
     header = {"format": "jmlcc", "version": FORMAT, "model": describe(model, "model", arrays)}
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
@@ -97,6 +99,8 @@ def load(path: str | os.PathLike[str], *, like: Value = None) -> Any:
     except (LookupError, TypeError, AttributeError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged, or from a newer jmlcc: {cause}.") from None
+    if is_estimator:
+        model._check_restored()
     return model
 
 

@@ -124,7 +124,7 @@ PARTS = MODELS | {
     "no_encoder": Kind("estimators._encoders:Embedder"),
     "network_encoder": Kind("estimators._encoders:NetworkEncoder", "encoder"),
     "frozen_text_encoder": Kind(
-        "estimators._encoders:FrozenTextEncoder", "encoder", "prefix", "width"
+        "estimators._encoders:FrozenTextEncoder", "encoder", "prefix", "width", "probe"
     ),
     "frozen_row_encoder": Kind(
         "estimators._encoders:FrozenRowEncoder", "encoder", "prefix", "width", "column"

@@ -7,6 +7,7 @@ from pathlib import Path
 import equinox as eqx
 import jax
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from sklearn.base import clone
@@ -83,6 +84,44 @@ def test_an_object_encodes_lists_in_batches_after_the_saved_prefix(tmp_path, mon
     model.save(tmp_path / "model")
     jmlcc.load(tmp_path / "model", like=(other := Client())).predict(TEXTS[:2])
     assert other.batches == [prefixed[:2]]
+
+
+class Letters:
+    """Encoders of one class and one width, which differ in what they count."""
+
+    def __init__(self, letters, noise=0.0):
+        self.letters = letters
+        self.noise = noise
+        self.random = np.random.default_rng(0)
+
+    def encode(self, texts):
+        counts = np.array([[text.count(letter) for letter in self.letters] for text in texts])
+        return counts + self.random.normal(0, self.noise, counts.shape)
+
+
+def test_a_file_refuses_another_encoder_of_the_same_name_and_width(tmp_path):
+    model = chain(Letters("oe12"), penalty=1.0).fit(TEXTS, Y)
+    model.save(tmp_path / "model")
+    jmlcc.load(tmp_path / "model").save(tmp_path / "saved again")
+    for path in tmp_path.iterdir():
+        rounded = jmlcc.load(path, like=Letters("oe12", noise=1e-5))
+        np.testing.assert_allclose(rounded.predict_proba(TEXTS), model.predict_proba(TEXTS), 0.01)
+        for other in Letters("12oe"), Letters("oe1"):
+            with pytest.raises(ValueError, match="not the one that this model was fitted with"):
+                jmlcc.load(path, like=other)
+
+
+def test_an_encoder_that_never_repeats_itself_still_loads(tmp_path):
+    encoder = Letters("oe12" * 10, noise=100.0)
+    chain(encoder, penalty=1.0).fit(TEXTS, Y).save(tmp_path / "model")
+    assert jmlcc.load(tmp_path / "model", like=encoder).encoder_ is encoder
+
+
+def test_a_clone_shares_the_encoder_and_keeps_its_optimizer():
+    adam = optax.adam(0.1)
+    twin = clone(chain(conditional="mlp", optimizer=adam))
+    assert twin.encoder is look_up
+    assert type(twin.optimizer) is type(adam)
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,13 @@ class Embedder:
         """What a pure model needs in front, if it is to take the user's own `X`."""
         return ()
 
+    def for_file(self) -> "Embedder":
+        """The same, with whatever a model file needs in order to know the encoder again."""
+        return self
+
+    def check_restored(self) -> None:
+        """Refuse an encoder from `load(like=)` that is not the one of the fit."""
+
     def as_parameter(self) -> PyTree:
         """What another estimator takes as `encoder=`, in order to start from this one."""
         raise AttributeError("This model has no encoder.")

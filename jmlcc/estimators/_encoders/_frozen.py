@@ -28,6 +28,9 @@ SAMPLED_CELLS = 1000
 """About this many cells decide whether a column is text."""
 FILE_NAME = re.compile(r"^\w+://|\w\.[A-Za-z0-9]{2,5}$")
 """What starts as an address does, or ends in an extension."""
+PROBE_TEXT = "The quick brown fox jumps over the lazy dog."
+PROBE_TOLERANCE = 0.2
+"""How far its embedding may move, as a share of its length. Lower precision moves it less."""
 
 Row: TypeAlias = PyTree
 """Whatever a user's encoder reads: a text, a path, a picture, an array."""
@@ -81,7 +84,13 @@ class _Frozen(Embedder):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FrozenTextEncoder(_Frozen):
-    """One that reads a row's columns of text, as a pretrained model does."""
+    """One that reads a row's columns of text, as a pretrained model does.
+
+    `probe` is its embedding of `PROBE_TEXT`, which is taken for a model file. A name and a width
+    would not do, since every `SentenceTransformer` has the one and many have the other.
+    """
+
+    probe: Float[np.ndarray, " width"] | None = None
 
     reads_text: ClassVar[bool] = True
 
@@ -102,6 +111,36 @@ class FrozenTextEncoder(_Frozen):
         embeddings = self.embed(texts, training.verbose)
         fit = training.fit_model(rows_with_embeddings(training.rows, embeddings))
         return dataclasses.replace(self, width=embeddings.shape[1]), fit, training.rows.X
+
+    def for_file(self) -> Embedder:
+        if self.probe is not None or (probe := self._embed_probe()) is None:
+            return self
+        again = self._embed_probe()
+        is_repeatable = again is not None and _are_close(probe, again, PROBE_TOLERANCE / 4)
+        return dataclasses.replace(self, probe=probe) if is_repeatable else self
+
+    def check_restored(self) -> None:
+        if self.probe is None or (probe := self._embed_probe()) is None:
+            return
+        if not _are_close(self.probe, probe, PROBE_TOLERANCE):
+            raise ValueError(
+                "The encoder given as like= is not the one that this model was fitted with: it "
+                "embeds a test sentence differently. Pass that one, or fit again."
+            )
+
+    def _embed_probe(self) -> Float[np.ndarray, " width"] | None:
+        try:
+            return call_encoder(self.encoder, [self.prefix + PROBE_TEXT], None)[0]
+        except Exception:  # It may be absent, or a table of stored embeddings that lacks this text.
+            return None
+
+
+def _are_close(
+    embedding: Float[np.ndarray, " width"], other: Float[np.ndarray, " other"], tolerance: float
+) -> bool:
+    if embedding.shape != other.shape:
+        return False
+    return bool(np.linalg.norm(other - embedding) <= tolerance * np.linalg.norm(embedding))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
