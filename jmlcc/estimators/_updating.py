@@ -9,20 +9,29 @@ from typing import Self
 import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metaestimators import available_if
 
+from .. import explanation, fitting, preprocessing
 from .._alignment import RowNames
 from .._inputs import ColumnLike, FeaturesLike, LabelsLike
 from .._wording import counted, listed, quoted
-from ..fitting import update
-from ..models import refuse_impossible
-from ..preprocessing import Encoder, as_features, shape, words
+from ..fitting import Curvature
+from ..models import Standardize, refuse_impossible
+from ..preprocessing import Encoder, Matrix, as_features, shape, to_pandas, words
 from ._base import MultiLabelEstimator
 from ._queries import key_from
 from ._seen_rows import SeenRows
-from ._targets import read_targets
+from ._targets import Targets, read_targets
 from ._training_set import checked_weights
+
+ENOUGH_NEGATIVES = 50
+"""A new label needs as many rows without it as with it, or else so many and a tenth as many."""
+
+Classes = Iterable[ArrayLike] | None
 
 
 class Updatable(MultiLabelEstimator):
@@ -46,44 +55,53 @@ class Updatable(MultiLabelEstimator):
         y: LabelsLike,
         sample_weight: ColumnLike | None = None,
         *,
-        classes: Iterable[object] | None = None,
+        classes: Classes = None,
     ) -> Self:
         """Learn from these rows too, or from them alone if the model is not fitted yet.
 
         The structure, the penalties and the encoding stay those of the first rows, so a warning
         names any words and categories that are new. A new tag, or a new column of a frame of
-        labels, becomes a new label. Calibration and tuned thresholds end.
+        labels, becomes a new label, for which the batch must also have rows without it.
+        Calibration and tuned thresholds end.
 
-        `classes` is for scikit-learn's tools, and may list the two values of a single target.
+        `classes` is as in scikit-learn. At the first call it may declare a single target's two
+        values, or tags that those rows lack.
         """
-        if classes is not None:
-            self._check_classes(classes, y)
+        align = RowNames(X=X, y=y, sample_weight=sample_weight).align
+        y = align(y, "y")
+        sample_weight = align(sample_weight, "sample_weight")
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
+            return self._start(X, y, sample_weight, classes)
         if self._curvature is None or self._seen_rows is None:
             raise ValueError(
                 "This model keeps no curvature, which partial_fit needs: it is from an earlier "
                 "release, was fitted with other settings, or has over 16 million weights. Call fit."
             )
-        align = RowNames(X=X, y=y, sample_weight=sample_weight).align
-        targets, encoded = self._targets.with_new_labels(y := align(y, "y")), self._encode(X)
-        Y, n = targets.encode(y), shape(encoded)[0]
+        targets = self._targets.with_new_labels(y)
+        _check_classes(classes, targets)
+        encoded = self._encode(X)
+        Y = targets.encode(y)
+        n = shape(encoded)[0]
         if len(Y) != n:
             raise ValueError(f"X has {n} rows, but the labels have {len(Y)}.")
-        weight = checked_weights(align(sample_weight, "sample_weight"), n)
-        if np.isnan(Y[weight > 0]).all():
+        weight = checked_weights(sample_weight, n)
+        counted_rows = np.where(weight[:, None] > 0, Y, np.nan)
+        if np.isnan(counted_rows).all():
             raise ValueError(
                 "There is nothing to learn from: no row that counts has a known label."
             )
         rules = self._rules and dataclasses.replace(self._rules, n_labels=Y.shape[1])
         if rules is not None:
-            counted_rows = np.where(weight[:, None] > 0, Y, np.nan)
             refuse_impossible(rules, counted_rows, "y", targets.format.names)
+        _refuse_new_labels_without_negatives(counted_rows, self._targets, targets)
+
+        curvature = fitting.with_moments(self._curvature, self._seen_rows.n_rows)
+        scaling = self._later_scaling(encoded[weight > 0], weight[weight > 0], curvature)
         core, curvature, info = self._off_the_mesh(
-            update(
+            fitting.update(
                 self._core,
-                self._curvature,
-                self._scaling.transform(encoded),
+                curvature,
+                scaling.transform(encoded),
                 Y,
                 weight,
                 key=key_from((self._seed + self._seen_rows.n_rows) % 2**32),
@@ -102,19 +120,111 @@ class Updatable(MultiLabelEstimator):
             )
         for report in _unseen(self._encoder, X):
             warnings.warn(report, stacklevel=2)
-        self._core, self._curvature, self.info_ = core, curvature, info
-        self._targets, self._rules, self._calibration, self._thresholds = targets, rules, None, None
+        self._core = core
+        self._curvature = curvature
+        self._scaling = scaling
+        self._targets = targets
+        self._rules = rules
+        self._calibration = None
+        self._thresholds = None
         self._seen_rows = self._seen_rows.joined(SeenRows.of(encoded, Y, weight))
+        self.info_ = info
         return self
 
-    def _check_classes(self, classes: Iterable[object], y: LabelsLike) -> None:
-        targets = (
-            self._targets if self.__sklearn_is_fitted__() else read_targets(y, "partial_fit")[1]
-        )
-        if targets.classes is None or set(classes) != set(targets.classes):
+    def _start(
+        self, X: FeaturesLike, y: LabelsLike, sample_weight: ColumnLike | None, classes: Classes
+    ) -> Self:
+        """`fit`, with a row of weight zero for each of the `classes` that `y` lacks."""
+        if classes is None:
+            return self.fit(X, y, sample_weight)
+        Y, targets = read_targets(y, "partial_fit", self.constraints)
+        declared = list(classes)
+        if targets.classes is not None:
+            lacking = list(np.setdiff1d(np.array(declared), np.asarray(y)))
+            labels = np.append(np.asarray(y), lacking) if lacking else y
+        elif targets.format.form == "tags":
+            lacking = [[tag] for tag in declared if tag not in (targets.format.names or ())]
+            labels = [*to_pandas(y), *lacking]
+        else:
+            lacking = []
+            labels = y
+        if not lacking:
+            _check_classes(declared, targets)
+            return self.fit(X, y, sample_weight)
+
+        _check_classes(declared, read_targets(labels, "partial_fit", self.constraints)[1])
+        features = as_features(X)
+        if shape(features)[0] != len(Y):
+            raise ValueError(f"X has {shape(features)[0]} rows, but the labels have {len(Y)}.")
+        rows = np.r_[np.arange(len(Y)), np.zeros(len(lacking), int)]
+        weight = np.r_[checked_weights(sample_weight, len(Y)), np.zeros(len(lacking))]
+        return self.fit(_safe_indexing(indexable(features)[0], rows), labels, weight)
+
+    def _later_scaling(
+        self, X: Matrix, weight: Float[np.ndarray, " n"], curvature: Curvature
+    ) -> Standardize:
+        """The scaling, with units for columns that were constant and with any new codes."""
+        scaling = self._scaling
+        # Each host would change it by its own rows.
+        if not self.standardize or (self.mesh is not None and self.mesh.is_multi_process):
+            return scaling
+        scaling = preprocessing.with_new_units(scaling, X, fitting.unused_columns(curvature))
+        if self._scaled_by() != "auto":
+            return scaling
+        scaling = preprocessing.with_new_codes(scaling, X, weight)
+        assert curvature.moments is not None
+        far = preprocessing.overwhelming_value(scaling, X, weight, float(curvature.moments.weight))
+        if far is not None and self.standardize != "ranks":
+            name = explanation.encoded_names(self._encoder)[far.column]
             raise ValueError(
-                "classes must be the values of a single target, which the first rows all have. "
-                "Labels need not be declared: a new tag becomes a new label."
+                f"X has {far.value:.15g} in {quoted(name)}, which is {far.deviations:,.0f} "
+                "deviations from the first rows and would overturn its weights. If it stands for "
+                "a missing cell, give NaN. Otherwise call fit, with all the rows."
+            )
+        return scaling
+
+
+def _check_classes(classes: Classes, targets: Targets) -> None:
+    """Callers list the labels, the values that any label takes, or those of each label in turn."""
+    if classes is None:
+        return
+    given = list(classes)
+    if targets.classes is not None:
+        if set(given) != set(targets.classes):
+            raise ValueError(
+                f"classes must be the target's two values, {targets.classes.tolist()}, and not "
+                f"{listed(given)}."
+            )
+        return
+    label_format = targets.format
+    if label_format.form == "tags" or label_format.targets:
+        return  # Tags need no declaring, and a categorical column declares its own classes.
+    d = label_format.n_labels
+    if len(given) == d and all(np.ndim(each) == 1 for each in given):
+        given = np.concatenate(given).tolist()
+    values = set(pd.Series(given, dtype=object).dropna())
+    if not (values <= {-1, 0, 1} or values in (set(range(d)), set(label_format.names or ()))):
+        raise ValueError(
+            f"classes lists {listed(given)}, which are neither the {counted(d, 'label')} of y nor "
+            "their values. Leave it out."
+        )
+
+
+def _refuse_new_labels_without_negatives(
+    Y: Float[np.ndarray, "n d"], before: Targets, after: Targets
+) -> None:
+    """The earlier rows say nothing of a new label, so the batch alone must show where it is off."""
+    for label in range(before.format.n_labels, after.format.n_labels):
+        n_with = int((Y[:, label] == 1).sum())
+        n_without = int((Y[:, label] == 0).sum())
+        needed = min(n_with, max(ENOUGH_NEGATIVES, n_with // 10))
+        if n_without < needed:
+            name = quoted((after.format.names or ())[label])
+            raise ValueError(
+                f"The new label {name} is on {counted(n_with, 'row')} of this batch and off on "
+                f"{n_without:,}. The earlier rows say nothing of it, so the model would put it on "
+                f"most rows. Add at least {needed - n_without:,} without it, of the kinds that the "
+                "model will meet, or call fit."
             )
 
 

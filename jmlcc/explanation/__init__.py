@@ -2,13 +2,14 @@
 
 from ._linear import LinearModel, coefficient_table, exact_terms, linear_models
 from ._occlusion import occlude_on_graph, occlude_on_table
-from ._terms import Features, Terms, tabulate
+from ._terms import Features, Terms, encoded_names, tabulate
 
 __all__ = [
     "Features",
     "LinearModel",
     "Terms",
     "coefficient_table",
+    "encoded_names",
     "exact_terms",
     "linear_models",
     "occlude_on_graph",

@@ -164,6 +164,21 @@ def column_names(encoder: Encoder) -> list[str]:
     return encoder.names or [f"column {place}" for place in range(encoder.n_inputs)]
 
 
+def encoded_names(encoder: Encoder) -> list[str]:
+    """The term for each column of the encoded matrix."""
+    names = column_names(encoder)
+    others = encoder.categories | encoder.texts
+    numeric = [name for place, name in enumerate(names) if place not in others]
+    terms = list(numeric)
+    for place, categories in encoder.categories.items():
+        terms += [category_term(names[place], value) for value in categories.values]
+    for place, text in encoder.texts.items():
+        terms += [word_term(names[place], word) for word in text.words]
+        terms += [word_term(names[place], f"[{gram}]") for gram in text.grams]
+    terms += [gap_term(numeric[place]) for place in encoder.gaps]
+    return [terms[place] for place in encoder.order]
+
+
 def category_term(column: str, value: str) -> str:
     return f"{column} = {value}"
 

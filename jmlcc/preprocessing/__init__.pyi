@@ -10,9 +10,11 @@ from ._frames import column_names as column_names
 from ._frames import to_pandas as to_pandas
 from ._groups import group_numbers as group_numbers
 from ._groups import one_per_row as one_per_row
-from ._hashes import hash_rows as hash_rows
 from ._kinds import FEW_CATEGORIES as FEW_CATEGORIES
 from ._kinds import is_free_text as is_free_text
+from ._later_rows import overwhelming_value as overwhelming_value
+from ._later_rows import with_new_codes as with_new_codes
+from ._later_rows import with_new_units as with_new_units
 from ._matrices import LARGEST as LARGEST
 from ._matrices import Matrix as Matrix
 from ._matrices import as_csr as as_csr

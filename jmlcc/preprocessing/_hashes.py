@@ -1,1 +1,0 @@
-from ..fitting import hash_rows as hash_rows
