@@ -34,7 +34,8 @@ class Explanations(Fitted):
 
         A column's weight is per unit of that column, and a word's per unit of its TF-IDF weight.
         With several experts, the columns are pairs of an expert and a label. If the model gives
-        all rows one length, the weights are for a row of that `attrs["row_length"]`.
+        all rows one length, the weights are for a row of that `attrs["row_length"]`. Any
+        weight of the empty label set is in `attrs["empty_set_weight"]`.
         """
         model = self.model_
         if self._embedder.reads_text:
@@ -62,7 +63,7 @@ class Explanations(Fitted):
         contributions to one label of one row sum to its log-odds, or to an SVM's margin.
 
         `attrs["method"]` is `"exact"` for one linear expert on a table, whose log-odds are given
-        the label's predicted parents. For any other model it is `"occlusion"`: a term contributes
+        the predicted labels before it. For any other model it is `"occlusion"`: a term contributes
         what the log-odds of `predict_proba` lose when it alone is absent.
 
         Args:

@@ -8,8 +8,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from .. import models
-from .._backend import as_array
+from .. import inference, models
+from .._backend import as_array, on_host
 from ..models import Expert, FeatureMap, L2Normalization, Linear, Model, Standardize
 from ..preprocessing import Encoder, Matrix, shape
 from . import _terms
@@ -29,6 +29,7 @@ class LinearModel(NamedTuple):
         normalization: If given, the features' part is multiplied by the factor that brings the row
             to one length, which is measured in the columns' `units`.
         scaling: If given, `x` is the encoded row as this has `cleaned` it of far values.
+        empty_set_weight: If given, the log-odds shift while no earlier label of `order` is on.
     """
 
     weights: Float[np.ndarray, "d m"]
@@ -36,6 +37,8 @@ class LinearModel(NamedTuple):
     on_parents: Float[np.ndarray, "d d"]
     intercept: Float[np.ndarray, " d"]
     if_no_parent: Float[np.ndarray, " d"]
+    order: Int[np.ndarray, " d"]
+    empty_set_weight: float | None
     normalization: L2Normalization | None = None
     units: Float[np.ndarray, " m"] | float = 1.0
     scaling: Standardize | None = None
@@ -106,10 +109,16 @@ def _as_linear(expert: Expert) -> LinearModel | None:
         return None
     weights = np.asarray(linear.weights, float)
     if_no_parent = getattr(linear, "bonus", np.zeros(len(parents)))
-    on_parents = np.where(parents, np.asarray(linear.label_weights, float), 0)
-    intercept = np.asarray(linear.intercept, float)
-    centre = np.zeros(weights.shape[1])
-    return LinearModel(weights, centre, on_parents, intercept, np.asarray(if_no_parent, float))
+    empty_set_weight = expert.empty_set_weight
+    return LinearModel(
+        weights=weights,
+        centre=np.zeros(weights.shape[1]),
+        on_parents=np.where(parents, np.asarray(linear.label_weights, float), 0),
+        intercept=np.asarray(linear.intercept, float),
+        if_no_parent=np.asarray(if_no_parent, float),
+        order=np.asarray(expert.structure.order),
+        empty_set_weight=None if empty_set_weight is None else float(empty_set_weight),
+    )
 
 
 def exact_terms(
@@ -119,7 +128,7 @@ def exact_terms(
     label_names: Sequence[Hashable],
     rows: Int[np.ndarray, " some"],
 ) -> Terms:
-    """Terms that sum to each label's log-odds, given its parents' values in `predicted`."""
+    """Terms that sum to each label's log-odds, given the earlier labels' values in `predicted`."""
     listed, parts = features.terms(rows)
     encoded = sparse.csr_array(features.encoder.transform(features.take(rows)))
     order = features.encoder.order
@@ -146,14 +155,32 @@ def exact_terms(
     unowned = sparse.csr_array(encoded - owners @ parts)
     rest = factors * (unowned[:, others] @ model.weights[:, others].T)
 
+    of_features = factors[owner] * (parts @ model.weights.T)
+    shifts = _empty_set_shifts(model, owners @ of_features + rest + baseline, predicted[rows])
+
     row, parent = np.nonzero(predicted[rows])
     names = [label_term(label_names[label]) for label in parent.tolist()]
     return Terms.join(
-        Terms(listed, factors[owner] * (parts @ model.weights.T)),
+        Terms(listed, of_features),
         Terms(term_table(rows[row], "label", names, 1, parent), model.on_parents.T[parent]),
+        Terms(term_table(rows, "empty set", "no label yet"), shifts),
         Terms(term_table(rows, "rest", "other terms"), np.where(abs(rest) > 1e-9, rest, 0)),
         Terms(term_table(rows, "baseline", "baseline"), baseline),
     )
+
+
+def _empty_set_shifts(
+    model: LinearModel, logits: Float[np.ndarray, "n d"], predicted: Int[np.ndarray, "n d"]
+) -> Float[np.ndarray, "n d"]:
+    """What the empty set's weight adds to the `logits` that the labels have with no parent on."""
+    if model.empty_set_weight is None:
+        return np.zeros_like(logits)
+    with on_host():
+        weight = np.array([model.empty_set_weight])
+        shifts = inference.empty_set_of(weight, logits[None], model.order[None, None]).shifts[0]
+    in_order = predicted[:, model.order]
+    n_earlier = (np.cumsum(in_order, axis=1) - in_order)[:, np.argsort(model.order)]
+    return np.where((n_earlier == 0) & (abs(shifts) > 1e-9), shifts, 0)
 
 
 def _with_far_values(
@@ -191,17 +218,7 @@ def coefficient_table(
     graph_model: "CollectiveModel | None",
 ) -> pd.DataFrame:
     """A row for each term, and a column for each label of each expert."""
-    names = _terms.column_names(encoder)
-    others = encoder.categories | encoder.texts
-    numeric = [name for place, name in enumerate(names) if place not in others]
-    terms = list(numeric)
-    for place, categories in encoder.categories.items():
-        terms += [_terms.category_term(names[place], value) for value in categories.values]
-    for place, text in encoder.texts.items():
-        terms += [_terms.word_term(names[place], word) for word in text.words]
-        terms += [_terms.word_term(names[place], f"[{gram}]") for gram in text.grams]
-    terms += [_terms.gap_term(numeric[place]) for place in encoder.gaps]
-    terms = [terms[place] for place in encoder.order]
+    terms = _terms.encoded_names(encoder)
     if (scaling := experts[0].scaling) is not None and scaling.codes is not None:
         marked = zip(scaling.codes.marked_columns, scaling.codes.marked_values, strict=True)
         terms += [_terms.category_term(terms[column], f"{code:.15g}") for column, code in marked]
@@ -223,6 +240,8 @@ def coefficient_table(
     table = pd.DataFrame(np.hstack(list(map(column_block, experts))), index, columns)
     if (normalization := experts[0].normalization) is not None:
         table.attrs["row_length"] = float(normalization.length)
+    if experts[0].empty_set_weight is not None:
+        table.attrs["empty_set_weight"] = experts[0].empty_set_weight
     return table
 
 

@@ -88,6 +88,24 @@ def test_exact_terms_sum_to_the_log_odds_given_the_predicted_parents():
     assert table.attrs["method"] == "exact"
 
 
+@pytest.mark.parametrize("estimator", [jmlcc.ClassifierChain, jmlcc.ClassifierTree])
+def test_exact_terms_include_the_shift_away_from_the_empty_set(estimator):
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    Y = np.random.default_rng(1).random(X.shape) < expit(X - 1.5)
+    X, Y = X[Y.any(1)], Y[Y.any(1)] * 1.0
+    model = estimator(penalty=30.0).fit(X, Y)
+    table = model.explain(X, top=2)
+    known, predicted = np.full(Y.shape, np.nan), model.predict(X)
+    for label in np.asarray(model.model_.structure.order):
+        is_own = np.arange(4) == label
+        on, off = (model.log_prob(X, np.where(is_own, value, known)) for value in (1, 0))
+        assert_allclose(totals(table)[label], on - off, atol=2e-3)
+        known[:, label] = predicted[:, label]
+    shifts = model.explain(X).query("kind == 'empty set'")["contribution"]
+    assert shifts.max() == pytest.approx(-model.coefficients().attrs["empty_set_weight"], abs=1e-4)
+    assert shifts.max() > 3
+
+
 def test_occlusion_keeps_the_log_odds_of_a_label_that_is_all_but_certain():
     X = np.random.default_rng(0).normal(size=(200, 2))
     # With one label, the ensemble's chains are all the same regression.
