@@ -15,6 +15,8 @@ from ._cells import is_missing
 FEW_CATEGORIES = 20
 RARE = 4
 """A category in so few rows would teach a model next to nothing."""
+COMMON = 20
+"""Categories in so many rows each lose little, even if they are really amounts."""
 LONGEST_NAME = 4
 """A category's name seldom has more words."""
 
@@ -41,7 +43,8 @@ def kind_of(column: pd.Series) -> Literal["numbers", "categories", "text"]:
     if values and not others:
         is_typed = not all(isinstance(cell, str) for cell in cells)
         has_gaps = len(values) < len(distinct)
-        return "numbers" if is_typed or not _are_codes(values, has_gaps) else "categories"
+        is_code = not is_typed and _are_codes(values, len(cells), has_gaps)
+        return "categories" if is_code else "numbers"
     n_amounts = sum(bool(_AMOUNT.fullmatch(value)) for value in values)
     if n_amounts > max(FEW_CATEGORIES, 0.8 * len(values)):
         raise ValueError(
@@ -65,9 +68,13 @@ def is_free_text(cells: Iterable[object]) -> bool:
     return len(free) > max(FEW_CATEGORIES, len(counts) / 2)
 
 
-def _are_codes(digits: set[str], has_gaps: bool) -> bool:
-    """Like postcodes: with leading zeros, or of one width and with no `?` to explain the quotes."""
+def _are_codes(digits: set[str], n_cells: int, has_gaps: bool) -> bool:
+    """Like postcodes: with leading zeros, or recurring and with no `?` to explain the quotes."""
     if not all(map(str.isdecimal, digits)):
         return False
-    is_padded = any(value[0] == "0" and value[1:] for value in digits)
-    return is_padded or (len(set(map(len, digits))) == 1 and not has_gaps)
+    if any(value[0] == "0" and value[1:] for value in digits):
+        return True
+    repeats = n_cells / len(digits)
+    has_one_width = len(set(map(len, digits))) == 1
+    can_be_learned = len(digits) <= FEW_CATEGORIES or repeats > RARE
+    return not has_gaps and (repeats >= COMMON or (has_one_width and can_be_learned))
