@@ -88,9 +88,7 @@ def fit_automatic(
         (*to_table, rows) = without_kind(rows, "embeddings", False)
         rows = rows._replace(validation=None)
     probe = chain_of(np.arange(d)) if d <= MANY else no_parents(d, 0)
-    rows = fitting.impute(
-        fitting.LOGISTIC, probe, fitting.with_near_copies(rows), None, backend.fold_in(seed, 1)
-    )
+    rows = fitting.impute(fitting.LOGISTIC, probe, rows, None, backend.fold_in(seed, 1))
     labels = backend.device_get(rows._replace(X=np.zeros((len(rows.Y), 0)), design=None))
     held_out = np.asarray(rows.folds(backend.fold_in(seed, 2), effort.folds))
     held_out = held_out[held_out.any(1)]

@@ -19,7 +19,6 @@ from ._gradient import (
 from ._hashes import hash_rows
 from ._likelihood import log_likelihoods, weighted_sum
 from ._missing import impute, with_guesses_as_truth
-from ._near_copies import with_near_copies
 from ._optimisers import (
     BATCH_SIZE,
     Optimizer,

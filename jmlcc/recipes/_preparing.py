@@ -45,7 +45,6 @@ def prepare(
         class_weight=options.class_weight,
         rules=rules,
     )
-    rows = rows if is_linear else fitting.with_near_copies(rows)
     if options.module is not None:
         rows = _suited_to(options, options.module, rows, seed)
 
