@@ -28,7 +28,7 @@ from ._optimisers import (
     gradient_steps,
     steps_per_round,
 )
-from ._out_of_fold import fit_without_parents, mean_of_folds, out_of_fold
+from ._out_of_fold import fit_without_parents, mean_of_folds, out_of_fold, predict_held_out
 from ._penalties import (
     Penalties,
     Penalty,

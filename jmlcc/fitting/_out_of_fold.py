@@ -1,4 +1,8 @@
-"""A regression for each label on the features alone, and its logits at rows that it did not see."""
+"""Predictions at rows that a model did not see, and the regressions that most often give them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from jaxtyping import Float
 
@@ -8,6 +12,8 @@ from ._convex import Convex, as_linear
 from ._penalties import Penalties
 from ._rows import Rows
 from ._search import SEARCH_TOLERANCE, cross_validate
+
+Fold = TypeVar("Fold")
 
 
 def fit_without_parents(
@@ -33,8 +39,25 @@ def mean_of_folds(models: Linear, held_out: Float[Array, "F n"]) -> Linear:
 @step
 def out_of_fold(models: Linear, X: Matrix, held_out: Float[Array, "F n"]) -> Float[Array, "n d"]:
     """Each row's logits from the fold that holds it out, or else from the mean of the folds."""
+    elsewhere = mean_of_folds(models, held_out).encode(X)
+    return predict_held_out(lambda model, X: model.encode(X), models, X, held_out, elsewhere)
 
-    def overwrite(logits: Array, fold: tuple[Linear, Array]) -> tuple[Array, None]:
-        return update_rows(logits, fold[1] > 0, fold[0].encode, X), None
 
-    return xp.scan(overwrite, mean_of_folds(models, held_out).encode(X), (models, held_out))[0]
+def predict_held_out(
+    predict: Callable[[Fold, Matrix], Float[Array, "some e"]],
+    folds: Fold,
+    X: Matrix,
+    held_out: Float[Array, "F n"],
+    elsewhere: Float[Array, "n e"],
+) -> Float[Array, "n e"]:
+    """`predict(fold, X)` at the rows that each fold holds out, written over `elsewhere`.
+
+    The arrays of `folds` have a leading axis of folds. They are stacked models, or in NumPy may be
+    the folds' numbers.
+    """
+
+    def overwrite(found: Array, fold_and_rows: tuple[Fold, Array]) -> tuple[Array, None]:
+        fold, is_held_out = fold_and_rows
+        return update_rows(found, is_held_out > 0, partial(predict, fold), X), None
+
+    return xp.scan(overwrite, elsewhere, (folds, held_out))[0]
