@@ -29,12 +29,17 @@ nav:
       - mathematics.md
       - extending.md
       - recurrent.md
+      - dynamic.md
+      - undirected.md
+      - learned-dag.md
+      - growth.md
       - networks.md
       - devices.md
       - code.md
   - Results:
       - results.md
       - results-structures.md
+      - results-ideas.md
       - results-graphs.md
       - speed.md
   - api.md

@@ -13,24 +13,9 @@ from jmlcc import structures
 from jmlcc._backend import _programs, jax_step
 from tests.graphs import masked, noisy_graph
 from tests.oracles import hide, planted
+from tests.programs import compilations
 
 X, Y = planted(n=400)
-
-
-def compilations(call):
-    """The names of the programs that a call lowers."""
-    names = []
-
-    def listen(event, _, fun_name=None, **__):
-        if event.endswith("jaxpr_to_mlir_module_duration"):
-            names.append(fun_name)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        call()
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    return names
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import jmlcc
+
 ROOT = Path(__file__).parents[1]
 BLOCKS = {
     page.name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M)
@@ -25,3 +27,14 @@ def test_the_reference_lists_every_public_name():
     listed = re.findall(r"::: jmlcc\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
     # These are listed with the rest of `jmlcc.evaluation`.
     assert set(public) - set(listed) == {"evaluate", "audit"}
+
+
+def test_every_function_that_the_mathematics_names_exists():
+    text = (ROOT / "docs" / "mathematics.md").read_text()
+    packages = "|".join(path.parent.name for path in ROOT.glob("jmlcc/*/__init__.py"))
+    named = re.findall(rf"(?<![\w(/])({packages})\.(\w+)", text.replace("(`", " "))
+    assert len(named) > 10
+    for package, name in named:
+        source = "".join(path.read_text() for path in (ROOT / "jmlcc" / package).glob("*.py"))
+        assert re.search(rf"^(def|class) {name}\b", source, re.M), f"{package}.{name}"
+    assert all(hasattr(jmlcc, name) for name in re.findall(r"jmlcc\.(\w+)", text))

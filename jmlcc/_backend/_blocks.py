@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, PyTree
 
 from ._choice import in_numpy, is_cpu
 from ._memory import bytes_for_blocks
@@ -71,8 +71,8 @@ def block_size(floats_each: int, *, on_cpu: int) -> int:
 
 def map_blocks(
     function: Callable[..., Result],
-    items: object,
-    *shared: object,
+    items: PyTree,
+    *shared: PyTree,
     size: int,
     where: Bool[Array, " total"] | None = None,
 ) -> Result:
@@ -83,26 +83,26 @@ def map_blocks(
     """
     arrays, static = eqx.partition(items, eqx.is_array) if _has_code(items) else (items, None)
 
-    def on_block(block: object) -> Result:
+    def on_block(block: PyTree) -> Result:
         return function(block if static is None else eqx.combine(block, static), *shared)
 
     return (_in_threads if in_numpy() else _in_a_loop)(on_block, arrays, size, where)
 
 
-def _has_code(items: object) -> bool:
+def _has_code(items: PyTree) -> bool:
     return not all(isinstance(leaf, np.ndarray | jax.Array) for leaf in jax.tree.leaves(items))
 
 
 def map_items(
     function: Callable[..., Result],
-    items: object,
-    *shared: object,
+    items: PyTree,
+    *shared: PyTree,
     at_once: int | None = None,
     where: Bool[Array, " total"] | None = None,
 ) -> Result:
     """`function(item, *shared)` for each item, stacked. JAX maps over all, or so many `at_once`."""
 
-    def on_block(block: object) -> Result:
+    def on_block(block: PyTree) -> Result:
         if _length(block) > 1:
             return eqx.filter_vmap(lambda each: function(each, *shared))(block)
         return item(function(item(block, 0), *shared), None)
@@ -112,7 +112,7 @@ def map_items(
 
 
 def by_blocks_of_rows(
-    function: Callable[..., Result], rows: object, *shared: object, size: int
+    function: Callable[..., Result], rows: PyTree, *shared: PyTree, size: int
 ) -> Result:
     """`function(rows, *shared)`. In NumPy, blocks stay in the cache and share out the cores."""
     return map_blocks(function, rows, *shared, size=size) if in_numpy() else function(rows, *shared)
@@ -134,12 +134,12 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(lambda each: context.copy().run(function, each), items))
 
 
-def _length(items: object) -> int:
+def _length(items: PyTree) -> int:
     return next(leaf.shape[0] for leaf in jax.tree.leaves(items) if eqx.is_array(leaf))
 
 
 def _in_threads(
-    function: Callable[[object], Result], items: object, size: int, where: Array | None
+    function: Callable[[PyTree], Result], items: PyTree, size: int, where: Array | None
 ) -> Result:
     """Equal blocks, as many for each thread. Items that are not wanted get zeros."""
     total = _length(items)
@@ -169,7 +169,7 @@ def _in_threads(
 
 
 def _in_a_loop(
-    function: Callable[[object], Result], items: object, size: int, where: Array | None
+    function: Callable[[PyTree], Result], items: PyTree, size: int, where: Array | None
 ) -> Result:
     """Blocks of one shape. The last overlaps the one before it, so that none needs padding."""
     total = _length(items)
@@ -186,7 +186,7 @@ def _in_a_loop(
     # One trace serves both the shapes and the loop. A gradient keeps no block's working memory.
     @jax.jit
     @eqx.filter_checkpoint
-    def arrays_of(block: object) -> Result:
+    def arrays_of(block: PyTree) -> Result:
         arrays, static = eqx.partition(function(block), eqx.is_array)
         statics.append(static)
         return arrays
@@ -206,7 +206,7 @@ def _in_a_loop(
     return eqx.combine(found if queue is None else item(found, jnp.argsort(queue)), statics[0])
 
 
-def _for_any_length(function: Callable[[object], Result], items: object, size: int) -> Result:
+def _for_any_length(function: Callable[[PyTree], Result], items: PyTree, size: int) -> Result:
     """Under `jax.export`, the number of items may be a symbol. The last block repeats its last."""
     total = _length(items)
     items = jax.tree.map(jnp.asarray, items)

@@ -8,6 +8,7 @@ from typing import TypeVar
 import jax
 from jax.numpy import *
 from jax.typing import DTypeLike
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 from ._types import Array, Scalar, real
@@ -35,7 +36,7 @@ def ascontiguousarray(values: Array) -> Array:
     return values
 
 
-def write(array: Array, index: object, values: Scalar) -> Array:
+def write(array: Array, index: PyTree, values: Scalar) -> Array:
     """`array` with `values` at `index`. NumPy writes in place, so the caller must own it."""
     return asarray(array).at[index].set(values)
 
@@ -105,7 +106,7 @@ def inverses(matrices: Array) -> Array:
 
 
 def scan(
-    step: Callable[..., tuple[State, Output]], state: State, items: object
+    step: Callable[..., tuple[State, Output]], state: State, items: PyTree
 ) -> tuple[State, Output]:
     """`step(state, item)` along the first axis of `items`: the last state, and all the outputs."""
     return jax.lax.scan(step, state, items)

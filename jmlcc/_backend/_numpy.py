@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._types import Array, item, real
@@ -138,7 +139,7 @@ def solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return scipy.linalg.cho_solve(factor, right, check_finite=False)
 
 
-def scan(step: Callable[..., tuple[State, object]], state: State, items: object) -> tuple:
+def scan(step: Callable[..., tuple[State, PyTree]], state: State, items: PyTree) -> tuple:
     leaves, structure = jax.tree.flatten(items)
     outputs = []
     for each in zip(*leaves, strict=True):

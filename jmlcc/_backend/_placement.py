@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 from ._choice import in_numpy
@@ -59,7 +60,7 @@ def pad_rows(values: Tree, n: int) -> Tree:
     """Append rows of zeros, up to `n` in all."""
     rows, *rest = shape_of(values)
 
-    def padded(values: Array | SciPySparse) -> object:
+    def padded(values: Array | SciPySparse) -> PyTree:
         if isinstance(values, SciPySparse):
             empty = scipy.sparse.csr_array((n - rows, *rest), dtype=real())
             return scipy.sparse.csr_array(scipy.sparse.vstack([values, empty], format="csr"))

@@ -4,6 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from ._types import Tree, is_traced
 
@@ -11,7 +12,7 @@ from ._types import Tree, is_traced
 def device_get(tree: Tree) -> Tree:
     """The same values in NumPy and SciPy, but for random keys. Traced values stay as they are."""
 
-    def is_data(leaf: object) -> bool:
+    def is_data(leaf: PyTree) -> bool:
         return isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
     leaves = jax.tree.leaves(tree)
@@ -25,7 +26,7 @@ def device_get(tree: Tree) -> Tree:
 def device_put(tree: Tree) -> Tree:
     """The same values in JAX, but for a module that `is_precise`, which keeps its float64."""
 
-    def put(leaf: object) -> object:
+    def put(leaf: PyTree) -> PyTree:
         return jax.device_put(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
     return jax.tree.map(put, in_chunks(tree), is_leaf=lambda x: getattr(x, "is_precise", False))
@@ -46,7 +47,7 @@ def in_chunks(tree: Tree) -> Tree:
 
 
 def _converted(method: str, tree: Tree) -> Tree:
-    def converts(node: object) -> bool:
+    def converts(node: PyTree) -> bool:
         return hasattr(type(node), method)
 
     return jax.tree.map(

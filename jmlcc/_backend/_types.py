@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import scipy.sparse
 from jax.core import Tracer
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 Array = jax.Array | np.ndarray
@@ -27,13 +28,13 @@ def real() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(float) if precision is None else precision
 
 
-def shape_of(values: object) -> tuple[int, ...]:
+def shape_of(values: PyTree) -> tuple[int, ...]:
     """The shape of an array, a sparse matrix or nested lists."""
     shape = getattr(values, "shape", None)
     return np.asarray(values).shape if shape is None else shape
 
 
-def is_traced(*values: object) -> bool:
+def is_traced(*values: PyTree) -> bool:
     """Whether any array is under `jit`, `vmap` or `grad`, so that its values are not known."""
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(values))
 
@@ -47,13 +48,13 @@ class PlainModule(eqx.Module):
 Tree = TypeVar("Tree")
 
 
-def map_arrays(function: Callable[..., object], tree: Tree, *others: object) -> Tree:
+def map_arrays(function: Callable[..., PyTree], tree: Tree, *others: PyTree) -> Tree:
     """`jax.tree.map` over the arrays of a module, which may hold functions too."""
     return jax.tree.map(
         lambda leaf, *rest: function(leaf, *rest) if eqx.is_array(leaf) else leaf, tree, *others
     )
 
 
-def item(tree: Tree, index: object) -> Tree:
+def item(tree: Tree, index: PyTree) -> Tree:
     """One item, or several, of a module whose arrays all have a leading axis."""
     return map_arrays(lambda leaf: leaf[index], tree)

@@ -62,7 +62,7 @@ def model_figures(method: str, estimator: MultiLabelEstimator, data: Examples) -
         suffix = f"-{restart + 1}" if experts.n_restarts > 1 else ""
         if np.any(experts.mixture.experts.structure.parents):
             figures[f"{method}-structures{suffix}"] = plots.structures(
-                estimator, restart=restart, label_names=names
+                estimator, data.X, restart=restart, label_names=names
             )
         if is_grown:
             figures[f"{method}-gate{suffix}"] = plots.gate(

@@ -43,6 +43,7 @@ from ._parameters import (
     class_weights,
     refuse_too_large,
 )
+from ._penalties import penalties_for_kinds
 from ._predictions import Predictions
 from ._queries import key_from
 from ._seen_rows import SeenRows
@@ -209,6 +210,8 @@ class MultiLabelEstimator(
                 given.kinds,
             )
         recipe = partial(recipe, columns=rows.columns, key=key)
+        if isinstance(self.penalty, Mapping):
+            recipe = partial(recipe, penalty=penalties_for_kinds(self.penalty, rows.columns))
         held_out = None if given.held_out is None else given.held_out[rows.places]
         if given.replaces_words:
             recipe = self._on_embeddings(recipe, given.without_words())

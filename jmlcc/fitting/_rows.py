@@ -66,11 +66,13 @@ class Rows(NamedTuple):
     @property
     def counts(self) -> Float[Array, "n d"] | Bool[Array, "n d"]:
         """How much each label of each row counts in the loss, beside the row's weight."""
-        teaches = self.observed if self.rules is None else self.rules.teaches(self.Y, self.observed)
+        trainable = (
+            self.observed if self.rules is None else self.rules.trainable(self.Y, self.observed)
+        )
         if self.class_weight is None:
-            return teaches
+            return trainable
         absent, present = self.class_weight[:, None]
-        return teaches * (absent + self.Y * (present - absent))
+        return trainable * (absent + self.Y * (present - absent))
 
     @property
     def inputs(self) -> Matrix:

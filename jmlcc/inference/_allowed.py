@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from .._backend import Array, by_blocks_of_rows, xp
-from ..models import Rules, any_of, like
+from ..models import Rules, any_of, per_label
 from ._joint import Known, clamp
 
 
@@ -36,15 +36,15 @@ def best_allowed(
 def _by_subtrees(rules: Rules, gains: Float[Array, "n d"], known: Known) -> Float[Array, "n d"]:
     """Pass up what each label's descendants can gain, and then decide from the top down."""
     sweeps = np.arange(rules.depth.max() + 1)
-    share = like(gains, 1 / np.maximum((rules.needs >= 0).sum(1), 1)).astype(gains.dtype)
+    share = per_label(gains, 1 / np.maximum((rules.needs >= 0).sum(1), 1)).astype(gains.dtype)
 
     def is_wanted(values: Array) -> Bool[Array, "n d"]:
-        wanted = (values > 0) | like(values, rules.is_choice)
+        wanted = (values > 0) | per_label(values, rules.is_choice)
         for column in rules.mates.T:
-            is_earlier = like(values, column < np.arange(len(column)))
+            is_earlier = per_label(values, column < np.arange(len(column)))
             rival = values[:, column]
             loses = (rival > values) | ((rival == values) & is_earlier)
-            wanted &= ~(loses & like(values, column >= 0))
+            wanted &= ~(loses & per_label(values, column >= 0))
         return wanted
 
     def pass_up(values: Array, _: Array) -> tuple[Array, None]:

@@ -159,7 +159,7 @@ def infer(
             models.refuse_impossible(structure.rules, known, "known")
     model = dataclasses.replace(model, features=features, seen=None)
     if isinstance(model, Mixture) and backend.in_numpy() and options.get("seed") is None:
-        # Random draws go by an expert's slot, so only the other queries can skip the idle.
+        # Random draws go by an expert's index, so only the other queries can skip the idle.
         model = models.without_idle(model)
     if mesh is not None and mesh.is_multi_process:
         # Rows are independent given the model, so each host answers for its own.

@@ -22,7 +22,7 @@ from ._empty_set import refitted_like
 from ._objective import Objective, rows_for, start_of_a_refit
 from ._rounds import Round
 
-Batch = tuple[Features, Table] | tuple[Features, Table, ArrayLike]
+MiniBatch = tuple[Features, Table] | tuple[Features, Table, ArrayLike]
 
 
 class GradientInfo(NamedTuple):
@@ -33,7 +33,7 @@ class GradientInfo(NamedTuple):
 
 def fit_gradient(
     model: Model,
-    X: Features | Iterable[Batch],
+    X: Features | Iterable[MiniBatch],
     Y: Table | None = None,
     *,
     optimizer: Optimizer | None = None,

@@ -4,7 +4,7 @@ import math
 from typing import Protocol, runtime_checkable
 
 import equinox as eqx
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, PyTree
 
 from .._backend import Array, Matrix, declares, runs_in_numpy, xp
 
@@ -38,11 +38,11 @@ class SoftmaxGate(eqx.Module):
     def from_linear(self, gate: "SoftmaxGate") -> "SoftmaxGate":
         return gate
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, PyTree[Array]]:
         return {"features": self.weights}
 
 
-def linear_gate(gate: object) -> SoftmaxGate | None:
+def linear_gate(gate: PyTree) -> SoftmaxGate | None:
     """A gate as a `SoftmaxGate`, if it declares that it is one."""
     to_linear = getattr(gate, "to_linear", None)
     return to_linear() if to_linear and declares(gate, "to_linear") else None
@@ -66,8 +66,8 @@ class PooledGate(eqx.Module):
     active: tuple[Bool[Array, " _"], ...]
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
-        shares = [
+        log_weights = [
             xp.log_softmax(xp.where(active[None], gate.log_weights(X), -xp.inf))
             for gate, active in zip(self.gates, self.active, strict=True)
         ]
-        return xp.concatenate(shares, axis=1) - math.log(len(self.gates))
+        return xp.concatenate(log_weights, axis=1) - math.log(len(self.gates))

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, PyTree
 
 from .._backend import Array, Matrix, PlainModule, SparseMatrix, Tree, declares, runs_in_numpy, xp
 from ..solvers import BinaryLoss, Logistic, SquaredHinge
@@ -59,7 +59,7 @@ class Linear(AbstractLinear):
     def to_linear(self) -> AbstractLinear:
         return self
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, PyTree[Array]]:
         return {"features": self.weights, "labels": self.label_weights}
 
     def on_parents(self, structure: Structure) -> ParentTerms:
@@ -84,7 +84,7 @@ class LinearWithBonus(Linear):
     def to_linear(self) -> AbstractLinear:
         return self
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, PyTree[Array]]:
         return {"features": self.weights, "labels": (self.label_weights, self.bonus)}
 
     def on_parents(self, structure: Structure) -> ParentTerms:
@@ -115,7 +115,7 @@ class ListedLinear(AbstractLinear):
     def to_linear(self) -> AbstractLinear:
         return self
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, PyTree[Array]]:
         return {"features": self.weights, "labels": self.listed_weights}
 
     def on_parents(self, structure: Structure) -> ParentTerms:
@@ -137,7 +137,7 @@ class PerParent(AbstractLinear):
     def to_linear(self) -> AbstractLinear:
         return self
 
-    def penalty_groups(self) -> dict[str | None, object]:
+    def penalty_groups(self) -> dict[str | None, PyTree]:
         return {"features": self.weights, None: self.intercept}
 
     def on_parents(self, structure: Structure) -> ParentTerms:
@@ -145,7 +145,7 @@ class PerParent(AbstractLinear):
         return ParentTerms(xp.floats(parent >= 0), xp.maximum(parent, 0))
 
 
-def linear_form(conditional: object) -> AbstractLinear | None:
+def linear_form(conditional: PyTree) -> AbstractLinear | None:
     """A conditional as one of the linear ones, if it declares that it is one."""
     to_linear = getattr(conditional, "to_linear", None)
     return to_linear() if to_linear and declares(conditional, "to_linear") else None
@@ -195,7 +195,7 @@ class ParentTerms(PlainModule):
         return code(codes) + shift
 
 
-def from_linear(part: Tree, linear: object) -> Tree:
+def from_linear(part: Tree, linear: PyTree) -> Tree:
     """A part that declares `to_linear`, with the weights of this linear form of it."""
     convert = getattr(part, "from_linear", None)
     if convert is None:

@@ -97,7 +97,7 @@ class Logits(PlainModule):
         rules = self.rules
         if rules is None:
             return logits
-        if not self.has_state and (later := rules.rivals_of(labels)).shape[-1]:
+        if not self.has_state and (later := rules.later_classes(labels)).shape[-1]:
             chosen = xp.maximum(later, 0).reshape(*labels.shape[:3], -1)
             scores = self._scores_of(codes, y, chosen, None).reshape(*logits.shape, -1)
             logits = logits - rules.log_rest(xp.where(later < 0, -xp.inf, scores), labels)

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray, PyTree
 
 from .._backend import Array, Matrix, real
 from ._linear import Linear
@@ -46,7 +46,7 @@ class MLP(eqx.Module):
     def start_from(self, linear: Linear) -> Self:
         return eqx.tree_at(lambda network: network.linear, self, linear)
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, PyTree[Array]]:
         return {"features": self.inputs, "labels": self.embeddings, "output": self.output}
 
 
@@ -97,7 +97,7 @@ class Recurrent(eqx.Module):
     def start_from(self, linear: Linear) -> Self:
         return eqx.tree_at(lambda network: network.linear, self, linear)
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, PyTree[Array]]:
         return {
             "features": self.inputs,
             "labels": self.embeddings,

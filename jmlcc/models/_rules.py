@@ -5,8 +5,9 @@ either free, or its value is forced by theirs, so no prefix is a dead end.
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -16,8 +17,12 @@ from .._backend import Array, host_step, is_traced, sum_columns, while_loop, xp
 from .._constraints import Constraints
 from ._labels import Chosen, LabelSets, at_lists
 
-Labels = Float[Array, "... d"]
 MAX_LISTED = 16 * 2**16
+
+
+class _Deductions(NamedTuple):
+    known: Float[Array, "n d"]
+    has_grown: Bool[Array, ""]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,11 +147,11 @@ class Rules:
         width = max(map(len, found))
         return np.array([each + [-1] * (width - len(each)) for each in found], int)
 
-    def forced(self, y: Labels) -> tuple[Bool[Array, "... d"], Bool[Array, "... d"]]:
+    def forced(self, y: Float[Array, "... d"]) -> tuple[Bool[Array, "... d"], Bool[Array, "... d"]]:
         """Which labels the earlier ones force off, and which on. A fraction forces nothing."""
         off = any_of(y == 0, self.needs) | any_of(y == 1, self.earlier)
         is_open = any_of(y < 1, self.needs) | any_of(y > 0, self.earlier)
-        return off, ~is_open & like(y, self.is_last_choice)
+        return off, ~is_open & per_label(y, self.is_last_choice)
 
     def forced_at(self, y: LabelSets, labels: Chosen) -> tuple[Array, Array]:
         """`forced` for the chosen labels alone."""
@@ -160,21 +165,21 @@ class Rules:
         is_choice = xp.asarray(self.is_choice)[labels]
         return is_choice & (later == 0).all(-2) & ~self.forced_at(y, labels)[0]
 
-    def teaches(self, Y: Float[Array, "n d"], observed: Bool[Array, "n d"]) -> Bool[Array, "n d"]:
+    def trainable(self, Y: Float[Array, "n d"], observed: Bool[Array, "n d"]) -> Bool[Array, "n d"]:
         """The labels to train on: those that are observed and free, or whose whole softmax is."""
         off, on = self.forced(Y)
         as_class = ~any_of(~observed, self.mates) & ~any_of(Y == 0, self.needs)
-        return observed & xp.where(like(Y, self.is_class), as_class, ~off & ~on)
+        return observed & xp.where(per_label(Y, self.is_class), as_class, ~off & ~on)
 
-    def chain_logits(self, scores: Labels) -> Labels:
+    def chain_logits(self, scores: Float[Array, "... d"]) -> Float[Array, "... d"]:
         """Each class's log-odds given that the earlier ones are off: `s_k − ln Σ_{j>k} exp s_j`.
 
         Labels that are not classes keep their scores.
         """
         if not self.classes.size:
             return scores
-        grouped = xp.where(like(scores, self.classes) < 0, -xp.inf, scores[..., self.classes])
-        none = like(scores, np.where(self.is_choice[self.classes[:, :1]], -np.inf, 0))
+        grouped = xp.where(per_label(scores, self.classes) < 0, -xp.inf, scores[..., self.classes])
+        none = per_label(scores, np.where(self.is_choice[self.classes[:, :1]], -np.inf, 0))
         top = xp.maximum(grouped.max(-1, keepdims=True), xp.floats(none))
         odds = xp.exp(grouped - top)
         later = xp.concatenate([odds[..., 1:], xp.exp(xp.floats(none) - top)], axis=-1)
@@ -182,21 +187,21 @@ class Rules:
         places = np.zeros(self.n_labels + 1, int)
         places[self.classes.ravel()] = np.arange(self.classes.size)
         rest = rest.reshape(*scores.shape[:-1], -1)[..., places[:-1]]
-        return xp.where(like(scores, self.is_class), scores - rest, scores)
+        return xp.where(per_label(scores, self.is_class), scores - rest, scores)
 
-    def rivals_of(self, labels: Chosen) -> Int[Array, " K #n #S b G"]:
+    def later_classes(self, labels: Chosen) -> Int[Array, " K #n #S b G"]:
         """The later classes in the softmax of each chosen label, padded with −1."""
-        rivals = np.sort(np.where(self.is_class[:, None], self.later, -1))[:, ::-1]
-        in_use = rivals if is_traced(labels) else rivals[np.asarray(labels).ravel()]
+        later = np.sort(np.where(self.is_class[:, None], self.later, -1))[:, ::-1]
+        in_use = later if is_traced(labels) else later[np.asarray(labels).ravel()]
         width = max((in_use >= 0).sum(1).max(), int(self.classes.size > 0))
-        return xp.asarray(rivals[:, :width])[labels]
+        return xp.asarray(later[:, :width])[labels]
 
-    def log_rest(self, rivals: Float[Array, "K n S b G"], labels: Chosen) -> Array:
-        """What `chain_logits` takes off the chosen labels, from the scores of their rivals."""
+    def log_rest(self, later: Float[Array, "K n S b G"], labels: Chosen) -> Array:
+        """What `chain_logits` takes off the chosen labels, from the scores of the later classes."""
         can_be_empty = xp.asarray(~self.is_class | ~self.is_choice | self.is_last_choice)[labels]
-        return xp.logaddexp(xp.logsumexp(rivals), xp.floats(xp.where(can_be_empty, 0, -xp.inf)))
+        return xp.logaddexp(xp.logsumexp(later), xp.floats(xp.where(can_be_empty, 0, -xp.inf)))
 
-    def allows(self, y: Labels) -> Bool[Array, "..."]:
+    def allows(self, y: Float[Array, "... d"]) -> Bool[Array, "..."]:
         """Whether whole label sets break no rule."""
         off, on = self.forced(y)
         return ~xp.any((off & (y == 1)) | (on & (y == 0)), axis=-1)
@@ -204,46 +209,48 @@ class Rules:
     def completed(self, known: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """Known labels with all that follows from them. Given values are never overwritten."""
 
-        def deduce(state: tuple) -> tuple:
-            known = state[0]
+        def deduce(state: _Deductions) -> _Deductions:
+            known = state.known
             on = known == 1
             off = known == 0
-            alone = ~any_of(~off, self.mates) & like(known, self.is_choice)
+            alone = ~any_of(~off, self.mates) & per_label(known, self.is_choice)
             ones = self.upwards(xp.floats(on)) > 0
             ones |= alone & ~any_of(~on, self.needs)
             zeros = any_of(off, self.needs) | any_of(on, self.mates)
             zeros |= self.upwards(xp.floats(alone & off)) > 0
             fresh = xp.isnan(known) & (ones | zeros)
-            return xp.where(fresh, ones.astype(known.dtype), known), fresh.any()
+            return _Deductions(xp.where(fresh, ones.astype(known.dtype), known), fresh.any())
 
-        return while_loop(lambda state: state[1], deduce, (known, xp.asarray(True)))[0]
+        start = _Deductions(known, xp.asarray(True))
+        return while_loop(lambda state: state.has_grown, deduce, start).known
 
     def contradicts(self, completed: Float[Array, "n d"]) -> Bool[Array, "n d"]:
         """The labels at which a result of `completed` breaks a rule."""
         on = completed == 1
         off = completed == 0
-        is_empty = off & ~any_of(~off, self.mates) & like(on, self.is_choice)
+        is_empty = off & ~any_of(~off, self.mates) & per_label(on, self.is_choice)
         is_excluded = any_of(off, self.needs) | any_of(on, self.mates)
         return (on & is_excluded) | (is_empty & ~any_of(~on, self.needs))
 
     def consistent(self, estimates: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """Sampled probabilities, scaled so that a group adds up to no more than what it implies."""
 
-        is_alike = like(estimates, self.is_class | self.is_choice)
+        is_alike = per_label(estimates, self.is_class | self.is_choice)
 
         def scale_level(found: Array, is_due: Array) -> tuple[Array, None]:
-            room = xp.where(like(found, self.needs) < 0, 1, found[:, self.needs]).min(2, initial=1)
+            room = xp.where(per_label(found, self.needs) < 0, 1, found[:, self.needs]).min(
+                2, initial=1
+            )
             total = found + is_alike * sum_columns(self.as_matrix(self.mates), found) + 1e-30
             factor = xp.where(
-                like(found, self.is_choice), room / total, xp.minimum(room / total, 1)
+                per_label(found, self.is_choice), room / total, xp.minimum(room / total, 1)
             )
             return xp.where(is_due[None], found * factor, found), None
 
         # Labels that imply the same ones are scaled together, after those.
         depth = depths(self.needs)
-        return xp.scan(scale_level, estimates, depth[None] == np.arange(depth.max() + 1)[:, None])[
-            0
-        ]
+        levels = depth[None] == np.arange(depth.max() + 1)[:, None]
+        return xp.scan(scale_level, estimates, levels)[0]
 
     def upwards(self, values: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """For each label, the sum of the values of those that directly imply it."""
@@ -252,7 +259,7 @@ class Rules:
     def log_marginals(self, logits: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """`ln P(y_i = 1)`, where a free label has these `chain_logits` whatever the rest."""
         off, on = xp.log_sigmoids(logits)
-        own = xp.where(like(on, self.is_last_choice), 0, on)
+        own = xp.where(per_label(on, self.is_last_choice), 0, on)
         return sum_columns(self.ancestors, own + sum_columns(self.as_matrix(self.earlier), off))
 
     def marginal_logits(self, scores: Float[Array, "n d"]) -> Float[Array, "n d"]:
@@ -270,7 +277,7 @@ class Rules:
 
         def settle(logits: Array, is_due: Array) -> tuple[Array, None]:
             own = _log_odds(on - self.log_marginals(logits))
-            own = xp.where(like(own, self.is_choice), among.clip(-16, 16), own)
+            own = xp.where(per_label(own, self.is_choice), among.clip(-16, 16), own)
             return xp.where(is_due[None], own, logits), None
 
         # Until its turn a label is certain, so its marginal is the probability that it is free.
@@ -279,8 +286,10 @@ class Rules:
         # A class's score is its log-probability, less that of no class where there may be none.
         later_off = sum_columns(self.as_matrix(self.later), xp.log_sigmoids(logits)[0])
         total = xp.log(xp.exp(on) + sum_columns(self.as_matrix(self.mates), xp.exp(on)) + 1e-30)
-        scores = xp.where(like(on, self.is_choice), on - total, logits - later_off).clip(-16, 16)
-        return xp.where(like(on, self.is_class), scores, logits * ~self.is_last_choice[None])
+        scores = xp.where(per_label(on, self.is_choice), on - total, logits - later_off).clip(
+            -16, 16
+        )
+        return xp.where(per_label(on, self.is_class), scores, logits * ~self.is_last_choice[None])
 
 
 def rules_of(constraints: Constraints | None, d: int) -> Rules | None:
@@ -308,7 +317,7 @@ def _log_odds(log_probability: Float[Array, "n d"]) -> Float[Array, "n d"]:
 
 @host_step
 def refuse_impossible(
-    rules: Rules, Y: Float[Array, "n d"], what: str, names: Sequence[object] | None = None
+    rules: Rules, Y: Float[Array, "n d"], what: str, names: Sequence[Hashable] | None = None
 ) -> None:
     """Refuse rows of labels, with NaN for unknown, that no allowed label set agrees with."""
     completed = rules.completed(Y)
@@ -335,10 +344,10 @@ def any_of(mask: Bool[Array, "... d"], lists: Int[np.ndarray, "d P"]) -> Bool[Ar
     """For each label, whether the mask holds at any label in its list."""
     found = mask & False
     for column in lists.T:
-        found = found | (mask[..., column] & like(mask, column >= 0))
+        found = found | (mask[..., column] & per_label(mask, column >= 0))
     return found
 
 
-def like(values: Array, per_label: np.ndarray) -> np.ndarray:
-    """A value for each label, with axes of length 1 for those of `values` before its last."""
-    return per_label.reshape(*(1,) * (values.ndim - 1), *per_label.shape)
+def per_label(array: Array, values: np.ndarray) -> np.ndarray:
+    """A value for each label, with axes of length 1 for those of `array` before its last."""
+    return values.reshape(*(1,) * (array.ndim - 1), *values.shape)

@@ -16,6 +16,7 @@ from ._features import FeatureMap, apply_features
 from ._linear import gives_margins
 
 Maps = tuple[FeatureMap, ...]
+"""Feature maps that are applied in turn."""
 
 
 @backend.runs_in_numpy

@@ -72,5 +72,6 @@ def count_along(axes: "Axes") -> None:
 
 def _shortened(name: str) -> str:
     """Long names often share their start, so the middle goes."""
-    name, half = " ".join(name.split()), MAX_NAME_LENGTH // 2
+    name = " ".join(name.split())
+    half = MAX_NAME_LENGTH // 2
     return name if len(name) <= MAX_NAME_LENGTH else f"{name[: half - 1]}…{name[-half:]}"

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PANELS = 4
-RAISES, LOWERS, NEUTRAL = "tab:red", "tab:blue", "tab:grey"
+RAISES = "tab:red"
+LOWERS = "tab:blue"
+NEUTRAL = "tab:grey"
 
 
 def explanation(
@@ -61,9 +63,12 @@ def explanation(
 
 def _bars(lines: pd.DataFrame, top: int) -> list[tuple[str, float, str]]:
     """The name, length and colour of each bar."""
-    inputs, sums = [], {}
+    inputs = []
+    sums = {}
     for line in sorted(lines.to_dict("records"), key=lambda line: -abs(line["contribution"])):
-        kind, name, size = line["kind"], line["term"], line["contribution"]
+        kind = line["kind"]
+        name = line["term"]
+        size = line["contribution"]
         if kind in ("baseline", "interaction"):
             sums[name] = size
         elif kind == "rest" or len(inputs) >= top:

@@ -7,22 +7,20 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse, special
 
-from .._alignment import RowNames
 from .._backend import as_matrix
 from .._inputs import FeaturesLike, LabelsLike
 from ..collective import CollectiveModel
-from ..data import encode_labels
-from ..estimators import CollectiveClassifier, MultiLabelEstimator
+from ..estimators import CollectiveClassifier
 from ..models import apply_features
-from ..preprocessing import Matrix, as_csr, shape
+from ..preprocessing import Matrix
 from ._canvas import add_legend, look, name_rows, new_figure
-from ._experts import Drawable, experts_of
+from ._experts import Drawable, experts_of, sample_of_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MAX_ROWS, MAX_LABELS = 1500, 20
+MAX_LABELS = 20
 TIE = 1e-6
 
 
@@ -49,38 +47,19 @@ def gate(
     found = experts_of(model, restart, label_names)
     if isinstance(model, CollectiveClassifier | CollectiveModel):
         raise ValueError("A collective model's gate reads the graph too, so X cannot map it.")
-    rows, labels = _sample(model, X, Y)
+    rows, labels = sample_of_rows(model, X, Y)
     log_weights = found.mixture.log_weights(apply_features(found.mixture.features, as_matrix(rows)))
-    log_weights = special.log_softmax(np.asarray(log_weights, float)[:, found.slots], axis=1)
+    log_weights = special.log_softmax(np.asarray(log_weights, float)[:, found.indices], axis=1)
     weights = np.exp(log_weights)
 
-    figure = new_figure(6 if Y is None else 9 + 0.4 * len(found.slots), 5.2)
+    figure = new_figure(6 if Y is None else 9 + 0.4 * len(found.indices), 5.2)
     figure.suptitle(found.title("Which expert the gate picks where"))
-    ratios = [1] if Y is None else [6, 1.5 + 0.4 * len(found.slots)]
+    ratios = [1] if Y is None else [6, 1.5 + 0.4 * len(found.indices)]
     panels = figure.subplots(1, len(ratios), width_ratios=ratios, squeeze=False)[0]
     _draw_map(panels[0], _coordinates(log_weights, rows), weights)
     if labels is not None:
         _draw_frequencies(panels[1], weights, labels, found.label_names)
     return figure
-
-
-def _sample(
-    model: Drawable, X: FeaturesLike, Y: LabelsLike | None
-) -> tuple[Matrix, Float[np.ndarray, "n d"] | None]:
-    """Some of the rows, as the pure model sees them."""
-    Y = RowNames(X=X).align(Y, "Y")
-    if isinstance(model, MultiLabelEstimator):
-        features, labels = model._encode(X), None if Y is None else model._targets.encode(Y)
-    else:
-        features = as_csr(X) if sparse.issparse(X) else np.asarray(X)
-        labels = None if Y is None else encode_labels(Y)[0]
-    n = shape(features)[0]
-    if labels is not None and len(labels) != n:
-        raise ValueError(f"X has {n} rows, but the labels have {len(labels)}.")
-    rows = np.sort(np.random.default_rng(0).permutation(n)[:MAX_ROWS])
-    some = features[rows]
-    some = model._scaling.transform(some) if isinstance(model, MultiLabelEstimator) else some
-    return some, None if labels is None else labels[rows]
 
 
 def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Matrix) -> dict[str, np.ndarray]:
@@ -103,7 +82,8 @@ def _components(values: Matrix) -> list[Float[np.ndarray, " n"]]:
     )
     products = values @ values.T
     products = products if isinstance(products, np.ndarray) else products.toarray()
-    n, noise = len(products), 1e-9 * (len(products) + products.trace())
+    n = len(products)
+    noise = 1e-9 * (len(products) + products.trace())
     products = products - products.mean(axis=0) - products.mean(axis=1)[:, None] + products.mean()
     sizes, vectors = linalg.eigh(products, subset_by_index=[max(n - 2, 0), n - 1])
     return list((vectors[:, sizes > noise] * np.sqrt(sizes[sizes > noise])).T[::-1])
@@ -135,7 +115,8 @@ def _draw_frequencies(
     frequency = (Y == 1).T @ weights / np.maximum(~np.isnan(Y).T @ weights, 1e-30)
     differs = np.ptp(frequency, axis=1).round(6)
     labels = np.lexsort((-frequency.mean(axis=1), -differs))[:MAX_LABELS]
-    shown, top = frequency[labels], frequency[labels].max() or 1
+    shown = frequency[labels]
+    top = frequency[labels].max() or 1
     axes.imshow(shown, cmap="Greys", vmin=0, vmax=top, aspect="auto")
     for (row, k), value in np.ndenumerate(shown):
         colour = "white" if value > 0.55 * top else "black"

@@ -19,13 +19,15 @@ def growth(model: ChainMixture | GrowthInfo) -> "Figure":
     Parameters:
         model: A fitted `ChainMixture`, whose first restart is drawn, or the info from `jmlcc.grow`.
     """
-    info, title = model, "Growth"
+    info = model
+    title = "Growth"
     if isinstance(model, ChainMixture):
         title = experts_of(model, 0, None).title(title)
         info = model.info_
     if not isinstance(info, GrowthInfo):
         raise ValueError("Give a fitted ChainMixture, or the info that jmlcc.grow returns.")
-    held_out, kept = np.asarray(info.held_out, float), int(info.n_experts)
+    held_out = np.asarray(info.held_out, float)
+    kept = int(info.n_experts)
     tried = np.flatnonzero(~np.isnan(held_out))
 
     figure = new_figure(5.5, 3.8)

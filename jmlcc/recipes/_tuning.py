@@ -13,7 +13,16 @@ from .. import _backend as backend
 from .. import features, fitting
 from .._backend import Array, Matrix, Seed, SparseMatrix
 from ..fitting import Convex, Fitter, Penalties, Rows
-from ..models import MANY, FeatureMap, Standardize, Structure, chain_of, linear_form, no_parents
+from ..models import (
+    MANY,
+    FeatureMap,
+    Maps,
+    Standardize,
+    Structure,
+    chain_of,
+    linear_form,
+    no_parents,
+)
 from ._options import NO_L1_FOR_GRADIENTS, ConditionalChoice, Options
 
 MODULE_ROWS = 6000
@@ -21,8 +30,6 @@ MODULE_ROWS = 6000
 
 LEAST_GAIN = 0.01
 """The linear model's penalties rest on more folds. A module leaves them only for this gain."""
-
-Maps = tuple[FeatureMap, ...]
 
 
 class Tuned(NamedTuple):

@@ -137,3 +137,11 @@ def test_a_further_member_is_weighed_like_the_others(tmp_path):
 def test_a_member_that_cannot_serve_is_refused(member, message):
     with pytest.raises(ValueError, match=message):
         jmlcc.AutoClassifier(members=[member]).fit(X, Y)
+
+
+def test_a_penalty_by_kind_applies_where_a_fold_has_one_kind_of_column():
+    by_kind = jmlcc.ClassifierChain(penalty={"measurements": 3}).fit(X, Y)
+    assert by_kind.penalty_ == 3
+    with pytest.warns(UserWarning, match="'measurements' is not used, as these rows have only ind"):
+        lacking = jmlcc.ClassifierChain(penalty={"measurements": 3, "indicators": 7}).fit(X > 0, Y)
+    assert lacking.penalty_ == 7

@@ -46,3 +46,25 @@ def test_a_cycle_under_jit_is_flagged_by_the_fit():
     )
     assert not info.valid
     assert not info.converged
+
+
+def test_scores_give_their_best_edges_that_close_no_cycle():
+    scores = np.zeros((4, 4))
+    scores[[1, 2, 0, 3, 3, 3], [0, 1, 2, 0, 1, 3]] = 0.9, 0.8, 0.7, 0.6, 0.2, 1.0
+
+    def edges(structure):
+        return np.argwhere(structure.parents).tolist()
+
+    from_scores = jmlcc.structures.from_scores
+    assert edges(from_scores(scores, 0.5)) == [[1, 0], [2, 1], [3, 0]]
+    assert edges(jax.jit(from_scores)(scores)) == [[1, 0], [2, 1], [3, 0], [3, 1]]
+    assert edges(from_scores(scores, max_parents=1)) == [[1, 0], [2, 1], [3, 0]]
+    drawn = np.random.default_rng(0).random((20, 6, 6))
+    stacked = jax.vmap(from_scores)(drawn)
+    assert stacked.valid.all()
+    assert (stacked.parents.sum((1, 2)) == 15).all()
+
+
+def test_a_soft_mask_is_refused_with_the_way_out():
+    with pytest.raises(ValueError, match="from_scores"):
+        jmlcc.structures.from_parents(0.3 * np.tri(3, k=-1))

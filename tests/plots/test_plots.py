@@ -3,6 +3,7 @@
 import io
 import sys
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -210,3 +211,40 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"pip install 'jmlcc\[plots\]'"):
         plots.structures(MIXTURE)
+
+
+class LargestFirst(eqx.Module):
+    def encode(self, X):
+        return X
+
+    def start(self, code):
+        return code
+
+    def next_logit(self, code, state, label):
+        return code[label]
+
+    def advance(self, code, state, label, value):
+        return state
+
+    def order(self, code):
+        return jnp.argsort(-code)
+
+
+def test_an_order_for_each_row_is_drawn_as_shares_of_turns():
+    expert = jmlcc.Expert(jmlcc.structures.chain([0, 1, 2]), LargestFirst())
+    with pytest.raises(ValueError, match=r"no one structure. Give rows: structures\(model, X\)"):
+        plots.structures(expert)
+    rows = np.array([[1.0, 2, 3], [2, 1, 3], [1, 2, 3], [1, 3, 2]])
+    axes = rendered(plots.structures(expert, rows, label_names="abc")).axes[0]
+    assert row_names(axes) == list("cba")
+    assert_allclose(4 * axes.images[0].get_array(), [[3, 1, 0], [1, 2, 1], [0, 1, 3]])
+
+
+def test_a_crf_is_drawn_by_the_weights_of_its_pairs():
+    pairs = jnp.zeros((3, 3)).at[1, 0].set(2).at[2, 1].set(-1)
+    crf = eqx.tree_at(lambda crf: crf.label_weights, jmlcc.CRF(3, 3), pairs)
+    figure = plots.structures(jmlcc.Expert(jmlcc.structures.chain([2, 1, 0]), crf), X)
+    lines = edges(figure.axes[0])
+    assert lines[1, 0] == (to_hex("tab:red"), pytest.approx(3))
+    assert lines[2, 1] == (to_hex("tab:blue"), pytest.approx(1.7))
+    assert legend(figure)[0] == "pair adds +2 to the score"
