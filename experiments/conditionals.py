@@ -1,6 +1,6 @@
-"""Modules beside the linear chain: a user's own, our networks, and a mixture of low-rank chains.
+"""Modules beside the linear chain: a user's own and our networks.
 
-python experiments/conditionals.py [chains | mixtures | noise]
+python experiments/conditionals.py [chains | noise]
 """
 
 import sys
@@ -19,7 +19,6 @@ from jmlcc.evaluation import Evaluation, IterativeStratification
 
 PAGE = "results-structures"
 FOLDS = 3
-SEEDS = 5
 
 
 class OwnLinear(eqx.Module):
@@ -35,22 +34,6 @@ class OwnLinear(eqx.Module):
 
     def logit(self, code: Any, label: Any, y: Any, parents: Any) -> jax.Array:
         return code[label] + y @ self.coupling[label]
-
-
-class LowRank(eqx.Module):
-    weights: jax.Array
-    factors: jax.Array
-    intercept: jax.Array
-
-    def __init__(self, m: int, d: int, *, key: jax.Array):
-        self.weights, self.intercept = jnp.zeros((m, d)), jnp.zeros(d)
-        self.factors = jax.random.normal(key, (2, d, 4)) / 10
-
-    def encode(self, X: Any) -> jax.Array:
-        return X @ self.weights + self.intercept
-
-    def logit(self, code: Any, label: Any, y: Any, parents: Any) -> jax.Array:
-        return code[label] + y @ self.factors[0] @ self.factors[1, label]
 
 
 CONDITIONALS = {
@@ -80,22 +63,6 @@ def chains() -> None:
     publish(PAGE, "conditionals", ["", *(data.title() for data in SETS)], rows)
 
 
-def mixtures() -> None:
-    sets = ["emotions", "yeast"]
-    kinds = jmlcc.ClassifierChain, jmlcc.ChainMixture
-    methods = {
-        f"{kind.__name__} {seed}": kind(conditional=LowRank, random_state=seed)
-        for kind in kinds
-        for seed in range(SEEDS)
-    }
-    rows = []
-    for data, evaluation in studied(methods, sets, folds=first_folds(sets, 1)).items():
-        alone, mixed = evaluation.by_fold("cll_loss").to_numpy().reshape(len(kinds), SEEDS)
-        worst = (mixed / alone).max() - 1
-        rows.append([data.title(), f"{alone.mean():.1f}", f"{mixed.mean():.1f}", f"{worst:+.1%}"])
-    publish(PAGE, "low rank", ["CLL-loss", "one chain", "mixture", "its worst seed"], rows)
-
-
 def noise() -> None:
     data = turn_to("goemotions")
     rows = np.r_[:4000, data.n_train : len(data.Y)]
@@ -112,6 +79,6 @@ def noise() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"chains": chains, "mixtures": mixtures, "noise": noise}
+    parts = {"chains": chains, "noise": noise}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -10,7 +10,7 @@ from _report import mean, publish, share, studied
 
 import jmlcc
 
-SETS = ["emotions", "yeast", "image", "scene", "medical", "enron"]
+SETS = ["emotions", "yeast"]
 METRICS = {"subset": "exact_match", "hamming": "hamming_loss", "f1": "instance_f1"}
 
 
@@ -33,7 +33,7 @@ class Zeroing(Hiding):
 def missing_labels() -> None:
     methods = {"whole": jmlcc.ClassifierChain(), "hidden": Hiding(), "zeros": Zeroing()}
     rows = []
-    for data, evaluation in studied(methods, SETS[:2]).items():
+    for data, evaluation in studied(methods, SETS).items():
         whole, *others = (mean(evaluation, method, "cll_loss") for method in methods)
         cells = [f"{loss:.1f} ({loss / whole - 1:+.1%})" for loss in others]
         rows.append([data.title(), f"{whole:.1f}", *cells])

@@ -1,22 +1,26 @@
 """The study of Hong, Batal and Hauskrecht: eight methods on six data sets, and ablations.
 
-python experiments/mixture_study.py [SET...]
+python experiments/mixture_study.py [methods | default | ablations | forced]
+
+The papers' models give the empty label set no weight of its own, so here `learn_empty_set` is off,
+except where the default is set beside them.
 """
 
 import sys
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from _report import mean, publish, share, studied
 from jaxtyping import Array, Float, PRNGKeyArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 import jmlcc
 from jmlcc.evaluation import Evaluation
 
 SETS = ["emotions", "yeast", "image", "scene", "medical", "enron"]
-METHODS = {
+DEFAULTS = {
     "BR": jmlcc.BinaryRelevance(),
     "CC": jmlcc.ClassifierChain(inference="greedy"),
     "ECC": jmlcc.ChainEnsemble(inference="vote"),
@@ -26,6 +30,15 @@ METHODS = {
     "M-CTBN": jmlcc.ChainMixture("tree"),
     "M-CC": jmlcc.ChainMixture(),
 }
+
+
+def as_published(estimator: BaseEstimator, **settings: Any) -> BaseEstimator:
+    if "learn_empty_set" not in estimator.get_params():
+        return clone(estimator).set_params(**settings)
+    return clone(estimator).set_params(learn_empty_set=False, **settings)
+
+
+METHODS = {name: as_published(estimator) for name, estimator in DEFAULTS.items()}
 # Exact match as the authors report it (CIKM 2014; Medical, AAAI 2015), in the order of METHODS.
 PUBLISHED = {
     "emotions": [0.27, 0.27, 0.29, 0.32, 0.34, 0.32, 0.35, None],
@@ -52,15 +65,16 @@ def random_order(X: Array, Y: Array, weight: Array, *, key: PRNGKeyArray) -> jml
 
 ABLATIONS = {
     "M-CC": METHODS["M-CC"],
-    "no gate": jmlcc.ChainMixture(gate=BlindGate(jnp.zeros(8))),
-    "random orders": jmlcc.ChainMixture(random_order),
-    "annealed MAP": jmlcc.ChainMixture(inference="anneal"),
+    "no gate": as_published(DEFAULTS["M-CC"], gate=BlindGate(jnp.zeros(8))),
+    "random orders": as_published(DEFAULTS["M-CC"], structure=random_order),
+    "annealed MAP": as_published(DEFAULTS["M-CC"], inference="anneal"),
 }
 FORCED = {
     "grown": {},
     "four experts": {"n_experts": 4},
     "four experts, `penalty=1`": {"n_experts": 4, "penalty": 1.0},
 }
+BESIDE_THE_DEFAULT = ["PCC"]
 SELDOM_GROWN = {"M-CTBN": "enron", "M-CC": "scene"}
 
 
@@ -90,7 +104,18 @@ def eight_methods(sets: list[str]) -> None:
     publish("results", "CLL-loss", ["", *titles], rows)
 
 
+def default(sets: list[str]) -> None:
+    methods = {}
+    for name in BESIDE_THE_DEFAULT:
+        methods[f"{name}, as published"] = METHODS[name]
+        methods[f"{name}, by default"] = DEFAULTS[name]
+    found = studied(methods, sets)
+    rows = [[name, *(both_cell(found[data], name) for data in sets)] for name in methods]
+    publish("results", "empty set", ["", *(data.title() for data in sets)], rows)
+
+
 def ablations(sets: list[str]) -> None:
+    sets = sets[:2]
     found = studied(ABLATIONS, sets)
     rows = [[name, *(both_cell(found[data], name) for data in sets)] for name in ABLATIONS]
     publish("results", "ablations", ["", *(data.title() for data in sets)], rows)
@@ -100,17 +125,13 @@ def forced(sets: list[str]) -> None:
     columns = {}
     for method, data in SELDOM_GROWN.items():
         if data in sets:
-            variants = {name: clone(METHODS[method]).set_params(**x) for name, x in FORCED.items()}
+            variants = {name: as_published(DEFAULTS[method], **x) for name, x in FORCED.items()}
             found = studied(variants, [data])[data]
             columns[f"{method}, {data.title()}"] = [both_cell(found, name) for name in FORCED]
     publish("results", "forced", ["", *columns], zip(FORCED, *columns.values(), strict=True))
 
 
-def main(sets: list[str]) -> None:
-    eight_methods(sets)
-    ablations(sets[:2])
-    forced(sets)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:] or SETS)
+    parts = {"methods": eight_methods, "default": default, "ablations": ablations, "forced": forced}
+    for part in sys.argv[1:] or parts:
+        parts[part](SETS)

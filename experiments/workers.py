@@ -11,14 +11,13 @@ import sys
 import time
 
 from _process import environment
-from _report import publish
 from mixture_study import METHODS
 
 import jmlcc
 from jmlcc.evaluation import IterativeStratification, study
 
 SETS = ["emotions", "birds", "image", "medical"]
-FOLDS = 6
+FOLDS = 4
 
 
 def run_study(n_jobs: int, first: int, step: int) -> None:
@@ -45,14 +44,10 @@ def seconds(*arguments: str, **variables: str) -> float:
 
 def main() -> None:
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    times = {
-        "`n_jobs=1`": seconds("1 0 1"),
-        "`n_jobs=2`": seconds("2 0 1"),
-        "two independent processes": seconds("1 0 2", "1 1 2", **one_thread),
-    }
-    best = times["two independent processes"]
-    rows = [[name, f"{value:.0f}", f"{best / value:.0%}"] for name, value in times.items()]
-    publish("evaluation", "workers", ["", "s", "speed"], rows)
+    workers = seconds("2 0 1")
+    independent = seconds("1 0 2", "1 1 2", **one_thread)
+    print(f"two independent processes: {independent:.1f} s")
+    print(f"n_jobs=2: {workers:.1f} s, or {independent / workers:.0%} of their speed")
 
 
 if __name__ == "__main__":

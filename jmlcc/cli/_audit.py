@@ -49,13 +49,14 @@ def audit_and_show(
     unnamed = replace(data, ids=None)
     found = audit_data(estimator, unnamed, groups=groups, folds=folds, seed=training.seed)
     if "breaks_rule" in found:
-        n_rows = found.loc[found.pop("breaks_rule"), "row"].nunique()
+        n_rows = found.loc[found["breaks_rule"], "row"].nunique()
         console().print(f"A rule is broken in {counted(n_rows, 'row')}. Those labels come first.")
     wrong = round(found["probability"].sum())
     known = counted(len(found), "known label")
     console().print(f"About {wrong:,} of the {known} are wrong. The likeliest:")
     shown = plain_table("row")
-    listed = _with_ids_and_text(found.head(top or 20), data, layout)
+    likeliest = found.head(top or 20).drop(columns="breaks_rule", errors="ignore")
+    listed = _with_ids_and_text(likeliest, data, layout)
     for header in listed.columns[1:]:
         shown.add_column(header, overflow="fold")
     for row in listed.assign(probability=listed["probability"].map("{:.2f}".format)).to_numpy():

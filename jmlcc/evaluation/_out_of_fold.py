@@ -5,7 +5,7 @@ import pickle
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
@@ -118,10 +118,17 @@ def out_of_fold(
         joblib.delayed(_run_in_worker)(place, sender, parcels.of(task), records_failures)
         for place, task in enumerate(sent)
     )
-    for place, answer, caught in filter(None, parallel(calls)):
-        for category, message in caught:
-            warnings.warn(message, category, stacklevel=2)
-        yield sent[place], answer
+    answers = parallel(calls)
+    assert isinstance(answers, Generator)
+    try:
+        for place, answer, caught in filter(None, answers):
+            for category, message in caught:
+                warnings.warn(message, category, stacklevel=2)
+            yield sent[place], answer
+    finally:
+        # After Ctrl-C or an error, joblib would advise on the tasks that it has to cancel.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            answers.close()
     for task in waiting:
         if not parcels.can_send(task.method):
             yield task, run_here(task)

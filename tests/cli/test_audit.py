@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -60,6 +61,7 @@ def test_a_row_that_breaks_a_rule_is_listed_first_by_its_id(jmlcc, songs):
         [f"s{row}", "calm"],
         [f"s{row}", "sad"],
     ]
+    assert np.flatnonzero(pd.read_csv("a.csv")["breaks_rule"]).tolist() == [0, 1]
 
 
 def test_swapped_tags_are_found_and_rare_ones_left_in_peace(jmlcc):

@@ -1,5 +1,6 @@
 """Workers give the serial result, without the files or the settings of the calling process."""
 
+import gc
 import os
 import pickle
 import threading
@@ -77,6 +78,16 @@ def test_results_and_failures_do_not_depend_on_the_workers(own_module, fits, tmp
     assert parallel.failures["error"].tolist() == ["KeyError: 'lost'"] * 4
     with pytest.raises(KeyError, match="lost"):
         evaluate({"broken": ideas.Broken()}, SETS["one"], folds=2, n_jobs=2)
+
+
+def test_an_interruption_cancels_the_other_fits_without_a_warning(recwarn):
+    def interrupt(truth, labels, probabilities):
+        raise KeyboardInterrupt
+
+    with joblib.parallel_config(backend="threading"), pytest.raises(KeyboardInterrupt):
+        study({"it": DummyClassifier()}, SETS, metrics={"stop": interrupt}, n_jobs=2)
+    gc.collect()
+    assert [str(each.message) for each in recwarn] == []
 
 
 def test_a_pytree_that_a_worker_would_take_for_a_leaf_is_not_sent():
