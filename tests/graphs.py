@@ -97,3 +97,14 @@ def weights_of(model):
     linear = model.local.conditional
     on_labels = np.where(model.local.structure.parents, linear.label_weights, 0)
     return np.column_stack([linear.weights, on_labels, linear.intercept]).astype(float)
+
+
+def few_labels_graph(seed=0, n=512, share=0.1):
+    """Features, labels, the few that are known, and edges. One node's features say little."""
+    random = np.random.default_rng(seed)
+    Y = random.integers(2, size=(n, D)).astype(float)
+    X = np.hstack([0.7 * Y, np.zeros((n, 5))]) + random.normal(size=(n, D + 5))
+    chance = np.where((Y[:, None] == Y[None]).all(2), 40 / n, 1 / n)
+    upper = np.triu(random.random((n, n)) < chance, 1)
+    known = np.where(random.random((n, 1)) < share, Y, np.nan)
+    return X, Y, known, scipy.sparse.csr_array((upper | upper.T).astype(float))

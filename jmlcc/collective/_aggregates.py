@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -19,6 +20,7 @@ class Aggregate(Protocol):
 
     `jmlcc.testing.check_aggregate` tests one. It may declare `runs_in_numpy = True`, and
     `one_hop = True` if it uses `A` for one product alone, so that a round need pass only some rows.
+    Its arrays are never trained: a module lists them in `frozen()` to say that it knows.
     """
 
     def __call__(self, A: Adjacency, labels: Labels, known: Known, /) -> Float[Array, "n *c d"]:
@@ -73,6 +75,9 @@ class Evidence(eqx.Module):
 
     rate: Float[Array, " d"]
 
+    def frozen(self) -> Float[Array, " d"]:
+        return self.rate
+
     def __call__(self, A: Adjacency, labels: Labels, known: Known) -> Float[Array, "n 4 d"]:
         unit = A.unit
         values = xp.hstack([labels, known])
@@ -114,6 +119,19 @@ def aggregate_named(aggregate: str | Aggregate, Y: Labels) -> Aggregate:
         names = ", ".join(map(repr, ["evidence", *NAMED]))
         raise ValueError(f"aggregate is one of {names}, or a function, not {aggregate!r}.")
     return NAMED[aggregate]
+
+
+def untrained_parameters(aggregate: str | Aggregate) -> str | None:
+    """What to tell a user whose aggregate has arrays that look as if they were to be learned."""
+    frozen = set(map(id, jax.tree.leaves(getattr(aggregate, "frozen", tuple)())))
+    arrays = filter(eqx.is_inexact_array, jax.tree.leaves(aggregate))
+    if frozen.issuperset(map(id, arrays)):
+        return None
+    return (
+        f"{type(aggregate).__name__} has parameters, and an aggregate is never trained. To learn "
+        "them, give CollectiveClassifier(encoder=) a module that is called as encoder(X, graph, "
+        "known, key=key). If they are meant to be fixed, return them from a method frozen()."
+    )
 
 
 @step

@@ -1,12 +1,13 @@
 """Which of a node's own labels, and of its relational inputs, each label may depend on."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from .._backend import Array, host_step, step, xp
-from ..fitting import RelationalInputs
+from ..fitting import RelationalInputs, Rows
 from ..models import Structure, no_parents
 from ..solvers import moments
 
@@ -36,24 +37,34 @@ def separate(d: int, dependencies: Collection[int]) -> Structure:
     return Structure(~xp.eye(d, bool), xp.arange(d))
 
 
-@step
-def as_inputs(
-    values: Float[Array, "n q"],
-    weight: Float[Array, " n"],
-    d: int,
-    dependencies: frozenset[int],
-    standardized: bool = False,
-    n_unlabelled: int = 0,
-) -> RelationalInputs:
-    """Aggregates as inputs to the regressions. The last `n_unlabelled` are about no label.
+class InputLayout(NamedTuple):
+    """How the regressions are to read some relational inputs.
 
-    If `standardized`, the penalty on neighbours is for inputs about other labels, at unit variance.
+    Attributes:
+        standardized: Whether the penalty on neighbours is for the inputs about other labels, at
+            unit variance. If not, it is for all of them as they are.
+        n_unlabelled: How many of the last inputs are about no label.
     """
+
+    dependencies: frozenset[int]
+    standardized: bool = False
+    n_unlabelled: int = 0
+
+    def beside(self, rows: Rows, values: Float[Array, "n q"]) -> Rows:
+        """The rows with these relational inputs."""
+        return rows._replace(relational=_as_inputs(values, rows.weight, rows.Y.shape[1], self))
+
+
+@step
+def _as_inputs(
+    values: Float[Array, "n q"], weight: Float[Array, " n"], d: int, layout: InputLayout
+) -> RelationalInputs:
+    dependencies = layout.dependencies
     q = values.shape[1]
     same: Bool[np.ndarray, "d q"] = np.arange(d)[:, None] == np.arange(q)[None] % d
-    same[:, q - n_unlabelled :] = True
+    same[:, q - layout.n_unlabelled :] = True
     visible = xp.asarray(np.where(same, SAME in dependencies, CROSS in dependencies))
-    if not standardized:
+    if not layout.standardized:
         return RelationalInputs(values, visible, xp.zeros((d, q)), xp.ones((d, q)))
     # A penalty in proportion to an input's variance is the same as scaling the input.
     variance = moments(values, weight)[1][None] + 1e-4

@@ -11,7 +11,7 @@ from ..fitting import FitInfo, convex_named, given_penalties
 from ..models import Structure
 from ..solvers import TOLERANCE
 from ._aggregates import Aggregate, aggregate_named, known_inputs
-from ._dependencies import OWN, as_inputs, checked_dependencies, separate
+from ._dependencies import OWN, InputLayout, checked_dependencies, separate
 from ._graph import Edges
 from ._local import Bootstrap, bootstrap_models, chosen_bootstrap, fit_local
 from ._model import CollectiveModel
@@ -71,9 +71,7 @@ def fit(
     labelled = nodes.labelled()
     d = nodes.Y.shape[1]
     values = labelled.take(known_inputs(aggregate, graph, nodes.Y, nodes.whole))
-    rows = labelled.rows._replace(
-        relational=as_inputs(values, labelled.rows.weight, d, dependencies)
-    )
+    rows = InputLayout(dependencies).beside(labelled.rows, values)
 
     fitter = convex_named(conditional)
     joint = structure is not None
@@ -82,5 +80,13 @@ def fit(
     structure = separate(d, dependencies) if structure is None else structure
     local, info = fit_local(fitter, structure, rows, penalties, fold_in(0), tolerance, joint)
     attributes, ml_ica = bootstrap_models(bootstrap_from, fitter, rows, penalties, tolerance)
-    described = joint, graph.directed, len(graph.edge_types)
-    return CollectiveModel(local, aggregate, *described, attributes, ml_ica=ml_ica), info
+    model = CollectiveModel(
+        local=local,
+        aggregate=aggregate,
+        joint=joint,
+        directed=graph.directed,
+        n_edge_types=len(graph.edge_types),
+        attributes=attributes,
+        ml_ica=ml_ica,
+    )
+    return model, info

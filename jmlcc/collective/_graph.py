@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from itertools import count
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -84,20 +84,31 @@ class Graph(PlainModule):
         return tuple(way for A in self.edge_types for way in ((A, A.T) if self.directed else (A,)))
 
 
-Edges = Graph | SciPySparse | Sequence[SciPySparse]
+@runtime_checkable
+class JaxSparse(Protocol):
+    """A matrix of `jax.experimental.sparse`, such as a `BCOO`."""
+
+    @property
+    def nse(self) -> int: ...
+
+    def todense(self) -> jax.Array: ...
+
+
+SparseEdges = SciPySparse | JaxSparse
+Edges = Graph | SparseEdges | Sequence[SparseEdges]
 """A graph as a user may give it to the pure functions."""
 
 
 def graph(
-    edges: SciPySparse | Sequence[SciPySparse],
+    edges: SparseEdges | Sequence[SparseEdges],
     *,
     directed: bool | Literal["auto"] = "auto",
     coloured: bool = False,
     mesh: Mesh | None = None,
 ) -> Graph:
-    """Convert a SciPy sparse matrix, so that it can be an argument under `jit` and `vmap`.
+    """Convert a SciPy or JAX sparse matrix, so that it can be an argument under `jit` and `vmap`.
 
-    Outside them, every function takes the SciPy matrix itself. Self-loops are dropped.
+    Outside them, every function takes the matrix itself. Self-loops are dropped.
 
     Args:
         edges: Entry `i, j` is the weight of the edge from `i` to `j`. A tuple of such matrices
@@ -110,8 +121,13 @@ def graph(
     return backend.device_put(_converted(edges, directed, coloured, mesh))
 
 
-def _converted(edges: object, directed: bool | str, coloured: bool, mesh: Mesh | None) -> Graph:
-    matrices = [_checked(each) for each in (edges if isinstance(edges, tuple | list) else [edges])]
+def _converted(
+    edges: SparseEdges | Sequence[SparseEdges],
+    directed: bool | str,
+    coloured: bool,
+    mesh: Mesh | None,
+) -> Graph:
+    matrices = [_checked(each) for each in (edges if isinstance(edges, Sequence) else [edges])]
     if len({A.shape for A in matrices}) != 1:
         raise ValueError("A graph needs at least one edge type, and all must have the same nodes.")
     if mesh is not None and mesh.is_multi_process:
@@ -174,13 +190,30 @@ def in_mean_edges(graph: Graph) -> Graph:
     return dataclasses.replace(graph, edge_types=edge_types)
 
 
-def _checked(edges: object) -> scipy.sparse.csr_array:
+def from_jax_sparse(matrix: JaxSparse) -> scipy.sparse.csr_array:
+    """A `BCOO` or a `BCSR` in SciPy."""
+    from jax.experimental.sparse import BCOO, BCSR
+
+    entries = matrix.to_bcoo() if isinstance(matrix, BCSR) else matrix
+    if not isinstance(entries, BCOO) or (entries.ndim, entries.n_sparse) != (2, 2):
+        raise ValueError(f"A graph in JAX is a BCOO or BCSR with two sparse axes, not {matrix}.")
+    if backend.is_traced(entries):
+        raise ValueError("Convert a graph by collective.graph before jit or vmap, and not within.")
+    ends = np.asarray(entries.indices)
+    # Padding lies outside the shape.
+    is_entry = (ends < np.array(entries.shape)).all(1)
+    weights = np.asarray(entries.data, float)[is_entry]
+    return scipy.sparse.csr_array((weights, tuple(ends[is_entry].T)), entries.shape)
+
+
+def _checked(edges: SparseEdges) -> scipy.sparse.csr_array:
     """A CSR matrix of valid weights, without repeated entries or self-loops."""
-    if not isinstance(edges, SciPySparse) or backend.shape_of(edges)[:1] * 2 != backend.shape_of(
-        edges
-    ):
-        found = f"{type(edges).__name__} of shape {getattr(edges, 'shape', '?')}"
-        raise ValueError(f"A graph is a square SciPy sparse matrix, not a {found}.")
+    if isinstance(edges, JaxSparse):
+        edges = from_jax_sparse(edges)
+    shape = getattr(edges, "shape", ())
+    if not isinstance(edges, SciPySparse) or shape[:1] * 2 != shape:
+        found = type(edges).__name__ + (f" of shape {shape}" if shape else "")
+        raise ValueError(f"A graph is a square SciPy sparse matrix or BCOO, not a {found}.")
     A = scipy.sparse.csr_array(edges, dtype=backend.real())
     if not 0 <= A.data.min(initial=0) <= A.data.max(initial=0) < np.inf:
         A = A.tocoo()

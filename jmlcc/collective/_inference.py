@@ -13,8 +13,9 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from .. import _backend as backend
 from .. import inference
 from .._backend import Array, Features, Table, Tree, xp
-from ..models import Expert, Model, no_parents, refuse_non_binary, scale_first
+from ..models import Expert, Model, apply_features, no_parents, refuse_non_binary, scale_first
 from ._aggregates import Labels
+from ._encoders import encode_nodes
 from ._graph import Edges, as_graph, in_mean_edges
 from ._model import CollectiveModel, Stack
 from ._rounds import (
@@ -73,8 +74,8 @@ def step(
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Labels:
     """The labels one round after `labels`. `infer` describes the other arguments."""
-    if model.stack is not None or update == "cautious":
-        raise ValueError("A stacked or cautious round needs more than the labels. Use infer.")
+    if not model.iterates or update == "cautious":
+        raise ValueError("This model or update needs more than a round's labels. Use infer.")
     request = request_of(model, X, graph, known, update, key, mesh)
     if backend.shape_of(labels) != (shape := (request.graph.n_nodes, model.n_labels)):
         raise ValueError(f"Expected labels of shape {shape}, not {backend.shape_of(labels)}.")
@@ -100,7 +101,7 @@ def infer(
 
     Args:
         model: From `collective.fit`, or a `CollectiveClassifier`'s `model_`. A stacked model runs
-            its own rounds, whatever `update` and `max_rounds` are.
+            its own rounds, and one with an encoder none, whatever `update` and `max_rounds` are.
         X: Features, `[n, m]`, dense or sparse.
         graph: A SciPy sparse matrix, a tuple of them, or the result of `collective.graph`.
         known: Labels to hold fixed, `[n, d]`, with NaN elsewhere.
@@ -119,7 +120,9 @@ def infer(
     """
     request = request_of(model, X, graph, known, update, key, mesh)
     # Gibbs sampling takes thousands of small steps, which repays compiling them.
-    run, rounds = (_compiled_infer, n_sweeps) if update == "gibbs" else (_infer_step, max_rounds)
+    is_sampled = request.update == "gibbs"
+    run = _compiled_infer if is_sampled else _infer_step
+    rounds = n_sweeps if is_sampled else max_rounds
     return with_suited_model(lambda request: run(request, rounds, history), request)
 
 
@@ -139,7 +142,7 @@ def request_of(
         raise ValueError(f'update="{update}" needs probabilities, which an SVM does not give.')
     if update == "gibbs" and key is None:
         raise ValueError("Gibbs sampling needs key=jax.random.key(seed).")
-    if update == "auto":
+    if update == "auto" or not model.iterates:
         update = "synchronous" if model.ml_ica is None else "greedy"
     shape = backend.shape_of(X)[0], model.n_labels
     known = backend.as_array(np.full(shape, np.nan) if known is None else known)
@@ -210,7 +213,7 @@ def _infer(request: Request, max_rounds: int, history: bool) -> Inference:
     ):
         inputs = backend.append_columns(context.X, relational)
         scores = joint_scores(context, inputs, context.seed, None)
-        if model.stack is not None or context.update == "soft":
+        if not model.iterates or context.update == "soft":
             labels = joint_labels(context, inputs)
         if past is not None:
             is_last = (xp.arange(len(past)) >= result.rounds)[:, None, None]
@@ -272,12 +275,24 @@ def settle(
     context: Context, max_rounds: int, history: bool
 ) -> tuple[Inference, Float[Array, "f q"]]:
     """Run the rounds on the context's nodes, and give the last inputs too, for a joint model."""
-    if (stack := context.model.stack) is not None:
-        relational, probabilities, past = run_stack(context, stack, history)
-        done = xp.ones((), bool)
-        return Inference(
-            xp.floats(probabilities > 0.5), probabilities, stack.depth, done, ~done, past
-        ), relational
+    model = context.model
+    done = xp.ones((), bool)
+    if model.encoder is not None:
+        X = apply_features(model.features, context.given_X)
+        encoded = context.pick(encode_nodes(model.encoder, X, context.graph, context.all_known))
+        labels = xp.nan_to_num(context.known)
+        past = labels[None].astype(np.int8) if history else None
+        return Inference(labels, labels, xp.zeros((), int), done, ~done, past), encoded
+    if model.stack is not None:
+        relational, probabilities, past = run_stack(context, model.stack, history)
+        labels = xp.floats(probabilities > 0.5)
+        return Inference(labels, probabilities, model.stack.depth, done, ~done, past), relational
+    return _iterate(context, max_rounds, history)
+
+
+def _iterate(
+    context: Context, max_rounds: int, history: bool
+) -> tuple[Inference, Float[Array, "f q"]]:
     sampling = context.update == "gibbs"
     burn_in = max_rounds // 5
 

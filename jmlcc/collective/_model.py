@@ -12,15 +12,23 @@ from .._backend import Array, Matrix, SparseMatrix, runs_in_numpy, xp
 from ..models import Conditional, Expert, FeatureMap, Linear, Model
 from ..solvers import SquaredHinge
 from ._aggregates import Aggregate
+from ._diffusion import FeatureDiffusion
+from ._encoders import GraphEncoder
 
 
 @runs_in_numpy
 class Stack(eqx.Module):
-    """Models whose predictions at the neighbours are inputs to the next. `depth` are in use."""
+    """Models whose predictions at the neighbours are inputs to the next. `depth` are in use.
+
+    Attributes:
+        diffusion_weights: If the local model reads diffused scores, the factor on those of the
+            known labels, and then on those of any features.
+    """
 
     stages: Linear
     depth: Int[Array, ""]
     rate: Float[Array, " d"]
+    diffusion_weights: Float[Array, " S"] | None = None
 
 
 @runs_in_numpy
@@ -51,10 +59,12 @@ class CollectiveModel(eqx.Module):
             a graph with under a tenth of the `known_share` of its labels that training had.
         ml_ica: A model without dependency 1, if the bootstrap is to be where its rounds end.
         mean_edges: Whether it measures weights in mean edges, as models of file format 1 do.
+        feature_diffusion: What scores the diffused features, if a stack reads them.
+        encoder: If there is one, `local` reads its output alone, and there are no rounds.
     """
 
     local: Model
-    aggregate: Aggregate
+    aggregate: Aggregate | None
     joint: bool = eqx.field(static=True)
     directed: bool = eqx.field(static=True)
     n_edge_types: int = eqx.field(static=True)
@@ -65,6 +75,8 @@ class CollectiveModel(eqx.Module):
     known_share: Float[Array, ""] | None = None
     mean_edges: bool = eqx.field(static=True, default=False)
     ml_ica: Linear | None = None
+    feature_diffusion: FeatureDiffusion | None = None
+    encoder: GraphEncoder | None = None
 
     @property
     def n_labels(self) -> int:
@@ -73,6 +85,11 @@ class CollectiveModel(eqx.Module):
     @property
     def n_experts(self) -> int:
         return self.local.n_experts
+
+    @property
+    def iterates(self) -> bool:
+        """Whether inference repeats `local`. If not, that has the last word after other parts."""
+        return self.stack is None and self.encoder is None
 
     @property
     def is_svm(self) -> bool:
@@ -121,5 +138,5 @@ class Relational(eqx.Module):
             intercept = 0 * intercept
         return dataclasses.replace(self, inner=inner, weights=weights, intercept=intercept)
 
-    def penalty_groups(self) -> dict[str, object]:
+    def penalty_groups(self) -> dict[str, Array]:
         return {"neighbours": self.weights}

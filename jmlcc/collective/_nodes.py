@@ -33,6 +33,10 @@ class Labelled(NamedTuple):
         assert self.held_out is not None
         return self.held_out
 
+    def search_folds(self) -> Float[Array, "some rows"]:
+        """As many of the folds as a search for penalties needs."""
+        return self.folds[: self.rows.n_folds]
+
     def take(self, values: Tree) -> Tree:
         """These rows of arrays that have one for every node."""
         if self.nodes is None:
@@ -99,6 +103,11 @@ class Nodes(NamedTuple):
             if self.is_small
             else self._rows(self.weight * (self.place < MAX_SAMPLE))
         )
+
+    def labelled_and_sample(self) -> tuple[Labelled, Labelled]:
+        """Both, which are one object unless the labelled nodes are very many."""
+        labelled = self.labelled()
+        return labelled, labelled if self.place is None or self.is_small else self.sample()
 
     def _rows(self, weight: Float[Array, " n"]) -> Labelled:
         X = self.X

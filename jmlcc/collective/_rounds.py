@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
 from .. import models
-from .._backend import Array, Matrix, Seed, Tree, xp
+from .._backend import Array, Matrix, Scalar, Seed, xp
 from ..inference import clamp, greedy, greedy_margins, marginals, mode, sample
 from ..models import AbstractLinear, Codes, Expert, Logits, Model
 from ._aggregates import Known, Labels, relational_inputs
@@ -20,7 +20,11 @@ Update = Literal["auto", "synchronous", "greedy", "sequential", "gibbs", "soft",
 IN_TURN = ("sequential", "gibbs")
 SAMPLES_IN_A_ROUND = 64
 MARGIN_TO_DROP = 0.25
-"""A guess lacks many of a node's true labels, which speaks unfairly against those that it has."""
+"""The classifiers were trained beside a node's true labels, and a guess has fewer. That lowers the
+scores of the labels that are on, so one is dropped only when its score is clearly negative."""
+
+Relations = Float[Array, "f q"]
+"""The relational inputs of the nodes that are being updated."""
 
 
 class Request(NamedTuple):
@@ -43,7 +47,7 @@ class Round(NamedTuple):
 
     labels: Labels
     scores: Labels
-    relational: Float[Array, "f q"]
+    relational: Relations
 
 
 class _Separate(NamedTuple):
@@ -54,7 +58,7 @@ class _Separate(NamedTuple):
     linear: AbstractLinear | None
     on_features: Float[Array, "f d"] | None
 
-    def codes(self, X: Matrix, relational: Float[Array, "f q"]) -> Codes:
+    def codes(self, X: Matrix, relational: Relations) -> Codes:
         if self.linear is None or self.on_features is None:
             return models.encode(self.experts, backend.append_columns(X, relational))
         return (self.on_features + relational @ self.linear.weights[:, X.shape[1] :].T)[None]
@@ -74,6 +78,7 @@ class Context(NamedTuple):
 
     In NumPy those are the `nodes` with an unknown label. In JAX's fixed shapes they are all,
     and `nodes` is None. `X`, `known` and `rows`, the relations' rows, are those nodes' alone.
+    `given_X` has every node's features, before the model's maps.
     """
 
     model: CollectiveModel
@@ -86,6 +91,7 @@ class Context(NamedTuple):
     rows: tuple[Adjacency, ...]
     all_known: Labels
     separate: _Separate | None
+    given_X: Matrix
 
     def pick(self, values: Array) -> Array:
         return values if self.nodes is None else values[self.nodes]
@@ -101,10 +107,9 @@ class Context(NamedTuple):
             return values
         return xp.write(xp.zeros((len(self.all_known), values.shape[1])), self.nodes, values)
 
-    def read(
-        self, labels: Float[Array, "f d"], trusted: Known | None = None
-    ) -> Float[Array, "f q"]:
+    def read(self, labels: Float[Array, "f d"], trusted: Known | None = None) -> Relations:
         """The relational inputs under these labels."""
+        assert self.model.aggregate is not None
         labels = self.spread(labels)
         known = xp.ones((len(labels), 1))
         if trusted is not None:
@@ -113,33 +118,46 @@ class Context(NamedTuple):
             self.model.aggregate, self.graph, labels, known, self.nodes, self.rows
         )
 
-    def query(self, function: Callable[..., Tree], inputs: Matrix, **options: object) -> Tree:
-        """A joint local model's answer to one of the public queries."""
-        known = (
-            self.known if backend.is_traced(self.known) or not np.isnan(self.known).all() else None
-        )
-        return function(self.model.local, inputs, known=known, **options)
+    @property
+    def evidence(self) -> Float[Array, "f d"] | None:
+        """The known labels for a joint model's queries, which are quicker without any."""
+        has_none = not backend.is_traced(self.known) and np.isnan(self.known).all()
+        return None if has_none else self.known
 
     def squash(self, logits: Array) -> Array:
         return logits if self.model.is_svm else xp.sigmoid(logits)
 
     def decide(self, logits: Labels) -> tuple[Labels, Labels]:
-        labels = xp.sigmoid(logits) if self.update == "soft" else xp.floats(logits > 0)
-        return clamp(labels, self.known), self.squash(logits)
+        """The labels whose log-odds or margins are positive, and their scores."""
+        return clamp(xp.floats(logits > 0), self.known), self.squash(logits)
 
 
 def context_of(request: Request, all_nodes: bool = False) -> Context:
     """The part of a request that the rounds work on."""
-    model, X, graph, known, update, seed = request
+    model = request.model
+    known = request.known
     nodes = None
     if backend.in_numpy() and not all_nodes:
         free = np.isnan(known).any(1)
         nodes = np.flatnonzero(free) if 0 < free.sum() < free.size else None
-    X = models.apply_features(model.features, X if nodes is None else backend.take_rows(X, nodes))
-    separate = None if model.joint else separate_of(model.local, X)
-    rows = tuple(A.into(nodes) for A in graph.relations)
-    own_known = known if nodes is None else known[nodes]
-    return Context(model, X, graph, own_known, update, seed, nodes, rows, known, separate)
+    X = request.X if nodes is None else backend.take_rows(request.X, nodes)
+    if model.encoder is None:
+        X = models.apply_features(model.features, X)
+    else:
+        X = xp.zeros((X.shape[0], 0))
+    return Context(
+        model=model,
+        X=X,
+        graph=request.graph,
+        known=known if nodes is None else known[nodes],
+        update=request.update,
+        seed=request.seed,
+        nodes=nodes,
+        rows=tuple(A.into(nodes) for A in request.graph.relations),
+        all_known=known,
+        separate=None if model.joint else separate_of(model.local, X),
+        given_X=request.X,
+    )
 
 
 def bootstrap(context: Context) -> Round:
@@ -148,13 +166,16 @@ def bootstrap(context: Context) -> Round:
     relational = _no_inputs(context)
     if context.model.attributes is not None:
         logits = context.model.attributes.encode(backend.append_columns(context.X, relational))
-        return Round(*context.decide(logits), relational)
+        labels, scores = context.decide(logits)
+        if context.update == "soft":
+            labels = clamp(scores, context.known)
+        return Round(labels, scores, relational)
     if context.update in (*IN_TURN, "greedy"):
         context = context._replace(update="synchronous")
     return _answer(context, relational, nothing, context.seed)
 
 
-def _no_inputs(context: Context) -> Float[Array, "f q"]:
+def _no_inputs(context: Context) -> Relations:
     return 0 * context.read(xp.zeros_like(context.known))
 
 
@@ -166,15 +187,21 @@ def advance(context: Context, labels: Labels, trusted: Known | None, seed: Seed 
         raise ValueError("This update needs collective.graph(..., coloured=True).")
     colours = context.pick(context.graph.colours)
 
-    def take_turn(turn: tuple[Array, Round]) -> tuple[Array, Round]:
-        colour, state = turn
-        own_seed = None if seed is None else backend.fold_in(seed, colour)
-        new = _answer(context, context.read(state.labels), state.labels, own_seed)
-        moves = (colours == colour)[:, None]
-        return colour + 1, jax.tree.map(lambda new, old: xp.where(moves, new, old), new, state)
+    def take_turn(turn: _Turn) -> _Turn:
+        old = turn.round
+        own_seed = None if seed is None else backend.fold_in(seed, turn.colour)
+        new = _answer(context, context.read(old.labels), old.labels, own_seed)
+        moves = (colours == turn.colour)[:, None]
+        merged = jax.tree.map(lambda new, old: xp.where(moves, new, old), new, old)
+        return _Turn(turn.colour + 1, merged)
 
-    start = xp.zeros((), int), Round(labels, labels, _no_inputs(context))
-    return backend.while_loop(lambda turn: turn[0] <= colours.max(), take_turn, start)[1]
+    start = _Turn(xp.zeros((), int), Round(labels, labels, _no_inputs(context)))
+    return backend.while_loop(lambda turn: turn.colour <= colours.max(), take_turn, start).round
+
+
+class _Turn(NamedTuple):
+    colour: Int[Array, ""]
+    round: Round
 
 
 def most_confident(context: Context, scores: Labels, share: Float[Array, ""]) -> Known:
@@ -190,57 +217,65 @@ def joint_scores(
     context: Context, inputs: Matrix, seed: Seed | None, n_samples: int | None
 ) -> Labels:
     """A joint local model's marginals, or its margins if it is an SVM."""
+    local = context.model.local
     if context.model.is_svm:
-        return context.query(greedy_margins, inputs)
+        return greedy_margins(local, inputs, known=context.evidence)
     key = None if seed is None else backend.key_of(seed)
-    return context.query(marginals, inputs, key=key, n_samples=n_samples).probabilities
+    found = marginals(local, inputs, known=context.evidence, key=key, n_samples=n_samples)
+    return found.probabilities
 
 
 def joint_labels(context: Context, inputs: Matrix) -> Labels:
     """A joint local model's best label sets."""
-    labels = (
-        context.query(greedy, inputs)
-        if context.model.is_svm
-        else context.query(mode, inputs).labels
-    )
-    return xp.floats(labels)
+    local = context.model.local
+    if context.model.is_svm:
+        return xp.floats(greedy(local, inputs, known=context.evidence))
+    return xp.floats(mode(local, inputs, known=context.evidence).labels)
 
 
-def _answer(context: Context, relational: Array, own: Labels, seed: Seed | None) -> Round:
+def _answer(context: Context, relational: Relations, own: Labels, seed: Seed | None) -> Round:
     """What the local model says of every node, whose labels were `own`."""
     if context.separate is None:
-        return Round(
-            *_answer_jointly(context, backend.append_columns(context.X, relational), seed),
-            relational,
-        )
-    logits = context.separate.logits
-    codes = context.separate.codes(context.X, relational)
-
-    def logits_given(own: Labels) -> Labels:
-        return logits.every(codes, own[None, :, None])[0, :, 0]
-
-    if context.update == "greedy":
-        own = _flip_greedily(logits_given, own, context.known)
-        return Round(own, context.squash(logits_given(own)), relational)
-    if context.update not in IN_TURN:
-        return Round(*context.decide(logits_given(own)), relational)
-    node = context.pick(xp.arange(len(context.all_known)))
-
-    def take_turn(own: Labels, label: Array) -> tuple[Labels, Array]:
-        found = logits.some(codes, own[None, :, None], label.reshape(1, 1, 1, 1))[0, :, 0, 0]
-        bar = (
-            backend.logistic(seed, label, node)
-            if context.update == "gibbs" and seed is not None
-            else 0
-        )
-        value = clamp(xp.floats(found > bar), context.known[:, label])
-        return xp.write(own, (slice(None), label), value), found
-
-    labels, found = xp.scan(take_turn, own.copy(), xp.arange(own.shape[1]))
-    return Round(labels, context.squash(found.T), relational)
+        inputs = backend.append_columns(context.X, relational)
+        labels, scores = _JOINT_UPDATES.get(context.update, mode_update)(context, inputs, seed)
+    else:
+        codes = context.separate.codes(context.X, relational)
+        local = LocalLogits(context.separate.logits, codes)
+        labels, scores = _SEPARATE_UPDATES[context.update](context, local, own, seed)
+    return Round(labels, scores, relational)
 
 
-def _flip_greedily(logits_given: Callable[[Labels], Labels], own: Labels, known: Labels) -> Labels:
+class LocalLogits(NamedTuple):
+    """Each label's log-odds or margin given a node's other labels, with all else held fixed."""
+
+    logits: Logits
+    codes: Codes
+
+    def of_all(self, own: Labels) -> Labels:
+        return self.logits.every(self.codes, own[None, :, None])[0, :, 0]
+
+    def of_one(self, own: Labels, label: Int[Array, ""]) -> Float[Array, " f"]:
+        return self.logits.some(self.codes, own[None, :, None], label.reshape(1, 1, 1, 1)).ravel()
+
+
+def synchronous_update(
+    context: Context, local: LocalLogits, own: Labels, seed: Seed | None
+) -> tuple[Labels, Labels]:
+    """The paper's update: every label is decided at once, from the round before."""
+    return context.decide(local.of_all(own))
+
+
+def soft_update(
+    context: Context, local: LocalLogits, own: Labels, seed: Seed | None
+) -> tuple[Labels, Labels]:
+    """The same, but each label is passed on as its probability."""
+    probabilities = xp.sigmoid(local.of_all(own))
+    return clamp(probabilities, context.known), probabilities
+
+
+def greedy_update(
+    context: Context, local: LocalLogits, own: Labels, seed: Seed | None
+) -> tuple[Labels, Labels]:
     """In each node, flip the label that the classifiers are surest is wrong, while there is one.
 
     Labels that exclude each other would swing between all on and all off if they moved together.
@@ -248,24 +283,90 @@ def _flip_greedily(logits_given: Callable[[Labels], Labels], own: Labels, known:
     """
     d = own.shape[1]
 
-    def flip(state: tuple[Labels, Array, Array]) -> tuple[Labels, Array, Array]:
-        own, count, _ = state
-        against = xp.where(
-            xp.isnan(known), (1 - 2 * own) * logits_given(own) - MARGIN_TO_DROP * own, 0
-        )
+    def flip(state: _Flipping) -> _Flipping:
+        own = state.labels
+        against = (1 - 2 * own) * local.of_all(own) - MARGIN_TO_DROP * own
+        against = xp.where(xp.isnan(context.known), against, 0)
         flips = (against.argmax(1)[:, None] == xp.arange(d)[None]) & (against > 0)
-        return xp.where(flips, 1 - own, own), count + 1, flips.any()
+        return _Flipping(xp.where(flips, 1 - own, own), state.count + 1, flips.any())
 
-    start = own, xp.zeros((), int), xp.ones((), bool)
-    return backend.while_loop(lambda state: state[2] & (state[1] < d), flip, start)[0]
+    start = _Flipping(own, xp.zeros((), int), xp.ones((), bool))
+    labels = backend.while_loop(lambda state: state.moved & (state.count < d), flip, start).labels
+    return labels, context.squash(local.of_all(labels))
 
 
-def _answer_jointly(context: Context, inputs: Matrix, seed: Seed | None) -> tuple[Labels, Labels]:
-    if context.update == "gibbs" and seed is not None:
-        drawn = xp.floats(context.query(sample, inputs, key=backend.key_of(seed)))
-        return drawn, drawn
-    if context.update in ("soft", "cautious"):
-        scores = joint_scores(context, inputs, seed, SAMPLES_IN_A_ROUND)
-        return scores if context.update == "soft" else joint_labels(context, inputs), scores
+class _Flipping(NamedTuple):
+    labels: Labels
+    count: Int[Array, ""]
+    moved: Bool[Array, ""]
+
+
+def sequential_update(
+    context: Context, local: LocalLogits, own: Labels, seed: Seed | None
+) -> tuple[Labels, Labels]:
+    """Decide one label after another, each given the newest values of the others."""
+    return _label_by_label(context, local, own, lambda label: 0)
+
+
+def gibbs_update(
+    context: Context, local: LocalLogits, own: Labels, seed: Seed | None
+) -> tuple[Labels, Labels]:
+    """Draw one label after another. Log-odds beat logistic noise with the label's probability."""
+    assert seed is not None
+    nodes = context.pick(xp.arange(len(context.all_known)))
+    return _label_by_label(context, local, own, lambda label: backend.logistic(seed, label, nodes))
+
+
+def _label_by_label(
+    context: Context, local: LocalLogits, own: Labels, threshold: Callable[[Array], Scalar]
+) -> tuple[Labels, Labels]:
+    def take_turn(own: Labels, label: Int[Array, ""]) -> tuple[Labels, Float[Array, " f"]]:
+        logits = local.of_one(own, label)
+        value = clamp(xp.floats(logits > threshold(label)), context.known[:, label])
+        return xp.write(own, (slice(None), label), value), logits
+
+    labels, logits = xp.scan(take_turn, own.copy(), xp.arange(own.shape[1]))
+    return labels, context.squash(logits.T)
+
+
+def mode_update(context: Context, inputs: Matrix, seed: Seed | None) -> tuple[Labels, Labels]:
+    """Under a joint local model, each node takes its most probable label set."""
     labels = joint_labels(context, inputs)
     return labels, labels
+
+
+def scored_mode_update(
+    context: Context, inputs: Matrix, seed: Seed | None
+) -> tuple[Labels, Labels]:
+    """The same, with the marginals by which a cautious round ranks the nodes."""
+    return joint_labels(context, inputs), joint_scores(context, inputs, seed, SAMPLES_IN_A_ROUND)
+
+
+def marginal_update(context: Context, inputs: Matrix, seed: Seed | None) -> tuple[Labels, Labels]:
+    """Each node passes on its marginals."""
+    scores = joint_scores(context, inputs, seed, SAMPLES_IN_A_ROUND)
+    return scores, scores
+
+
+def block_gibbs_update(
+    context: Context, inputs: Matrix, seed: Seed | None
+) -> tuple[Labels, Labels]:
+    """Each node draws a whole label set."""
+    assert seed is not None
+    drawn = sample(context.model.local, inputs, known=context.evidence, key=backend.key_of(seed))
+    return xp.floats(drawn), xp.floats(drawn)
+
+
+_SEPARATE_UPDATES = {
+    "synchronous": synchronous_update,
+    "cautious": synchronous_update,
+    "soft": soft_update,
+    "greedy": greedy_update,
+    "sequential": sequential_update,
+    "gibbs": gibbs_update,
+}
+_JOINT_UPDATES = {
+    "cautious": scored_mode_update,
+    "soft": marginal_update,
+    "gibbs": block_gibbs_update,
+}

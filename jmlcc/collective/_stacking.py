@@ -1,12 +1,12 @@
 """Stacked rounds: each has its own model, which was trained on the kind of guesses that it reads.
 
 A round's relational inputs come in three parts: the neighbours' guessed probabilities from the
-round before, the aggregate of the *known* labels, and the size of the neighbourhood.
+round before, the aggregate of the *known* labels, and the size of the neighbourhood. The local
+model, which comes after the last round, may also read diffused scores. Those come first.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,20 @@ from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
 from .._backend import Array, Matrix, xp
-from ..fitting import Convex, Penalties, Rows, Trial, cross_validate, mean_of_folds, out_of_fold
+from ..fitting import (
+    Convex,
+    Penalties,
+    Trial,
+    as_linear,
+    cross_validate,
+    mean_of_folds,
+    out_of_fold,
+)
 from ..inference import clamp
-from ..models import Linear, no_parents, repeat
+from ..models import Linear, apply_features, no_parents, repeat
 from ._aggregates import Aggregate, Labels, known_inputs, label_rates, log_odds
+from ._dependencies import InputLayout
+from ._diffusion import label_scores
 from ._graph import Adjacency, Graph
 from ._model import Stack
 from ._nodes import Labelled, Nodes
@@ -56,9 +66,6 @@ class Fixed(NamedTuple):
     aggregates: Float[Array, "n q"]
     sizes: Float[Array, "n s"]
 
-    def after(self, guesses: Guesses) -> Float[Array, "n e+q+s"]:
-        return xp.hstack([guesses, *self])
-
     def logits(self, stage: Linear, X: Matrix, guesses: Guesses) -> Labels:
         """`stage.encode` of all the inputs side by side, without the copy."""
         logits = stage.intercept[None]
@@ -78,43 +85,75 @@ def fixed_inputs(aggregate: Aggregate, graph: Graph, known: Labels, whole: bool)
     return Fixed(known_inputs(aggregate, graph, known, whole), sizes)
 
 
+class _Running(NamedTuple):
+    """`history` has each round's labels, if they are wanted."""
+
+    number: Int[Array, ""]
+    guesses: Guesses
+    probabilities: Labels
+    history: Int[Array, "rounds f d"] | None
+
+
 def run_stack(
     context: Context, stack: Stack, history: bool
 ) -> tuple[Float[Array, "f q"], Labels, Int[Array, "rounds f d"] | None]:
     """The inputs after the last round, its probabilities, and each round's labels."""
+    assert context.model.aggregate is not None
     known = context.all_known
     whole = not backend.is_traced(known) and bool((xp.isnan(known) == xp.isnan(known[:, :1])).all())
-    fixed = Fixed(
-        *map(context.pick, fixed_inputs(context.model.aggregate, context.graph, known, whole))
-    )
+    fixed = fixed_inputs(context.model.aggregate, context.graph, known, whole)
+    fixed = Fixed(context.pick(fixed.aggregates), context.pick(fixed.sizes))
 
-    def next_round(state: tuple) -> tuple:
-        number, guesses, _, past = state
-        stage = backend.item(stack.stages, number)
-        probabilities = clamp(xp.sigmoid(fixed.logits(stage, context.X, guesses)), context.known)
-        past = (
-            None
-            if past is None
-            else xp.write(past, number, (probabilities > 0.5).astype(past.dtype))
-        )
+    def next_round(state: _Running) -> _Running:
+        logits = fixed.logits(backend.item(stack.stages, state.number), context.X, state.guesses)
+        probabilities = clamp(xp.sigmoid(logits), context.known)
+        past = state.history
+        if past is not None:
+            past = xp.write(past, state.number, (probabilities > 0.5).astype(past.dtype))
         guesses = guesses_around(
             context.graph, context.rows, context.spread(probabilities), stack.rate
         )
-        return number + 1, guesses, probabilities, past
+        return _Running(state.number + 1, guesses, probabilities, past)
 
     f, d = context.known.shape
-    slots = len(stack.stages.intercept)
-    past = xp.zeros((slots, f, d), "int8") if history else None
-    start = (
-        xp.zeros((), int),
-        xp.zeros((f, d * len(context.rows))),
-        xp.nan_to_num(context.known),
-        past,
+    start = _Running(
+        number=xp.zeros((), int),
+        guesses=xp.zeros((f, d * len(context.rows))),
+        probabilities=xp.nan_to_num(context.known),
+        history=xp.zeros((len(stack.stages.intercept), f, d), "int8") if history else None,
     )
-    _, guesses, probabilities, past = backend.while_loop(
-        lambda state: state[0] < stack.depth, next_round, start
-    )
-    return fixed.after(guesses), probabilities, past
+    end = backend.while_loop(lambda state: state.number < stack.depth, next_round, start)
+    diffused = _diffused_scores(context, stack, whole)
+    return xp.hstack([*diffused, end.guesses, *fixed]), end.probabilities, end.history
+
+
+def _diffused_scores(context: Context, stack: Stack, whole: bool) -> list[Float[Array, "f d"]]:
+    if stack.diffusion_weights is None:
+        return []
+    scores = [label_scores(context.graph, context.all_known, stack.rate, whole)]
+    if (diffusion := context.model.feature_diffusion) is not None:
+        maps = context.model.features
+        X = apply_features(maps[: len(maps) - diffusion.n_later_maps], context.given_X)
+        scores.append(diffusion(X, context.graph))
+    pairs = zip(stack.diffusion_weights, scores, strict=True)
+    return [weight * context.pick(each) for weight, each in pairs]
+
+
+class StackInputs(NamedTuple):
+    """Every training node's relational inputs in one round. Its guesses are out of fold."""
+
+    fixed: Fixed
+    guesses: Guesses
+
+    def at(self, some: Labelled) -> Float[Array, "rows q"]:
+        return _side_by_side(some.take(self))
+
+
+def first_inputs(aggregate: Aggregate, nodes: Nodes, known: Labels | None) -> StackInputs:
+    """The inputs before any guess, where neighbours show the `known` labels, or none."""
+    seen = _all_unknown(nodes.Y) if known is None else known
+    fixed = fixed_inputs(aggregate, nodes.graph, seen, nodes.whole)
+    return StackInputs(fixed, _no_guesses(nodes.Y, len(nodes.graph.relations)))
 
 
 class _Growth(NamedTuple):
@@ -129,43 +168,39 @@ class _Growth(NamedTuple):
 
 def fit_stack(
     fitter: Convex,
+    penalties: Penalties,
     aggregate: Aggregate,
     nodes: Nodes,
     known: Labels | None,
     sample: Labelled,
-    rows_with: Callable[[Labelled, Array], Rows],
-    search: Callable[[Rows], Penalties],
+    first: StackInputs,
+    layout: InputLayout,
     max_rounds: int,
-) -> tuple[Stack, Callable[[Labelled], Array], Penalties]:
-    """Add rounds while they help, where neighbours show the `known` labels, or none.
+) -> tuple[Stack, StackInputs, Linear]:
+    """Add rounds to the `first_inputs`, while they lower the loss on a sample of the nodes.
 
-    It gives the stack, the relational inputs of any labelled nodes after it, and its penalties.
-    `rows_with` puts such inputs beside some nodes' rows, and `search` tunes penalties on those.
+    It gives the stack, the inputs after its last round, and each fold's regressions on those.
     """
     graph = nodes.graph
-    d = nodes.Y.shape[1]
-    seen = _all_unknown(nodes.Y) if known is None else known
-    fixed = fixed_inputs(aggregate, graph, seen, nodes.whole)
+    fixed = first.fixed
     rate = label_rates(nodes.Y)
-    by_fold, own = _no_guesses(nodes.folds, d * len(graph.relations))
-
-    def inputs_of(labelled: Labelled, own: Guesses) -> Array:
-        return _joined(*labelled.take((fixed, own)))
+    independent = no_parents(nodes.Y.shape[1], 0)
 
     def validate(own: Guesses, start: Linear | None) -> Trial:
-        rows = rows_with(sample, inputs_of(sample, own))
+        rows = layout.beside(sample.rows, StackInputs(fixed, own).at(sample))
         return cross_validate(
-            fitter, no_parents(d, 0), rows, sample.folds, penalties, start, STACK_TOLERANCE
+            fitter, independent, rows, sample.folds, penalties, start, STACK_TOLERANCE
         )
 
     def add_round(state: _Growth) -> _Growth:
-        models = state.trial.conditionals
+        models = as_linear(state.trial.conditionals)
         by_fold = state.by_fold
         if known is None:
             own = _round_without_known(nodes.X, graph, fixed, nodes.folds, models, state.own, rate)
         else:
-            given = aggregate, nodes.X, graph, known, nodes.folds, nodes.whole
-            by_fold, own = _cross_validate_round(*given, models, by_fold, rate)
+            by_fold, own = _cross_validate_round(
+                aggregate, nodes.X, graph, known, nodes.folds, nodes.whole, models, by_fold, rate
+            )
         trial = validate(own, models)
         stack = _deepened(state.stack, mean_of_folds(models, sample.folds))
         depth, loss, before = backend.device_get((stack.depth, trial.loss, state.trial.loss))
@@ -174,27 +209,35 @@ def fit_stack(
             loss < before * (1 - WORTH_A_ROUND), deeper, state._replace(growing=depth < 0)
         )
 
-    penalties = search(rows_with(sample, inputs_of(sample, own)))
-    trial = validate(own, None)
+    trial = validate(first.guesses, None)
     # Idle slots give every depth one shape.
     stages = backend.host_step(repeat)(
-        mean_of_folds(trial.conditionals, sample.folds), max_rounds + 1
+        mean_of_folds(as_linear(trial.conditionals), sample.folds), max_rounds + 1
     )
     start = _Growth(
-        Stack(stages, np.zeros((), int), rate), trial, by_fold, own, np.asarray(max_rounds > 0)
+        stack=Stack(stages, np.zeros((), int), rate),
+        trial=trial,
+        by_fold=_for_each_fold(first.guesses, len(nodes.folds)),
+        own=first.guesses,
+        growing=np.asarray(max_rounds > 0),
     )
-    stack, _, _, own, _ = backend.while_loop(lambda state: state.growing, add_round, start)
-    return stack, lambda labelled: inputs_of(labelled, own), penalties
+    end = backend.while_loop(lambda state: state.growing, add_round, start)
+    return end.stack, StackInputs(fixed, end.own), as_linear(end.trial.conditionals)
 
 
 @backend.step
-def _no_guesses(held_out: Float[Array, "F n"], width: int) -> tuple[Float[Array, "F n e"], Guesses]:
-    return xp.zeros((*held_out.shape, width)), xp.zeros((held_out.shape[1], width))
+def _no_guesses(Y: Labels, n_relations: int) -> Guesses:
+    return xp.zeros((len(Y), Y.shape[1] * n_relations))
 
 
 @backend.step
-def _joined(fixed: Fixed, guesses: Guesses) -> Array:
-    return fixed.after(guesses)
+def _for_each_fold(guesses: Guesses, n_folds: int) -> Float[Array, "F n e"]:
+    return xp.broadcast_to(guesses, (n_folds, *guesses.shape))
+
+
+@backend.step
+def _side_by_side(inputs: StackInputs) -> Float[Array, "n q"]:
+    return xp.hstack([inputs.guesses, *inputs.fixed])
 
 
 @backend.step
@@ -240,7 +283,7 @@ def _cross_validate_round(
     """
     fold = held_out.argmax(0)
 
-    def predict(_: None, each: tuple) -> tuple[None, Labels]:
+    def predict(_: None, each: tuple[Array, Linear, Guesses]) -> tuple[None, Labels]:
         hidden, stage, guesses = each
         seen = xp.where(hidden[:, None] > 0, xp.nan, known)
         fixed = fixed_inputs(aggregate, graph, seen, whole)

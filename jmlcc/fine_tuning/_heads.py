@@ -25,6 +25,21 @@ class Run(TypedDict):
     progress: Callable[[int, int], None] | None
 
 
+def chain_at_rates(
+    m: int, Y: Float[np.ndarray, "n d"], weight: Float[np.ndarray, " n"], rules: Rules | None
+) -> Expert:
+    """A linear chain on `m` features that knows only the labels' rates. The commonest is first."""
+    d = Y.shape[1]
+    cell_weight = weight[:, None] * ~np.isnan(Y)
+    rate = ((cell_weight * np.nan_to_num(Y)).sum(0) + 0.5) / (cell_weight.sum(0) + 1)
+    linear = Linear(
+        weights=np.zeros((d, m), real()),
+        label_weights=np.zeros((d, d), real()),
+        intercept=np.log(rate / (1 - rate)).astype(real()),
+    )
+    return Expert(with_constraints(chain_of(np.argsort(-rate, stable=True)), rules), linear)
+
+
 def fine_tune_under_chain(
     encoder: Encoder,
     width: int,
@@ -37,23 +52,14 @@ def fine_tune_under_chain(
     rules: Rules | None,
     **run: Unpack[Run],
 ) -> Encoder:
-    """An encoder of `width` outputs, trained under a linear chain that starts at the labels' rates.
+    """An encoder of `width` outputs, trained under a `chain_at_rates`.
 
-    The commonest label comes first. Any model may then be fitted to the encoder's output.
+    Any model may then be fitted to the encoder's output.
     """
-    d = Y.shape[1]
-    m = width + columns.shape[1]
-    cell_weight = weight[:, None] * ~np.isnan(Y)
-    rate = ((cell_weight * np.nan_to_num(Y)).sum(0) + 0.5) / (cell_weight.sum(0) + 1)
-    structure = with_constraints(chain_of(np.argsort(-rate, stable=True)), rules)
-    linear = Linear(
-        weights=np.zeros((d, m), real()),
-        label_weights=np.zeros((d, d), real()),
-        intercept=np.log(rate / (1 - rate)).astype(real()),
-    )
+    chain = chain_at_rates(width + columns.shape[1], Y, weight, rules)
     trained, _ = fine_tune(
         encoder,
-        device_put(Expert(structure, linear)),
+        device_put(chain),
         X,
         Y,
         held_out=held_out,

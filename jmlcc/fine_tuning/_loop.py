@@ -113,11 +113,63 @@ def fine_tune(
     plan = plan_for(encoder, int(np.count_nonzero(training_weight)), epochs)
     if optimizer is None:
         optimizer = optimizer_for(network, plan, lambda: _some_features(network, data, mesh))
-    start, fixed = eqx.partition(network, trainable(network))
+
+    @lru_cache(maxsize=1)
+    def batches(epoch: int) -> Int[np.ndarray, "steps batch_size"]:
+        random = np.random.default_rng([epoch, *np.asarray(jax.random.key_data(key))])
+        return batches_of_epoch(plan, training_weight, row_lengths, random)
+
+    def at_step(weights: Network, fixed: Network, step: np.integer) -> tuple[float, Network]:
+        epoch, place = divmod(int(step), plan.steps_per_epoch)
+        batch = Batch(data, lengths, batches(epoch)[place], key, step, mesh)
+        return loss_and_gradient(weights, fixed, batch)
+
+    objective = Objective(data, at_step, lambda network: _held_out_loss(network, data, key, mesh))
+    return train(
+        network,
+        trainable(network),
+        objective,
+        plan,
+        key=key,
+        optimizer=optimizer,
+        mesh=mesh,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+
+
+class Objective(NamedTuple):
+    """What a network is trained for.
+
+    Attributes:
+        data: All that the two functions read, by which a checkpoint knows its fit.
+        loss_and_gradient: From the trained arrays, the others, and the number of the step.
+    """
+
+    data: PyTree
+    loss_and_gradient: Callable[[Network, Network, np.integer], tuple[float, Network]]
+    held_out_loss: Callable[[Network], float]
+
+
+def train(
+    network: Network,
+    is_trained: PyTree[bool],
+    objective: Objective,
+    plan: TrainingPlan,
+    *,
+    key: PRNGKeyArray,
+    optimizer: optax.GradientTransformation,
+    mesh: Mesh | None,
+    checkpoint: str | os.PathLike[str] | None,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[Network, FineTuningInfo]:
+    """The network after its best epoch. `fine_tune` describes the keyword arguments."""
+    start, fixed = eqx.partition(network, is_trained)
     state = _first_state(start, optimizer, plan)
     saved = None
     if checkpoint is not None:
-        saved = Checkpoint(checkpoint, _identity(network, data, optimizer, state, plan, key))
+        identity = _identity(network, objective.data, optimizer, state, plan, key)
+        saved = Checkpoint(checkpoint, identity)
         state = saved.restore(state)
     # Each step overwrites the last one's arrays, which must not be the caller's.
     state = state._replace(
@@ -128,14 +180,9 @@ def fine_tune(
 
     def after_epoch(state: _State, epoch: int) -> _State:
         current = eqx.combine(state.weights, placed_fixed)
-        state.losses[epoch] = _held_out_loss(current, data, key, mesh)
+        state.losses[epoch] = objective.held_out_loss(current)
         is_best = epoch > 0 and state.losses.argmin() == epoch
         return state._replace(best=jax.tree.map(np.array, state.weights)) if is_best else state
-
-    @lru_cache(maxsize=1)
-    def batches(epoch: int) -> Int[np.ndarray, "steps batch_size"]:
-        random = np.random.default_rng([epoch, *np.asarray(jax.random.key_data(key))])
-        return batches_of_epoch(plan, training_weight, row_lengths, random)
 
     report = progress or (lambda done, total: None)
     report(int(state.step), plan.total_steps(state.losses))
@@ -144,8 +191,7 @@ def fine_tune(
     last_saved = -np.inf
     while state.step < plan.total_steps(state.losses):
         epoch, place = divmod(int(state.step), plan.steps_per_epoch)
-        batch = Batch(data, lengths, batches(epoch)[place], key, state.step, mesh)
-        state = _step(state, placed_fixed, optimizer, batch)
+        state = _step(state, placed_fixed, optimizer, objective)
         if place + 1 == plan.steps_per_epoch:
             state = after_epoch(state, epoch + 1)
         total = plan.total_steps(state.losses)
@@ -156,15 +202,15 @@ def fine_tune(
 
     losses = state.losses[np.isfinite(state.losses)]
     best_epoch = int(losses.argmin())
-    converged = isinstance(encoder, Pretrained) or len(losses) > best_epoch + plan.patience
+    converged = isinstance(network.encoder, Pretrained) or len(losses) > best_epoch + plan.patience
     best = eqx.combine(jax.tree.map(jnp.asarray, state.best), fixed)
     return best, FineTuningInfo(losses, best_epoch, converged)
 
 
 def _step(
-    state: _State, fixed: Network, optimizer: optax.GradientTransformation, batch: Batch
+    state: _State, fixed: Network, optimizer: optax.GradientTransformation, objective: Objective
 ) -> _State:
-    loss, gradient = loss_and_gradient(state.weights, fixed, batch)
+    loss, gradient = objective.loss_and_gradient(state.weights, fixed, state.step)
     weights, optimizer_state = _update(
         (np.array(loss), gradient), state.weights, state.optimizer_state, optimizer
     )
@@ -224,7 +270,7 @@ def _first_state(
 
 def _identity(
     network: Network,
-    data: LabelledInputs,
+    data: PyTree,
     optimizer: optax.GradientTransformation,
     first: _State,
     plan: TrainingPlan,

@@ -66,9 +66,9 @@ class Windowed(Protocol):
 
 
 class Network(NamedTuple):
-    """An encoder, and the model of the labels that reads its output."""
+    """An encoder, of rows or of a graph, and the model of the labels that reads its output."""
 
-    encoder: Encoder
+    encoder: PyTree
     head: Model
 
 

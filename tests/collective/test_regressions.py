@@ -2,7 +2,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from jmlcc.collective import as_inputs, fit_local
+from jmlcc.collective import InputLayout, fit_local
 from jmlcc.fitting import LOGISTIC, given_penalties, rows_of
 from jmlcc.structures import chain
 
@@ -15,8 +15,7 @@ def test_a_label_s_weight_on_its_own_score_is_shrunk_towards_one():
     Y = (random.random((256, 3)) < expit(2 * scores + relational[:, :1])).astype(float)
     parents = np.tri(3, k=-1, dtype=bool)
     rows = rows_of(scores, Y)
-    inputs = as_inputs(relational.astype("f"), rows.weight, 3, frozenset({1, 2, 3}))
-    rows = rows._replace(relational=inputs)
+    rows = InputLayout(frozenset({1, 2, 3})).beside(rows, relational.astype("f"))
     fitter = LOGISTIC._replace(reads_logits=True)
     penalties = given_penalties(PENALTY, labels=None, neighbours=None)
     model = fit_local(fitter, chain([0, 1, 2]), rows, penalties, 0, 1e-8, True)[0].conditional

@@ -18,10 +18,10 @@ from ..._backend import (
     place_column,
     runs_in_numpy,
 )
-from ..._inputs import LabelsLike
+from ..._inputs import FeaturesLike, LabelsLike
 from ...collective import Inference, Update, infer, last_round
 from ...models import Model
-from .._located import Locate, Rows
+from .._located import Locate
 from .._queries import Query
 from ._graphs import AlignedGraph
 
@@ -37,6 +37,16 @@ class _AppendColumns(eqx.Module):
 
     def __call__(self, X: Matrix) -> Matrix:
         return append_columns(X, self.relational)
+
+
+@runs_in_numpy
+class _Encoded(eqx.Module):
+    """A feature map that gives what a graph's encoder made of the rows, in their place."""
+
+    features: Float[Array, "n h"]
+
+    def __call__(self, X: Matrix) -> Matrix:
+        return self.features
 
 
 class Schedule(TypedDict):
@@ -64,24 +74,32 @@ class GraphQuery(Query):
     def __init__(
         self, estimator: "CollectiveClassifier", graph: AlignedGraph, known: LabelsLike | None
     ):
-        self.edges, self.nodes = graph.edges, graph.nodes
+        self.edges = graph.edges
+        self.nodes = graph.nodes
         super().__init__(estimator, graph.X, known)
         self.active = np.asarray(np.isnan(self.known).any(1))
         self.update: Update = estimator._schedule()["update"]
 
-    def _naming(self, **arguments: object) -> tuple[pd.Index, Locate]:
+    def _naming(
+        self, *, X: FeaturesLike, y: LabelsLike | None, known: LabelsLike | None
+    ) -> tuple[pd.Index, Locate]:
         return self.nodes.names, self.nodes.locate
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: Int[np.ndarray, " some"]) -> Self:
         """Some of the nodes, which keep what the last round told them of their neighbours."""
-        part, (local, *by_node) = super().take(rows), self.last_round
+        part = super().take(rows)
+        local, *by_node = self.last_round
         part.last_round = _LastRound(local, *(each[rows] for each in by_node))
         return part
 
-    def _model_for(self, rows: Rows, size: int) -> Model:
-        local, relational = self.last_round.local, self.last_round.relational[rows]
-        beside = _AppendColumns(place_column(self.estimator.mesh, pad_rows(relational, size)))
-        features = (*self.estimator._core.features, beside, *local.features)
+    def _model_for(self, rows: Int[np.ndarray, " some"], size: int) -> Model:
+        core = self.estimator._core
+        local = self.last_round.local
+        inputs = place_column(self.estimator.mesh, pad_rows(self.last_round.relational[rows], size))
+        if core.encoder is None:
+            features = (*core.features, _AppendColumns(inputs), *local.features)
+        else:
+            features = (_Encoded(inputs), *local.features)
         return dataclasses.replace(local, features=features)
 
     def _direct_labels(self) -> Int[np.ndarray, "n d"]:
@@ -98,17 +116,26 @@ class GraphQuery(Query):
     @cached_property
     def last_round(self) -> _LastRound:
         estimator = self.estimator
-        graph = estimator._core, self.scaled(self.X), self.edges, self.known
-        rounds = self.update, estimator.max_rounds, estimator._key()
-        local, by_node = last_round(*graph, *rounds, estimator.mesh, estimator.memory_budget)
+        local, by_node = last_round(
+            estimator._core,
+            self.scaled(self.X),
+            self.edges,
+            self.known,
+            update=self.update,
+            max_rounds=estimator.max_rounds,
+            key=estimator._key(),
+            mesh=estimator.mesh,
+            memory_budget=estimator.memory_budget,
+        )
         return _LastRound(local, *map(np.asarray, by_node))
 
     def rounds(self, history: bool = False) -> Inference:
         """Where collective inference ends."""
         estimator = self.estimator
-        graph = estimator._core, self.scaled(self.X), self.edges
         run = infer(
-            *graph,
+            estimator._core,
+            self.scaled(self.X),
+            self.edges,
             known=self.known,
             **estimator._schedule(),
             history=history,
