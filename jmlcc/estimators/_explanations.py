@@ -44,8 +44,9 @@ class Explanations(Fitted):
         if experts is None:
             raise ValueError("This model is not linear, so it has no coefficients. Use explain(X).")
         on_graph = None if isinstance(model, Model) else model
+        edge_types = getattr(self, "edge_types_", None)
         names = explained_labels(self)
-        return explanation.coefficient_table(experts, self._encoder, names, on_graph)
+        return explanation.coefficient_table(experts, self._encoder, names, on_graph, edge_types)
 
     def explain(
         self,

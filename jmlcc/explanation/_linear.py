@@ -86,6 +86,8 @@ class LinearModel(NamedTuple):
 
 def linear_models(model: "Model | CollectiveModel") -> list[LinearModel] | None:
     """Each expert of a pure model, or None unless they are all linear in the encoded features."""
+    if not isinstance(model, Model) and model.encoder is not None:
+        return None
     local = model if isinstance(model, Model) else model.local
     if isinstance(local, Expert):
         experts = [local]
@@ -216,6 +218,7 @@ def coefficient_table(
     encoder: Encoder,
     label_names: Sequence[Hashable],
     graph_model: "CollectiveModel | None",
+    edge_types: Sequence[str] | None,
 ) -> pd.DataFrame:
     """A row for each term, and a column for each label of each expert."""
     terms = _terms.encoded_names(encoder)
@@ -223,7 +226,8 @@ def coefficient_table(
         marked = zip(scaling.codes.marked_columns, scaling.codes.marked_values, strict=True)
         terms += [_terms.category_term(terms[column], f"{code:.15g}") for column, code in marked]
     if graph_model is not None:
-        terms += _relational_terms(graph_model, len(experts[0].centre) - len(terms), label_names)
+        count = len(experts[0].centre) - len(terms)
+        terms += _relational_terms(graph_model, count, label_names, edge_types)
     parents = np.flatnonzero(np.any([each.on_parents for each in experts], axis=(0, 1)))
     terms += [label_term(label_names[label]) for label in parents.tolist()]
     no_parent = ["no parent label"] if any(each.if_no_parent.any() for each in experts) else []
@@ -246,11 +250,15 @@ def coefficient_table(
 
 
 def _relational_terms(
-    model: "CollectiveModel", count: int, label_names: Sequence[Hashable]
+    model: "CollectiveModel",
+    count: int,
+    label_names: Sequence[Hashable],
+    edge_types: Sequence[str] | None,
 ) -> list[str]:
     """Names for a graph model's inputs about the neighbours, in the order that it reads them."""
     ways = ["out-neighbours", "in-neighbours"] if model.directed else ["neighbours"]
-    types = [f" of type {n}" for n in range(model.n_edge_types)] if model.n_edge_types > 1 else [""]
+    types = [f" of type {name}" for name in edge_types or range(model.n_edge_types)]
+    types = types if edge_types or model.n_edge_types > 1 else [""]
     relations = [way + kind for kind in types for way in ways]
 
     def about_labels(*summaries: str) -> list[str]:
@@ -260,7 +268,12 @@ def _relational_terms(
     guesses = []
     sizes = []
     if model.stack is not None:
-        guesses = about_labels("guessed log-odds")
+        weights = model.stack.diffusion_weights
+        diffused = ["diffused labels", "diffused features"][
+            : 0 if weights is None else len(weights)
+        ]
+        guesses = [f"{each}: score of {label}" for each in diffused for label in label_names]
+        guesses += about_labels("guessed log-odds")
         sizes = [f"{r}: log-count of {nodes}" for r in relations for nodes in ("all", "labelled")]
     channels = (count - len(guesses) - len(sizes)) // (len(relations) * len(label_names))
     name = getattr(model.aggregate, "__name__", type(model.aggregate).__name__)

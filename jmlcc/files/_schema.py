@@ -69,6 +69,8 @@ MODELS = {
         known_share=optional("known_share", None),
         mean_edges=optional("mean_edges", True),
         ml_ica=optional("ml_ica", None),
+        feature_diffusion=optional("feature_diffusion", None),
+        encoder=optional("encoder", None),
     ),
 }
 """The pure models, which may have a file to themselves."""
@@ -222,7 +224,21 @@ PARTS = MODELS | {
     ),
     "seen_sets": Kind("models._seen:SeenSets", "label_sets", "powerset"),
     "powerset": Kind("models._seen:Powerset", "weights", "bias"),
-    "stack": Kind("collective._model:Stack", "stages", "depth", "rate"),
+    "stack": Kind(
+        "collective._model:Stack",
+        "stages",
+        "depth",
+        "rate",
+        diffusion_weights=optional("diffusion_weights", None),
+    ),
+    "feature_diffusion": Kind(
+        "collective._diffusion:FeatureDiffusion",
+        "components",
+        "length",
+        "weights",
+        "intercept",
+        "n_later_maps",
+    ),
     "condensed": Kind("collective._model:Condensed", "scorer"),
     "linear_with_bonus": Kind("models._linear:LinearWithBonus", *_LINEAR, "bonus"),
     "relational": Kind(
