@@ -15,6 +15,7 @@ nav:
       - choosing.md
       - data.md
       - labels.md
+      - guesses.md
       - rules.md
       - graphs.md
       - explanations.md
@@ -25,6 +26,7 @@ nav:
       - command-line.md
       - model-files.md
       - upkeep.md
+      - serving.md
   - Research:
       - mathematics.md
       - extending.md
