@@ -180,7 +180,8 @@ PARTS = MODELS | {
         panels="groups",
         on_shares="on_sets",
     ),
-    "model_member": Kind("auto._further:ModelMember", "model", "label_sets"),
+    "networks": Kind("auto._network:Networks", "layers", "scale", "outputs"),
+    "model_member": Kind("auto._whole_models:ModelMember", "model", "label_sets"),
     "auto_info": Kind(
         "auto._model:AutoInfo",
         "names",
