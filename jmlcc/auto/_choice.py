@@ -4,216 +4,135 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from .. import _backend as backend
-from .. import fitting, models
-from .._backend import Array, Seed, SparseMatrix
-from ..features import (
-    boost,
-    grow_forest,
-    relevance_scaling,
-    scale_by_penalties,
-    select_kernel,
-    varying_columns,
-    with_kernel_like,
-    with_ranks,
-)
-from ..fitting import Convex, Penalties, Rows
-from ..models import Affine, FeatureMap, L2Normalization, Linear, Nystrom, Rules, Standardize
-from ._members import (
-    Folds,
-    Member,
-    ValidationRows,
-    best_penalties,
-    fit_logistic,
-    for_search,
-    in_folds,
-    least_squares,
-    on_all_rows,
-)
+from .. import features, fitting, models
+from .._backend import Seed, SparseMatrix
+from ..fitting import Rows
+from . import _network, _regressions
+from ._members import Folds, ListedSets, Member, Members
 
 
 class Effort(NamedTuple):
-    """How many folds, landmarks, trees and chains, boosting's rate, and a scale for large data."""
+    """How much the automatic model fits.
+
+    Attributes:
+        epochs: The network's passes over the rows.
+        learning_rate: That of boosting.
+        work: A factor on the limits that leave out or shrink a member on large data.
+    """
 
     folds: int
     landmarks: int
     trees: int
     chains: int
+    epochs: int
     learning_rate: float
     work: float
 
 
 EFFORTS = {
-    "low": Effort(3, 800, 100, 2, 0.3, 0.2),
-    "normal": Effort(5, 2500, 300, 4, 0.15, 1),
-    "high": Effort(10, 4000, 1000, 8, 0.06, 5),
+    "low": Effort(3, landmarks=800, trees=100, chains=2, epochs=40, learning_rate=0.3, work=0.2),
+    "normal": Effort(
+        5, landmarks=2500, trees=300, chains=4, epochs=100, learning_rate=0.15, work=1
+    ),
+    "high": Effort(
+        10, landmarks=4000, trees=1000, chains=8, epochs=100, learning_rate=0.06, work=5
+    ),
 }
-SEARCH_LANDMARKS = 500
 L1_RATIO = 0.95
+FEWEST_TREES = 30
 
 
-class Members(NamedTuple):
-    """Feature maps, and the members that read their output."""
-
-    features: tuple[FeatureMap, ...]
-    members: list[Member]
-
-
-class Training(NamedTuple):
-    """What every member is fitted to."""
-
-    rows: Rows
-    held_out: Float[np.ndarray, "F n"]
-    validation: ValidationRows
-    effort: Effort
-    seed: Seed
-
-
-def fit_members(training: Training) -> Iterator[Members]:
-    """The members that suit the data, from the quickest."""
-    rules = training.rows.rules
-    held_out = training.held_out
-    effort = training.effort
-    rows = training.rows._replace(rules=None)
-    n, d = rows.Y.shape
+def fit_members(
+    rows: Rows, held_out: Folds, listed: ListedSets, effort: Effort, seed: Seed
+) -> Iterator[Members]:
+    """The members that suit the data, from the quickest. They give marginal log-odds."""
+    rules = rows.rules
+    rows = rows._replace(rules=None)
+    is_many = rows.Y.shape[1] > models.MANY
     is_sparse = isinstance(rows.X, SparseMatrix)
 
-    def tuned(name: str, rows: Rows, fitter: Convex = fitting.LOGISTIC) -> list[Member]:
-        penalties = best_penalties(rows, held_out, fitter)
-        return [fit_logistic(name, rows, held_out, penalties, fitter)[0]]
-
-    penalties = best_penalties(rows, held_out)
-    linear, by_fold = fit_logistic("linear", rows, held_out, penalties)
+    penalties = _regressions.best_penalties(rows, held_out)
+    linear, linear_by_fold = _regressions.fit_logistic("linear", rows, held_out, penalties)
     yield Members((), [linear])
-    if len(varying_columns(backend.as_scipy(rows.X), np.asarray(rows.weight))) == 0:
+    if len(features.varying_columns(backend.as_scipy(rows.X), np.asarray(rows.weight))) == 0:
         return
 
-    maps, ranked = with_ranks(rows)
-    if maps and not is_sparse:
-        yield Members(maps, tuned("linear on ranks", ranked))
-    if d <= models.MANY:
+    to_ranks, ranked = features.with_ranks(rows)
+    if to_ranks and not is_sparse and not is_many:
+        yield Members(to_ranks, [_regressions.tuned_logistic("linear on ranks", ranked, held_out)])
+    if not is_many:
         lasso = fitting.convex_named("linear", L1_RATIO)
-        yield Members(maps, tuned("sparse linear", ranked, lasso))
+        member = _regressions.tuned_logistic("sparse linear", ranked, held_out, lasso)
+        yield Members(to_ranks, [member])
 
-    if count := _landmarks(ranked, effort):
-        before = maps
+    if n_landmarks := _affordable_landmarks(ranked, effort):
+        before_kernel = to_ranks
         inputs = ranked
         if is_sparse and len(rows.columns) > 1:
             # A few dense columns would otherwise outweigh all the words in a distance.
-            before = (scale_by_penalties(rows, penalties),)
-            inputs = rows.mapped(before[0])
-        features, members = _kernel(training._replace(rows=inputs), count, rules)
-        yield Members((*before, *features), members)
-        if is_sparse and d <= models.MANY and effort.work >= 1:
-            yield _relevant_kernel(training._replace(rows=rows), count, by_fold, linear, penalties)
-        # With many labels there is no lasso or boosting, which leaves time for a second kernel.
-        if not is_sparse and d > models.MANY and effort.work >= 1:
-            to_unit = L2Normalization(backend.as_array(1.0))
-            normalised = training._replace(rows=rows.mapped(to_unit))
-            features, members = _kernel(normalised, count, rules, " on normalised rows")
-            yield Members((to_unit, *features), members)
-
-    # A tree takes longer than in proportion to its rows, and on words much longer.
-    cost = (n / 10_000) ** (1.5 if is_sparse else 1.1) * (4 if is_sparse else 1)
-    n_trees = int(min(effort.trees, 300 * effort.work / cost))
-    at, _, n_sets = training.validation
-    for name, randomised in (("extra trees", True), ("random forest", False)) * (n_trees >= 30):
-        forest = grow_forest(
-            ranked._replace(design=None),
-            backend.fold_in(training.seed, randomised),
-            n_trees=n_trees,
-            randomised=randomised,
-            share_of_features=0.3 * (not is_sparse and (randomised or rows.X.shape[1] < 100)),
-            n_sets=n_sets,
-            validation=at,
-        )
-        yield Members(maps, [Member(name, *forest)])
-    if not is_sparse and n * d <= 1e6 * effort.work and d <= models.MANY:
-        depths = {"boosted trees": 4} | ({"shallow boosted trees": 2} if effort.work >= 1 else {})
-        for name, depth in depths.items():
-            boosted = boost(
-                rows._replace(design=None), held_out, effort.learning_rate, depth, training.seed
+            before_kernel = (features.scale_by_penalties(rows, penalties),)
+            inputs = rows.mapped(before_kernel[0])
+        kernel = _regressions.fit_kernel(inputs, held_out, listed, n_landmarks, rules, seed)
+        yield Members((*before_kernel, *kernel.features), kernel.members)
+        if is_sparse and not is_many and effort.work >= 1:
+            yield _regressions.fit_relevant_kernel(
+                rows, held_out, listed, n_landmarks, linear, linear_by_fold, penalties, seed
             )
-            yield Members((), [Member(name, *boosted)])
+
+    for forest in _forests(ranked._replace(design=None), listed, effort, seed):
+        yield Members(to_ranks, [forest])
+    rows = rows._replace(design=None)
+    if not is_sparse and not is_many:
+        for boosted in _boosted_trees(rows, held_out, effort, seed):
+            yield Members((), [boosted])
+    if is_many:
+        epochs = min(effort.epochs, _network.affordable_epochs(rows, len(held_out), effort.work))
+        if epochs:
+            yield Members((), [_network.fit_networks(rows, held_out, epochs, seed)])
 
 
-def _landmarks(rows: Rows, effort: Effort) -> int:
+def _affordable_landmarks(rows: Rows, effort: Effort) -> int:
     """As many as the memory budget and the effort allow, or none if that is too few to help."""
     n, d = rows.Y.shape
     m = rows.X.shape[1]
     floats = backend.budget() // 4
-    limits = floats / (6 * n), (floats / 12) ** 0.5, floats / (8 * m), 1e10 * effort.work / (n * d)
-    count = int(min(n, effort.landmarks, *limits))
-    return count if count >= min(n, 200) and 8 * count**2 >= m * min(n, 200) else 0
+    within_memory = min(floats / (6 * n), (floats / 12) ** 0.5, floats / (8 * m))
+    within_time = 1e10 * effort.work / (n * d)
+    count = int(min(n, effort.landmarks, within_memory, within_time))
+    fewest = min(n, 200)
+    return count if count >= fewest and 8 * count**2 >= m * fewest else 0
 
 
-def _selected(
-    rows: Rows, count: int, seed: Seed, held_out: Folds | None = None
-) -> tuple[Nystrom, Penalties]:
-    """A kernel that was chosen with few landmarks, and its penalties."""
-    some = for_search(rows)
-    held_out = some.search_folds(seed) if held_out is None else held_out
-    alone = models.no_parents(some.Y.shape[1], 0)
-    kernel, _, penalties = select_kernel(
-        fitting.LOGISTIC, alone, some, held_out, {}, min(count, SEARCH_LANDMARKS), seed
-    )
-    return kernel, penalties
-
-
-def _kernel(training: Training, count: int, rules: Rules | None, suffix: str = "") -> Members:
-    rows, held_out, validation, _, seed = training
-    small, penalties = _selected(rows, count, seed)
-    kernel, mapped = with_kernel_like(small, rows, count, seed)
-    members = [fit_logistic(f"kernel{suffix}", mapped, held_out, penalties)[0]]
-    if rules is not None and rules.implies:
-        name = f"kernel{suffix} down the hierarchy"
-        ruled = mapped._replace(rules=rules)
-        members.append(fit_logistic(name, ruled, held_out, best_penalties(ruled, held_out))[0])
-    squares = least_squares(mapped, count, validation)
-    penalty = squares.best_penalty(held_out[:2])
-    powerset = (
-        squares.on_all_rows(penalty),
-        *backend.device_get(squares.in_folds(held_out, penalty)),
-    )
-    return Members((kernel,), [*members, Member(f"kernel powerset{suffix}", *powerset)])
-
-
-def _relevant_kernel(
-    training: Training, count: int, by_fold: Linear, linear: Member, of_linear: Penalties
-) -> Members:
-    """A kernel on features that are scaled by their relevance, which each fold finds for itself."""
-    rows, held_out, validation, _, seed = training
-    of_kinds = backend.device_get(scale_by_penalties(rows, of_linear)).scale
-
-    def scaled(weights: Array, share: Array | int) -> tuple[Standardize, Rows]:
-        scaling = Standardize(
-            None, backend.device_get(relevance_scaling(rows, weights, share)).scale * of_kinds
+def _forests(rows: Rows, listed: ListedSets, effort: Effort, seed: Seed) -> Iterator[Member]:
+    n, m = rows.X.shape
+    is_sparse = isinstance(rows.X, SparseMatrix)
+    # A tree takes longer than in proportion to its rows, and on words much longer.
+    cost = 4 * (n / 10_000) ** 1.5 if is_sparse else (n / 10_000) ** 1.1
+    n_trees = int(min(effort.trees, 300 * effort.work / cost))
+    if n_trees < FEWEST_TREES:
+        return
+    for name, randomised in ("extra trees", True), ("random forest", False):
+        tries_many_features = not is_sparse and (randomised or m < 100)
+        forest, logits, of_sets = features.grow_forest(
+            rows,
+            backend.fold_in(seed, randomised),
+            n_trees=n_trees,
+            randomised=randomised,
+            share_of_features=0.3 if tries_many_features else None,
+            n_sets=listed.n_sets,
+            validation=listed.validation_rows,
         )
-        return scaling, rows.mapped(scaling)
+        yield Member(name, forest, logits, of_sets)
 
-    weights = backend.device_get(by_fold.weights)
-    small, penalties = _selected(scaled(weights[0], 1 - held_out[0])[1], count, seed, held_out[:1])
-    parts = []
-    penalty = None
-    for own, fold in zip(weights, held_out[:, None], strict=True):
-        mapped = with_kernel_like(small, scaled(own, 1 - fold[0])[1], count, seed)[1]
-        squares = least_squares(mapped, count, validation)
-        penalty = squares.best_penalty(fold) if penalty is None else penalty
-        parts.append(
-            (
-                in_folds(mapped, fold, penalties)[1],
-                *backend.device_get(squares.in_folds(fold, penalty)),
-            )
-        )
-    logits, *of_ridge = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
-    assert isinstance(linear.model, Affine)
-    assert penalty is not None
-    scaling, whole = scaled(linear.model.weights, 1)
-    kernel, mapped = with_kernel_like(small, whole, count, seed)
-    ridge = least_squares(mapped, count, validation).on_all_rows(penalty)
-    regression = Member("kernel on relevant features", on_all_rows(mapped, penalties), logits)
-    return Members(
-        (scaling, kernel), [regression, Member("powerset on relevant features", ridge, *of_ridge)]
-    )
+
+def _boosted_trees(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> Iterator[Member]:
+    if rows.Y.size > 1e6 * effort.work:
+        return
+    depths = {"boosted trees": 4}
+    if effort.work >= 1:
+        depths["shallow boosted trees"] = 2
+    for name, depth in depths.items():
+        trees, logits = features.boost(rows, held_out, effort.learning_rate, depth, seed)
+        yield Member(name, trees, logits)

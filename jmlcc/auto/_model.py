@@ -1,6 +1,5 @@
 """The automatic model: a stacked ensemble, chains on its log-odds, and a reranker."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -8,28 +7,17 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from .. import _backend as backend
-from .. import fitting
+from .. import features, fitting, inference, models
 from .._backend import Array, Backend, Seed, xp
-from ..features import list_label_sets
 from ..fitting import Penalties, Rows, Task, Thresholds
-from ..inference import Joint, batch_of
-from ..models import (
-    MANY,
-    Expert,
-    ListedLinear,
-    MemberGroup,
-    Mixture,
-    Rules,
-    StackedEnsemble,
-    chain_of,
-    no_parents,
-    with_constraints,
-)
-from ._choice import Effort, Members, Training, fit_members
-from ._further import Recipe, fit_fine_tuned, fit_further, without_kind
-from ._members import MEMBER_TOLERANCE, Folds, ValidationRows
+from ..models import MANY, Expert, Mixture, Rules, StackedEnsemble
+from . import _whole_models
+from ._choice import Effort, fit_members
+from ._members import Folds, ListedSets, Members
+from ._regressions import MEMBER_TOLERANCE
 from ._reranking import Reranking, fit_reranker
 from ._stacking import stacking_weights
+from ._whole_models import Recipe
 
 MOST_VALIDATION_ROWS = 4000
 FEWEST_VALIDATION_ROWS = 30
@@ -71,69 +59,72 @@ def fit_automatic(
     rows: Rows,
     effort: Effort,
     seed: Seed,
-    further: Mapping[str, Recipe],
+    own_members: Mapping[str, Recipe],
     head: Recipe,
-    progress: Callable[[str], object],
+    progress: Callable[[str], None],
 ) -> tuple[Mixture, AutoInfo, Penalties, Bool[Array, ""]]:
     """The model, its report, the chains' penalties, and whether they converged.
 
     `head` is the model of a fine-tuned encoder's output, which rows with a `validation` have.
+    Only those rows, which the encoder has not seen, then weigh the members and fit the chains.
     """
-    d = rows.Y.shape[1]
+    n, d = rows.Y.shape
     rules = rows.rules
     embedded = None
-    to_table = ()
+    to_embeddings = to_table = ()
+    is_unseen = np.ones(n, bool)
     if rows.validation is not None:
-        embedded = without_kind(rows, "words", True)
-        (*to_table, rows) = without_kind(rows, "embeddings", False)
+        is_unseen = np.asarray(rows.validation) > 0
+        *to_embeddings, embedded = _whole_models.without_kind(rows, "words", dense=True)
+        *to_table, rows = _whole_models.without_kind(rows, "embeddings", dense=False)
         rows = rows._replace(validation=None)
-    probe = chain_of(np.arange(d)) if d <= MANY else no_parents(d, 0)
-    rows = fitting.impute(fitting.LOGISTIC, probe, rows, None, backend.fold_in(seed, 1))
-    labels = backend.device_get(rows._replace(X=np.zeros((len(rows.Y), 0)), design=None))
+    structure = models.chain_of(np.arange(d)) if d <= MANY else models.no_parents(d, 0)
+    rows = fitting.impute(fitting.LOGISTIC, structure, rows, None, backend.fold_in(seed, 1))
     held_out = np.asarray(rows.folds(backend.fold_in(seed, 2), effort.folds))
     held_out = held_out[held_out.any(1)]
-    unseen = (
-        np.ones(len(rows.Y), bool) if embedded is None else np.asarray(embedded[1].validation) > 0
-    )
-    label_sets, validation = _commonest_sets(labels, unseen, seed)
-    all_labels = labels
-    labels = labels.weighted(labels.weight * unseen)
-    training = Training(rows, held_out, validation, effort, backend.fold_in(seed, 3))
+    labels = backend.device_get(rows._replace(X=np.zeros((n, 0)), design=None))
+    listed = _commonest_sets(labels, is_unseen, seed)
+    unseen = labels.weighted(labels.weight * is_unseen)
+
+    # 1. Fit the members.
+    member_seed = backend.fold_in(seed, 3)
     groups = []
-    others = (
-        Members(
-            (), [fit_further(name, recipe, rows, held_out, validation, label_sets, training.seed)]
-        )
-        for name, recipe in further.items()
-    )
-    for group in itertools.chain(fit_members(training), others):
+    for group in fit_members(rows, held_out, listed, effort, member_seed):
         groups.append(Members((*to_table, *group.features), group.members))
         progress(" and ".join(member.name for member in group.members))
+    for name, recipe in own_members.items():
+        member = _whole_models.fit_whole_model(name, recipe, rows, held_out, listed, member_seed)
+        groups.append(Members(tuple(to_table), [member]))
+        progress(name)
     if embedded is not None:
-        member = fit_fine_tuned(head, embedded[1], validation, label_sets, training.seed)
-        groups.append(Members(embedded[:1], [member]))
+        member = _whole_models.fit_fine_tuned(head, embedded, listed, member_seed)
+        groups.append(Members(tuple(to_embeddings), [member]))
         progress(member.name)
     members = [member for group in groups for member in group.members]
-    weights, intercept, logits = stacking_weights([each.logits for each in members], labels)
+
+    # 2. Stack them.
+    member_logits = [member.logits for member in members]
+    weights, intercept, logits = stacking_weights(member_logits, unseen)
     progress("the members' weights")
 
+    # 3. Join the labels.
     scores = logits if rules is None else backend.host_step(rules.free_logits)(logits)
-    at = slice(None) if embedded is None else np.flatnonzero(unseen)
-    by_row = {name: getattr(labels, name)[at] for name in ("Y", "observed", "weight", "group")}
-    scored = labels._replace(**by_row).with_features(np.ascontiguousarray(scores[at]))
+    scored = _with_scores(labels, scores, is_unseen)
+    if d > MANY:
+        chains = _Chains(_identity(d, rules), [], fitting.first_guess(scored), np.ones((), bool))
+    else:
+        chains = _chains(scored, held_out[:, is_unseen], effort, backend.fold_in(seed, 4))
+        progress("the chains")
+
+    # 4. Rerank.
     reranking = None
     set_losses = []
-    if d > MANY:
-        chains = _Chains(_unchanged(d, rules), [], fitting.first_guess(scored), np.ones((), bool))
-    else:
-        chains = _chains(scored, held_out[:, at], effort, backend.fold_in(seed, 4))
-        progress("the chains")
-    if validation.n_sets:
-        by_experts = _log_probs(chains.by_fold, scores, labels, held_out, validation, label_sets)
-        of_sets = [each.of_sets for each in members if each.of_sets is not None]
-        reranking = fit_reranker(all_labels, validation, label_sets, by_experts, of_sets)
-        alone = -np.average(by_experts[:, -1], weights=labels.weight[validation.rows])
-        set_losses = [alone, reranking.loss]
+    if listed.n_sets:
+        by_experts = _log_probs(chains.by_fold, scores, labels.Y, held_out, listed)
+        of_sets = [member.of_sets for member in members if member.of_sets is not None]
+        reranking = fit_reranker(labels, listed, by_experts, of_sets)
+        weight = labels.weight[listed.validation_rows]
+        set_losses = [-np.average(by_experts[:, -1], weights=weight), reranking.loss]
         progress("the reranker of label sets")
 
     ensemble = _ensemble(groups, weights, intercept, reranking, rules)
@@ -142,122 +133,135 @@ def fit_automatic(
     with backend.on_host():
         truth = np.where(labels.observed, labels.Y, np.nan)
         info = AutoInfo(
-            (*(each.name for each in members), "stacked ensemble"),
-            np.array([_log_loss(each, labels) for each in (*(x.logits for x in members), logits)]),
-            np.r_[weights.mean(1), weights.mean(1).sum()],
-            np.array(set_losses, backend.real()),
-            fitting.tune_thresholds(xp.sigmoid(logits), truth, labels.weight),
-            library,
+            names=(*(member.name for member in members), "stacked ensemble"),
+            losses=np.array([_log_loss(each, unseen) for each in (*member_logits, logits)]),
+            weights=np.r_[weights.mean(1), weights.mean(1).sum()],
+            set_losses=np.array(set_losses, backend.real()),
+            thresholds=fitting.tune_thresholds(xp.sigmoid(logits), truth, unseen.weight),
+            backend=library,
         )
     return model, info, chains.penalties, chains.converged
 
 
 @backend.host_step
-def _commonest_sets(
-    rows: Rows, unseen: Bool[Array, " n"], seed: Seed
-) -> tuple[Bool[Array, "S d"], ValidationRows]:
-    """The commonest label sets, and a sample of the `unseen` rows whose labels are all known."""
-    label_sets, classes = list_label_sets(rows)
+def _commonest_sets(rows: Rows, is_unseen: Bool[Array, " n"], seed: Seed) -> ListedSets:
+    """The commonest label sets, and a sample of the unseen rows whose labels are all known."""
+    label_sets, classes = features.list_label_sets(rows)
     d = rows.Y.shape[1]
-    whole = unseen & rows.observed.all(1) & (rows.weight > 0)
-    order = np.argsort(fitting.shuffled(rows.group, whole, backend.fold_in(seed, 5)), kind="stable")
-    picked = np.sort(order[whole[order]][:MOST_VALIDATION_ROWS])
+    is_usable = is_unseen & rows.observed.all(1) & (rows.weight > 0)
+    places = fitting.shuffled(rows.group, is_usable, backend.fold_in(seed, 5))
+    order = np.argsort(places, kind="stable")
+    picked = np.sort(order[is_usable[order]][:MOST_VALIDATION_ROWS])
     if d > MANY or d == 1 or len(picked) < FEWEST_VALIDATION_ROWS:
-        return label_sets[:0], ValidationRows(picked[:0], classes, 0)
-    room = max(16, backend.budget() // (64 * len(picked)))
-    n_sets = min(len(np.unique(classes[rows.weight > 0])), MOST_SETS, room)
-    return label_sets[:n_sets], ValidationRows(picked, classes, n_sets)
+        return ListedSets(label_sets[:0], classes, picked[:0])
+    within_memory = max(16, backend.budget() // (64 * len(picked)))
+    n_sets = min(len(np.unique(classes[rows.weight > 0])), MOST_SETS, within_memory)
+    return ListedSets(label_sets[:n_sets], classes, picked)
+
+
+def _with_scores(labels: Rows, scores: Float[Array, "n d"], picked: Bool[Array, " n"]) -> Rows:
+    """Some of the rows, with the stacked log-odds as their features."""
+    some = labels._replace(
+        Y=np.asfortranarray(labels.Y[picked]),
+        observed=np.asfortranarray(labels.observed[picked]),
+        weight=labels.weight[picked],
+        group=labels.group[picked],
+    )
+    return some.with_features(np.ascontiguousarray(scores[picked]))
 
 
 @backend.host_step
-def _unchanged(d: int, rules: Rules | None) -> Expert:
+def _identity(d: int, rules: Rules | None) -> Expert:
     """One expert without parents, whose log-odds are its features."""
-    linear = ListedLinear(xp.eye(d), xp.zeros((d, 0), int), xp.zeros((d, 0)), xp.zeros(d))
-    return backend.item(Expert(with_constraints(no_parents(d, 0), rules), linear), None)
+    linear = models.ListedLinear(xp.eye(d), xp.zeros((d, 0), int), xp.zeros((d, 0)), xp.zeros(d))
+    structure = models.with_constraints(models.no_parents(d, 0), rules)
+    return backend.item(Expert(structure, linear), None)
 
 
 def _chains(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> _Chains:
     """Chains in random orders and their reverses."""
     d = rows.Y.shape[1]
-    count = min(effort.chains, d * (d - 1) or 1, 2 if d > 100 else effort.chains)
-    orders = fitting.random_chains(seed, -(-count // 2), d).order
-    structures = with_constraints(
-        chain_of(np.vstack([orders, orders[:, ::-1]])[:count]), rows.rules
+    n_chains = min(effort.chains, d * (d - 1) or 1, 2 if d > 100 else effort.chains)
+    orders = fitting.random_chains(seed, -(-n_chains // 2), d).order
+    orders = np.vstack([orders, orders[:, ::-1]])[:n_chains]
+    structures = models.with_constraints(models.chain_of(orders), rows.rules)
+    first = backend.item(structures, 0)
+    penalties = fitting.tune_linear(ON_LOGITS, first, rows, held_out[: rows.n_folds], {}).penalties
+
+    # Every chain is fitted without each fold, and last to all the rows.
+    row_weights = np.vstack([1 - held_out, np.ones_like(held_out[:1])])
+    repeated = backend.map_arrays(lambda x: np.concatenate([x] * len(row_weights)), structures)
+    task = Task(repeated, np.repeat(row_weights, n_chains, axis=0), penalties)
+    experts, info = backend.device_get(fitting.fit_stacked(ON_LOGITS, rows, task, MEMBER_TOLERANCE))
+    *by_fold, on_all_rows = (
+        backend.item(experts, slice(fit * n_chains, (fit + 1) * n_chains))
+        for fit in range(len(row_weights))
     )
-    penalties = fitting.tune_linear(
-        ON_LOGITS, backend.item(structures, 0), rows, held_out[: rows.n_folds], {}
-    ).penalties
-    # The last slots have no fold held out.
-    shares = np.repeat(np.vstack([1 - held_out, np.ones_like(held_out[:1])]), count, axis=0)
-    repeated = backend.map_arrays(
-        lambda leaf: np.concatenate([leaf] * (len(held_out) + 1)), structures
-    )
-    experts, info = backend.device_get(
-        fitting.fit_stacked(ON_LOGITS, rows, Task(repeated, shares, penalties), MEMBER_TOLERANCE)
-    )
-    *by_fold, whole = (
-        backend.item(experts, slice(first, first + count)) for first in range(0, len(shares), count)
-    )
-    return _Chains(whole, list(map(Mixture, by_fold)), penalties, info.converged)
+    return _Chains(on_all_rows, list(map(Mixture, by_fold)), penalties, info.converged)
 
 
 def _log_probs(
     by_fold: list[Mixture],
-    scores: Array,
-    rows: Rows,
+    scores: Float[Array, "n d"],
+    Y: Float[Array, "n d"],
     held_out: Folds,
-    validation: ValidationRows,
-    label_sets: Array,
+    listed: ListedSets,
 ) -> Float[np.ndarray, "J S+1"]:
     """At each validation row, `ln P(y | x)` out of fold of the listed sets, then of its own."""
-    found = np.zeros((len(validation.rows), validation.n_sets + 1), backend.real())
-    is_in = np.asarray(held_out)[:, validation.rows] > 0
-    for mixture, own in zip(by_fold, is_in, strict=True):
+    validation = listed.validation_rows
+    found = np.zeros((len(validation), listed.n_sets + 1), backend.real())
+    is_held_out = np.asarray(held_out)[:, validation] > 0
+    for mixture, in_fold in zip(by_fold, is_held_out, strict=True):
         # All folds have one shape, and so one program.
-        at = np.resize(validation.rows[own], is_in.sum(1).max())
-        log_probs = _score_sets(mixture, scores[at], rows.Y[at], label_sets)
-        found[own] = np.asarray(log_probs)[: own.sum()]
+        padded = np.resize(validation[in_fold], is_held_out.sum(1).max())
+        log_probs = _score_sets(mixture, scores[padded], Y[padded], listed.label_sets)
+        found[in_fold] = np.asarray(log_probs)[: in_fold.sum()]
     return found
 
 
 @backend.step
-def _score_sets(mixture: Mixture, X: Array, Y: Array, label_sets: Array) -> Array:
-    def on_block(joint: Joint, own: Array) -> Array:
-        return xp.hstack(
-            [joint.log_prob(xp.floats(label_sets)[None]), joint.log_prob(own[:, None])]
-        )
+def _score_sets(
+    mixture: Mixture, X: Float[Array, "n d"], Y: Float[Array, "n d"], label_sets: Bool[Array, "S d"]
+) -> Float[Array, "n S+1"]:
+    def on_block(joint: inference.Joint, Y: Array) -> Array:
+        of_listed = joint.log_prob(xp.floats(label_sets)[None])
+        return xp.hstack([of_listed, joint.log_prob(Y[:, None])])
 
     floats = 5 * len(mixture.active) * label_sets.size
-    return batch_of(mixture, X, Y).map(on_block, floats, by_expert=True)
+    return inference.batch_of(mixture, X, Y).map(on_block, floats, by_expert=True)
 
 
 def _ensemble(
     groups: list[Members],
-    weights: Array,
-    intercept: Array,
+    weights: Float[Array, "M d"],
+    intercept: Float[Array, " d"],
     reranking: Reranking | None,
     rules: Rules | None,
 ) -> StackedEnsemble:
     """The members that have any weight, on the labels or on the label sets."""
-    on_sets = iter(() if reranking is None else reranking.on_sets)
     on_labels = iter(weights)
-    kept = []
-    own_weights = []
-    own_on_sets = []
-    for features, members in groups:
-        models = []
-        for each in members:
-            own = next(on_labels)
-            on_set = [] if each.of_sets is None else [next(on_sets, 0)]
-            if own.any() or any(on_set):
-                models.append(each.model)
-                own_weights.append(own)
-                own_on_sets += on_set
-        kept += [MemberGroup(features, tuple(models))] if models else []
-    set_scores = backend.as_array([] if reranking is None else reranking.set_scores)
-    own = backend.as_array(own_weights).reshape(-1, len(intercept))
+    on_sets = iter(() if reranking is None else reranking.on_sets)
+    kept_groups = []
+    kept_on_labels = []
+    kept_on_sets = []
+    for group in groups:
+        kept = []
+        for member in group.members:
+            label_weights = next(on_labels)
+            set_weights = [] if member.of_sets is None else [next(on_sets, 0)]
+            if label_weights.any() or any(set_weights):
+                kept.append(member.model)
+                kept_on_labels.append(label_weights)
+                kept_on_sets += set_weights
+        if kept:
+            kept_groups.append(models.MemberGroup(group.features, tuple(kept)))
     return StackedEnsemble(
-        tuple(kept), own, intercept, backend.as_array(own_on_sets), set_scores, rules
+        groups=tuple(kept_groups),
+        weights=backend.as_array(kept_on_labels).reshape(-1, len(intercept)),
+        intercept=intercept,
+        on_sets=backend.as_array(kept_on_sets),
+        set_scores=backend.as_array([] if reranking is None else reranking.set_scores),
+        rules=rules,
     )
 
 

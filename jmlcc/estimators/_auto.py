@@ -16,16 +16,24 @@ from ..fitting import Thresholds
 from ..models import Rules
 from ..recipes import RecipeInfo, fit_auto
 from ._base import MultiLabelEstimator, Recipe
+from ._classifiers import (
+    BinaryRelevance,
+    ChainEnsemble,
+    ChainMixture,
+    ClassifierChain,
+    ClassifierTree,
+)
 from ._encoders import EncoderLike, is_network
 from ._parameters import check_choice
 from ._progress import Progress
 from ._targets import Targets
 
 Effort = Literal["low", "normal", "high"]
+_MEMBER_KINDS = (BinaryRelevance, ClassifierChain, ClassifierTree, ChainEnsemble, ChainMixture)
 
 
 class AutoClassifier(MultiLabelEstimator):
-    """Linear, sparse, kernel and tree models, stacked into one distribution over label sets.
+    """Linear, kernel, tree and network models, stacked into one distribution over label sets.
 
     It fits the members that suit the data, and learns from their out-of-fold predictions how to
     combine them into each label's log-odds. Chains on those log-odds model how labels go together,
@@ -33,7 +41,7 @@ class AutoClassifier(MultiLabelEstimator):
     thresholds for `loss="micro_f1"` and `"macro_f1"`.
 
     Parameters:
-        effort: `"low"`, `"normal"` or `"high"`: more folds, landmarks, trees and chains.
+        effort: `"low"`, `"normal"` or `"high"`: more folds, landmarks, trees, epochs and chains.
         members: Further estimators, such as `[ClassifierChain(conditional=make)]`, or a dictionary
             of them by name. Each is fitted once for each fold and once more, and weighed like the
             others.
@@ -99,13 +107,7 @@ class AutoClassifier(MultiLabelEstimator):
         if not isinstance(given, Mapping | list | tuple):
             raise ValueError(f"members is a list or a dictionary of estimators, not {given!r}.")
         for name, member in given.items() if isinstance(given, Mapping) else enumerate(given):
-            is_ours = isinstance(member, MultiLabelEstimator)
-            if (
-                not is_ours
-                or member._is_svm()
-                or hasattr(member, "update")
-                or hasattr(member, "effort")
-            ):
+            if not isinstance(member, _MEMBER_KINDS) or member._is_svm():
                 raise ValueError(
                     f"A member is a jmlcc chain, tree, ensemble or mixture with probabilities, not "
                     f"{member!r}. For another library's, use BinaryRelevance(conditional=it)."

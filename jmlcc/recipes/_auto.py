@@ -30,7 +30,7 @@ def fit_auto(
     columns: Mapping[str, ArrayLike] | None = None,
     constraints: Constraints | None = None,
     memory_budget: int = MEMORY_BUDGET,
-    progress: Callable[[str], object] = lambda _: None,
+    progress: Callable[[str], None] = lambda _: None,
 ) -> tuple[Mixture, RecipeInfo]:
     """The model of `AutoClassifier`. `progress` is called with the name of each finished step.
 
@@ -55,13 +55,15 @@ def fit_auto(
         for_solver=validation is None,
         rules=rules,
     )
-    further = {name: partial(x, constraints=constraints) for name, x in (members or {}).items()}
+    own_members = {
+        name: partial(recipe, constraints=constraints) for name, recipe in (members or {}).items()
+    }
     model, info, penalties, converged = fit_automatic(
         rows,
         EFFORTS[effort],
         seed_of(key),
-        further,
-        partial(fit_chain, constraints=constraints),
-        progress,
+        own_members,
+        head=partial(fit_chain, constraints=constraints),
+        progress=progress,
     )
     return model, recipe_info(converged, penalties, {name: name for name in penalties}, info)

@@ -129,19 +129,3 @@ def test_progress_goes_to_standard_error_when_asked(capsys):
     jmlcc.AutoClassifier("low", verbose=True).fit(*measurements(0, 40, 3))
     printed = capsys.readouterr()
     assert (printed.out, "fitted random forest" in printed.err) == ("", True)
-
-
-def test_hundreds_of_labels_that_follow_a_profile_get_a_kernel_on_normalised_rows(tmp_path):
-    random = np.random.default_rng(0)
-    shapes = random.normal(size=(200, 6))
-    X, Y = shapes * np.exp(random.normal(size=(200, 1))), shapes @ random.normal(size=(6, 260))
-    Y = (Y / np.linalg.norm(shapes, axis=1, keepdims=True)) > 1
-    model = jmlcc.AutoClassifier(verbose=False).fit(X, Y)
-    losses = model.report_["log loss"]
-    assert losses["kernel on normalised rows"] < 0.9 * losses["kernel"]
-
-    jmlcc.save(model, tmp_path / "auto.jmlcc")
-    expected = model.predict_proba(X[:5])
-    assert np.array_equal(jmlcc.load(tmp_path / "auto.jmlcc").predict_proba(X[:5]), expected)
-    compiled = jax.jit(lambda X: jmlcc.marginals(model.model_, X).probabilities)
-    np.testing.assert_allclose(compiled(X[:5]), expected, atol=1e-3)

@@ -7,16 +7,15 @@ import scipy.sparse
 import scipy.stats
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 import jmlcc
 from jmlcc._backend import fold_in, on_host
-from jmlcc.auto._members import ValidationRows, least_squares
 from jmlcc.auto._stacking import stacking_weights
-from jmlcc.features import boost, fit_ranks, list_label_sets
+from jmlcc.features import boost, fit_ranks
 from jmlcc.features._forest import joined_trees, tree_nodes
 from jmlcc.fitting import rows_of
 from tests.estimators.grid import measurements, words
@@ -92,17 +91,6 @@ def test_boosting_is_as_good_as_scikit_learns_and_knows_its_own_loss():
         loss = log_loss(truth[:, label], expit(logits))
         assert loss < log_loss(truth[:, label], chances) + 0.01
         assert log_loss(Y[:, label], expit(out_of_fold[:, label])) == pytest.approx(loss, abs=0.05)
-
-
-def test_least_squares_in_a_fold_match_scikit_learn():
-    X, Y = measurements(0, m=5)
-    with on_host():
-        rows = rows_of(X, Y, np.tile([0.5, 1.5], 75))
-        classes, fold = list_label_sets(rows)[1], (np.arange(150) < 50)[None]
-        squares = least_squares(rows, 5, ValidationRows(np.arange(50), classes, 3))
-        shares = squares.in_folds(fold, 2.0)[1]
-    oracle = Ridge(2.0).fit(X[50:], classes[50:, None] == np.arange(3), rows.weight[50:])
-    np.testing.assert_allclose(shares, oracle.predict(X[:50]).clip(0, 1), atol=1e-3)
 
 
 def test_weighing_recovers_planted_weights_and_drops_a_harmful_member():

@@ -5,7 +5,9 @@ import scipy.sparse
 from sklearn.linear_model import Ridge
 
 import jmlcc
-from jmlcc.features._powerset import PENALTIES, fit_powerset
+from jmlcc._backend import on_host
+from jmlcc.features._powerset import PENALTIES, ridge_powerset
+from jmlcc.fitting import rows_of
 from tests.oracles import hide, planted
 
 X, Y = planted()
@@ -16,29 +18,34 @@ def chain(**options):
     return jmlcc.ClassifierChain([2, 0, 3, 1], **options)
 
 
-def test_it_is_the_ridge_that_is_best_when_refitted_without_each_row():
+def test_it_is_the_ridge_with_the_least_squared_error_out_of_fold():
     random = np.random.default_rng(0)
-    inputs, weight = random.normal(size=(40, 20)), random.uniform(0.5, 1.5, 40)
-    classes = (inputs[:, :3] + 0.5 * random.normal(size=(40, 3))).argmax(1)
-    inputs = inputs * np.geomspace(1, 0.1, 20)[::-1]
-    targets = np.eye(3)[classes]
+    inputs = random.normal(size=(60, 20))
+    weight = np.tile([0.5, 1.5], 30)
+    classes = (inputs[:, :3] + 0.5 * random.normal(size=(60, 3))).argmax(1)
+    labels = np.c_[classes > 0, classes > 1]
+    targets = np.c_[labels, np.eye(3)[classes]]
+    inputs = inputs * np.geomspace(0.3, 1, 20)
+    held_out = np.arange(60) // 30 == np.arange(2)[:, None]
 
-    def ridge(penalty, rows):
-        return Ridge(penalty * weight.mean()).fit(inputs[rows], targets[rows], weight[rows])
+    def out_of_fold(penalty):
+        estimates = np.zeros(targets.shape)
+        for fold in held_out:
+            ridge = Ridge(penalty).fit(inputs[~fold], targets[~fold], weight[~fold])
+            estimates[fold] = ridge.predict(inputs[fold]).clip(0, 1)
+        return estimates
 
-    def hits(penalty):
-        guesses = [ridge(penalty, np.arange(40) != n).predict(inputs[[n]]) for n in range(40)]
-        return weight @ (np.concatenate(guesses).argmax(1) == classes)
-
-    best = max(PENALTIES, key=hits)
+    best = min(PENALTIES, key=lambda x: weight @ ((out_of_fold(x) - targets)[:, :2] ** 2).sum(1))
     assert best not in (PENALTIES[0], PENALTIES[-1])
-    ignored = np.r_[inputs, inputs[:2]], np.r_[classes, -1, -1], np.r_[weight, 5, 5]
-    found, expected = (
-        fit_powerset(ignored[0], inputs.shape[1], *ignored[1:], 3),
-        ridge(best, slice(None)),
-    )
-    np.testing.assert_allclose(found.weights, expected.coef_.T, atol=1e-4)
-    np.testing.assert_allclose(found.bias, expected.intercept_, atol=1e-4)
+    with on_host():
+        powerset = ridge_powerset(rows_of(inputs, labels, weight), 20, classes, 3)
+        assert powerset.best_penalty(held_out) == pytest.approx(best)
+        _, of_sets = powerset.out_of_fold(held_out, best, np.arange(10))
+        found = powerset.fit(best)
+    np.testing.assert_allclose(of_sets, out_of_fold(best)[:10, 2:], atol=1e-3)
+    expected = Ridge(best).fit(inputs, targets, weight)
+    np.testing.assert_allclose(found.weights, expected.coef_.T, atol=1e-3)
+    np.testing.assert_allclose(found.intercept, expected.intercept_, atol=1e-3)
 
 
 def test_the_answer_has_the_best_product_of_the_two_probabilities():
