@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from _report import DOCS, mean, publish, share, studied
+from sklearn.model_selection import ShuffleSplit
 
 import jmlcc
 from jmlcc.evaluation import Study
@@ -16,7 +17,6 @@ from jmlcc.evaluation import Study
 DENSE = ["emotions", "image", "scene", "yeast"]
 OTHERS = ["birds", "medical", "enron"]
 GIVEN_SPLITS = ["bibtex", "goemotions"]
-FOLDS = 3
 
 
 def dynamic_conditional() -> Any:
@@ -39,8 +39,10 @@ def kinds() -> None:
         "mixture of chains": jmlcc.ChainMixture(),
         "mixture of chains and trees": jmlcc.ChainMixture(["chain", "tree"]),
     }
-    found = studied(methods, DENSE, folds=FOLDS)
-    rows = [[method, *(cell(found, name, method) for name in DENSE)] for method in methods]
+    # The CRF sums over 16,384 label sets at each row of Yeast, so that gets one split.
+    one_split = ShuffleSplit(1, test_size=1 / 3, random_state=0)
+    found = {x: studied(methods, [x], folds=one_split if x == "yeast" else 3) for x in DENSE}
+    rows = [[method, *(cell(found[name], name, method) for name in DENSE)] for method in methods]
     publish("results-ideas", "kinds", ["", *map(str.title, DENSE)], rows)
 
 

@@ -53,8 +53,8 @@ def _log_likelihoods(
         def of_rows(block: tuple[Array, Array, Array]) -> Float[Array, "n k"]:
             codes, Y, counts = block
             is_counted = counts[None] > 0
-            codes = logits.prepared(models.swap_rows_and_experts(codes))
-            log_odds = logits.every(codes, Y[None, :, None])[:, :, 0]
+            codes = models.swap_rows_and_experts(codes)
+            log_odds = logits.of_one_set(codes, Y[None, :, None])[:, :, 0]
             against = xp.where(is_counted, 1 - 2 * Y[None], 1) * log_odds
             against = xp.where(is_counted, against, 0)
             losses = xp.softplus(against)
@@ -69,7 +69,7 @@ def _log_likelihoods(
 
         by_row = models.swap_rows_and_experts(models.encode(experts, X)), rows.Y, all_counts
         # An undirected model's tables are large, and a few of them fill a CPU's cache.
-        in_cache = 2**18 // table_size if table_size else n
+        in_cache = 2**20 // table_size if table_size else n
         return map_blocks(of_rows, by_row, size=block_size(floats, on_cpu=in_cache)).T
 
     size = block_size(n * floats, on_cpu=2**21 // (n * floats))

@@ -82,11 +82,20 @@ class Logits(PlainModule):
 
     def every(self, codes: Codes, y: LabelSets) -> Float[Array, "K n S d"]:
         """The log-odds of every label, given its parents' values in `y`."""
-        logits = self.scores(codes, y)
+        return self._under_rules(self.scores(codes, y), y)
+
+    def of_one_set(self, codes: Codes, y: LabelSets) -> Float[Array, "K n 1 d"]:
+        """`every` for one label set in each row, from codes that have not been `prepared`."""
+        if not self.table_size:
+            return self.every(codes, y)
+        return self._under_rules(self._by_set(Expert.logits, codes, y), y)
+
+    def _under_rules(
+        self, scores: Float[Array, "K n S d"], y: LabelSets
+    ) -> Float[Array, "K n S d"]:
         if self.rules is None:
-            return logits
-        if not self.has_state:
-            logits = self.rules.chain_logits(logits)
+            return scores
+        logits = scores if self.has_state else self.rules.chain_logits(scores)
         return _forced(logits, *self.rules.forced(y))
 
     def some(

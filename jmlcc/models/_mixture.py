@@ -11,13 +11,14 @@ from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
 from .._backend import Array, Matrix, Tree, xp
-from ._conditionals import AnyConditional, Conditional, has_state
+from ._conditionals import AnyConditional, Conditional, has_state, is_undirected
 from ._features import FeatureMap
 from ._gates import Gate, PooledGate, UniformGate, linear_gate
 from ._linear import Linear, ListedLinear, gives_margins, linear_form
 from ._rules import Rules
 from ._seen import Reranker, SeenSets
 from ._structure import Structure, in_one_shape
+from ._undirected import AsChain
 from ._unlike import are_equal, in_one_form
 from ._walks import Walk
 
@@ -75,8 +76,10 @@ class Expert(eqx.Module):
 
     def logits(self, code: Array, y: Float[Array, " d"]) -> Float[Array, " d"]:
         """The conditional's log-odds of every label in one row, given its parents in `y`."""
+        if is_undirected(self.conditional):
+            return AsChain(self.conditional, self.structure).logits(code, y)
         if has_state(self.conditional):
-            return self.walk.along(self.walk.prepared(code), y)[0]
+            return self.walk.along(code, y)[0]
         return xp.vmap(lambda label: self.logit(code, y, label))(xp.arange(len(y)))
 
 

@@ -67,8 +67,10 @@ class Recurrent(eqx.Module):
         keys = jax.random.split(key, 3)
         self.linear = _zero_linear(m, d)
         self.inputs = jax.random.normal(keys[0], (m, width)) / max(m, 1) ** 0.5
-        self.embeddings = jax.random.normal(keys[1], (d, 2, 3 * width)) / 2
-        self.transition = jax.random.normal(keys[2], (width, 3 * width)) / width**0.5
+        # With small weights the unit is nearly linear, and nothing in it would hint at how several
+        # labels act together, as in their parity. So these start large.
+        self.embeddings = 2 * jax.random.normal(keys[1], (d, 2, 3 * width))
+        self.transition = 3 * jax.random.normal(keys[2], (width, 3 * width)) / width**0.5
         self.offset = jnp.zeros(width)
         self.output = jnp.zeros((d, width))
 

@@ -141,19 +141,19 @@ def test_the_contract_passes_ours_and_names_a_state_that_grows():
 @pytest.mark.slow
 def test_a_recurrent_chain_learns_parity_and_a_linear_one_cannot(tmp_path):
     random = np.random.default_rng(0)
-    rows, Y = random.normal(size=(1200, 2)), random.integers(2, size=(1200, 4))
-    Y[:, 3] = Y[:, :3].sum(1) % 2
+    rows, Y = random.normal(size=(3500, 3)), random.integers(2, size=(3500, 5))
+    Y[:, 4] = Y[:, :4].sum(1) % 2
 
     def bits(model):
-        return -model.log_prob(rows[1000:], Y[1000:]).mean() / np.log(2)
+        return -model.log_prob(rows[2500:], Y[2500:]).mean() / np.log(2)
 
     linear, recurrent = (
-        jmlcc.ClassifierChain([0, 1, 2, 3], conditional=name).fit(rows[:1000], Y[:1000])
+        jmlcc.ClassifierChain(conditional=name, random_state=1).fit(rows[:2500], Y[:2500])
         for name in ("linear", "recurrent")
     )
     recurrent.save(tmp_path / "model")
-    assert bits(linear) > 3.95
-    assert bits(jmlcc.load(tmp_path / "model")) == bits(recurrent) < 3.1
+    assert bits(linear) > 4.95
+    assert bits(jmlcc.load(tmp_path / "model")) == bits(recurrent) < 4.1
 
 
 def test_a_state_needs_a_chain():

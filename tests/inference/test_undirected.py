@@ -94,3 +94,14 @@ def test_the_contract_passes_a_good_model_and_names_a_score_for_each_label():
     jmlcc.testing.check_undirected(jmlcc.CRF(M, 4), m=M, d=4)
     with pytest.raises(AssertionError, match="must give one number"):
         jmlcc.testing.check_undirected(Unsummed(jnp.ones((M, 4)), jnp.ones(5)), m=M, d=4)
+
+
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_the_log_odds_along_one_path_multiply_to_its_probability(d):
+    model = expert(d)
+    sets = label_sets(d)
+    code = model.conditional.encode(X)[0]
+    logits = jax.vmap(lambda y: model.logits(code, y))(sets)
+    found = jax.nn.log_sigmoid((2 * sets - 1) * logits).sum(1)
+    scores = [model.conditional.score(code, y) for y in sets]
+    np.testing.assert_allclose(found, jax.nn.log_softmax(jnp.stack(scores)), atol=1e-4)
