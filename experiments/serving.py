@@ -1,18 +1,17 @@
-"""How long an estimator takes to answer for one row.
+"""The CPU time that an estimator takes to answer for one row.
 
-uv run python experiments/serving.py
+taskset -c 0 uv run python experiments/serving.py
 """
 
-from functools import partial
+import time
 
 import numpy as np
 from _report import publish, turn_to
-from _timing import seconds
 
 import jmlcc
 
 TRAINING_ROWS = 4000
-TIMED_ROWS = 20
+TIMED_ROWS = 200
 
 
 def latency() -> None:
@@ -21,9 +20,13 @@ def latency() -> None:
     rows = []
     for estimator in jmlcc.ClassifierChain(), jmlcc.AutoClassifier():
         predict = estimator.fit(texts[:TRAINING_ROWS], data.Y[:TRAINING_ROWS]).predict
-        times = [seconds(partial(predict, [text]), within=0.1) for text in texts[TRAINING_ROWS:]]
+        times = []
+        for text in texts[TRAINING_ROWS:]:
+            start = time.process_time()
+            predict([text])
+            times.append(time.process_time() - start)
         rows.append([f"`{estimator}`", f"{1000 * np.median(times):.1f}"])
-    publish("serving", "latency", ["", "ms"], rows)
+    publish("serving", "latency", ["", "CPU time, ms"], rows)
 
 
 if __name__ == "__main__":
