@@ -17,6 +17,7 @@ nav:
       - labels.md
       - guesses.md
       - rules.md
+      - hierarchies.md
       - graphs.md
       - explanations.md
       - evaluation.md

@@ -81,9 +81,20 @@ def test_a_doubtful_file_of_names_is_refused(write, text, cause):
         read(write("a.csv", "t\n0\n1\n"), tags="t", label_names=write("names.txt", text))
 
 
-def test_western_names_are_read_in_the_given_encoding():
-    data = read("western-names.csv", labels=-2, id="id", encoding="cp1252")
+def test_a_near_tie_between_encodings_goes_to_the_western_one():
+    with pytest.warns(UserWarning, match="cp1252"):
+        data = read("western-names.csv", labels=-2, id="id")
     assert {"Muñoz", "Søren", "Hélène"} <= set(data.X["name"])
+
+
+@pytest.mark.parametrize(
+    "names", [["Łukasz", "Wójcik", "Zieliński"], ["Jiří", "Dvořák"], ["Győző", "Szűcs", "Kovács"]]
+)
+def test_a_few_central_european_names_are_no_tie(tmp_path, names):
+    rows = [f"{name},1\n" for name in [*names, "Smith", "Brown", "Lee"] * 20]
+    (tmp_path / "a.csv").write_text("".join(["name,y\n", *rows]), encoding="cp1250")
+    with pytest.warns(UserWarning, match="cp1250"):
+        assert set(names) <= set(read(tmp_path / "a.csv", labels="y").X["name"])
 
 
 def test_na_alone_is_refused_until_it_is_said_what_it_is():

@@ -21,6 +21,9 @@ FOREIGN = (
     "file or save it as one of these. If it is text, name its --encoding."
 )
 
+NEAR_TIE = 0.75
+"""An encoding with this share of the best one's confidence fits the text about as well."""
+
 _OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -53,16 +56,7 @@ def open_text(path: Path, encoding: str | None = None, *, usual: str | None = No
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise ValueError(f"Cannot read {path}: {cause}.") from None
-    known = ["utf-8", "utf-8-sig", "utf-16", usual] if usual and "utf" not in usual else None
-    found = (
-        encoding
-        or chardet.detect(
-            content,
-            encoding_era=chardet.EncodingEra.ALL if known else chardet.EncodingEra.MODERN_WEB,
-            max_bytes=len(content) + 1,
-            include_encodings=known,
-        )["encoding"]
-    )
+    found = encoding or _detected(content, usual)
     if not found:
         raise ValueError(f"{path} {FOREIGN}")
     try:
@@ -80,3 +74,18 @@ def open_text(path: Path, encoding: str | None = None, *, usual: str | None = No
             "choose another encoding, give --encoding (encoding= in Python)."
         )
     return Text(path, re.sub("\r\n?", "\n", text) if "\r" in text else text, found)
+
+
+def _detected(content: bytes, usual: str | None) -> str | None:
+    """The likeliest encoding. A near tie goes to cp1252, in which far more files are saved."""
+    known = ["utf-8", "utf-8-sig", "utf-16", usual] if usual and "utf" not in usual else None
+    best, *others = chardet.detect_all(
+        content,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.ALL if known else chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(content) + 1,
+        include_encodings=known,
+    )
+    ties = [x["encoding"] for x in others if x["confidence"] >= NEAR_TIE * best["confidence"]]
+    is_unicode = "utf" in str(best["encoding"]).lower()
+    return "cp1252" if "Windows-1252" in ties and not is_unicode else best["encoding"]
