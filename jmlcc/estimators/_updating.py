@@ -9,7 +9,7 @@ from typing import Self
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing, indexable
@@ -168,13 +168,18 @@ class Updatable(MultiLabelEstimator):
         # Each host would change it by its own rows.
         if not self.standardize or (self.mesh is not None and self.mesh.is_multi_process):
             return scaling
-        scaling = preprocessing.with_new_units(scaling, X, fitting.unused_columns(curvature))
-        if self._scaled_by() != "auto":
+        was_constant = fitting.unused_columns(curvature)
+        if self.standardize == "ranks":
+            if not scaling.sparse:
+                _warn_of_unranked_columns(self._encoder, scaling.transform(X), was_constant)
+            return preprocessing.with_new_codes(scaling, X, weight)
+        scaling = preprocessing.with_new_units(scaling, X, was_constant)
+        if self.standardize != "auto":
             return scaling
         scaling = preprocessing.with_new_codes(scaling, X, weight)
         assert curvature.moments is not None
         far = preprocessing.overwhelming_value(scaling, X, weight, float(curvature.moments.weight))
-        if far is not None and self.standardize != "ranks":
+        if far is not None:
             name = explanation.encoded_names(self._encoder)[far.column]
             raise ValueError(
                 f"X has {far.value:.15g} in {quoted(name)}, which is {far.deviations:,.0f} "
@@ -226,6 +231,19 @@ def _refuse_new_labels_without_negatives(
                 f"most rows. Add at least {needed - n_without:,} without it, of the kinds that the "
                 "model will meet, or call fit."
             )
+
+
+def _warn_of_unranked_columns(
+    encoder: Encoder, scaled: Matrix, was_constant: Bool[np.ndarray, " m"]
+) -> None:
+    places = np.flatnonzero(was_constant & (abs(scaled).sum(0) > 0))
+    if len(places):
+        names = explanation.encoded_names(encoder)
+        warnings.warn(
+            "These columns were constant in the first rows, so only fit can rank their new "
+            f"values: {listed([names[place] for place in places])}.",
+            stacklevel=4,
+        )
 
 
 def _unseen(encoder: Encoder, X: FeaturesLike) -> Iterator[str]:

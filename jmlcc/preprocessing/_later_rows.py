@@ -14,6 +14,7 @@ from ._matrices import Matrix
 FAR = 20
 """A later code lies at least so many of the first rows' deviations from their mean."""
 TOO_FAR = 100
+"""Nearer than so many deviations, a value that is no code is always learned from."""
 USUAL_IN_SPARSE = 100
 """Within this factor of 1, a sparse column's values are taken for counts or TF-IDF weights."""
 
@@ -48,16 +49,16 @@ def with_new_units(
 def with_new_codes(scaling: Standardize, X: Matrix, weight: Float[np.ndarray, " n"]) -> Standardize:
     """Values that are codes among these rows, and lie far from the first rows too, become codes."""
     m = scaling.n_inputs
-    far = _far_cells(scaling, X, FAR)
-    found = find_codes(scaling.cleaned(X)[:, :m], weight, np.isin(np.arange(m), far.col))
+    shift = np.zeros(m) if scaling.shift is None else np.asarray(scaling.shift)[:m]
+    codes = scaling.codes or MissingCodes(np.zeros((0, m)), shift, np.zeros(0, int), np.zeros(0))
+    has_room = np.isfinite(codes.values).sum(0) < 2 * MOST_CODES
+    suspects = has_room & np.isin(np.arange(m), _far_cells(scaling, X, FAR).col)
+    found = find_codes(scaling.cleaned(X)[:, :m], weight, suspects) if suspects.any() else None
     if found is None:
         return scaling
-    shift = np.zeros(m) if scaling.shift is None else np.asarray(scaling.shift)[:m]
     is_far = abs(found.values - shift) > FAR * np.asarray(scaling.scale)[:m]
-    none = MissingCodes(np.zeros((0, m)), shift, np.zeros(0, int), np.zeros(0))
-    codes = scaling.codes or none
     values = np.sort(np.vstack([codes.values, np.where(is_far, found.values, np.inf)]), axis=0)
-    values = values[np.isfinite(values).any(1)][: 2 * MOST_CODES]
+    values = values[np.isfinite(values).any(1)]
     if len(values) == 0:
         return scaling
     fill = np.where(np.isfinite(codes.values).any(0), codes.fill, shift)

@@ -183,6 +183,12 @@ def test_a_column_that_was_constant_is_learned_in_any_unit(unit, n_words):
     assert model.score(*test) > refit.score(*test) - 0.05
 
 
+def test_a_column_that_had_one_rank_is_named():
+    model = jmlcc.BinaryRelevance(standardize="ranks").fit(X[:200] * [1, 0, 1], Y[:200])
+    with pytest.warns(UserWarning, match='only fit can rank.*"column 1"'):
+        model.partial_fit(X[200:400], Y[200:400])
+
+
 @pytest.mark.parametrize(
     "classes", [[0, 1], np.arange(4), [np.array([0, 1])] * 4], ids=["values", "labels", "of each"]
 )

@@ -1,5 +1,7 @@
 """A few exact far values are codes for a missing cell, and a far range is data."""
 
+import tracemalloc
+
 import jax
 import numpy as np
 import pandas as pd
@@ -78,7 +80,7 @@ def test_one_999_in_training_does_not_cap_later_rows():
     y = X[:, 0] > X[:, 1]
     X[0, :2] = 999
     later = rows(1000, 1)[0] + [15, 15, 0, 0]
-    assert jmlcc.ClassifierChain().fit(X, y).score(later, later[:, 0] > later[:, 1]) > 0.95
+    assert jmlcc.ClassifierChain().fit(X, y).score(later, later[:, 0] > later[:, 1]) > 0.97
 
 
 def test_codes_beside_gaps_are_as_good_as_gaps():
@@ -92,6 +94,19 @@ def test_codes_beside_gaps_are_as_good_as_gaps():
         for code in (9999, np.nan)
     )
     assert coded > blank - 0.01
+
+
+def test_sparse_counts_with_heavy_tails_have_no_codes_and_are_never_made_dense():
+    random = np.random.default_rng(0)
+    cells = random.integers(10_000, size=(2, 300_000))
+    counts = np.floor(random.pareto(1.2, 300_000) + 1)
+    X = scipy.sparse.csr_array((counts, tuple(cells)), (10_000, 10_000))
+    tracemalloc.start()
+    found = find_codes(X, np.ones(10_000), np.ones(10_000, bool))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found is None
+    assert peak < 40 * X.data.nbytes
 
 
 def test_a_later_gap_gets_the_mean_without_the_codes():
