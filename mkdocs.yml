@@ -19,6 +19,7 @@ nav:
       - rules.md
       - hierarchies.md
       - graphs.md
+      - graph-networks.md
       - explanations.md
       - evaluation.md
       - audit.md

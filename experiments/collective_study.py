@@ -1,15 +1,17 @@
 """The study of Kong, Shi and Yu on the public graphs, and our default beside their methods.
 
-python experiments/collective_study.py [peers | paper]
+python experiments/collective_study.py [peers | encoder | paper]
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 from _graph_peers import PEERS
-from _report import mean, publish, share, studied, turn_to
+from _report import DOCS, mean, publish, share, studied, turn_to
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
@@ -144,6 +146,30 @@ def beside_peers() -> None:
     publish(PAGE, "a tenth labelled", header, headline(0.1))
 
 
+def graph_sage(data: jmlcc.data.Dataset) -> CollectiveClassifier:
+    """The manual's own GraphSAGE, for this graph's sizes."""
+    names: dict[str, Any] = {}
+    page = (DOCS / "graph-networks.md").read_text()
+    exec(re.findall(r"```python\n(.*?)```", page, re.S)[0], names)
+    n_relations = len(data.graph) if isinstance(data.graph, tuple) else 1
+    m = np.shape(data.X)[1]
+    network = names["GraphSAGE"](m, data.Y.shape[1], n_relations, key=jax.random.key(0))
+    return CollectiveClassifier(encoder=network)
+
+
+def through_encoder() -> None:
+    """Macro-AP on one draw of the labelled nodes, beside the peer that shares no code with it."""
+    rows = []
+    for name in SETS:
+        methods = {"encoder=": graph_sage(turn_to(name)), "graph network": PEERS["graph network"]}
+        rows.append([name])
+        for labelled in 0.8, 0.1:
+            found = studied(methods, [name], folds=1, labelled=labelled, n_jobs=1)[name]
+            rows[-1] += [share(mean(found, method, "macro_ap")) for method in methods]
+    header = ["", "80%: `encoder=`", "80%: the peer", "10%: `encoder=`", "10%: the peer"]
+    publish(PAGE, "encoder", header, rows)
+
+
 def the_papers_study() -> None:
     six = studied(PAPER, SETS, folds=5)
     beside = studied(BESIDE, SETS, folds=5)
@@ -153,6 +179,6 @@ def the_papers_study() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"peers": beside_peers, "paper": the_papers_study}
+    parts = {"peers": beside_peers, "encoder": through_encoder, "paper": the_papers_study}
     for part in sys.argv[1:] or parts:
         parts[part]()

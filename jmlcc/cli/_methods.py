@@ -57,8 +57,6 @@ def make_estimator(
                 x: make_estimator(x, plain, has_graph=False, directed=False) for x in names
             }
     if training.encoder:
-        if name in _GRAPH_METHODS:
-            raise ValueError(f"--encoder is for methods on tables, and {name} is for graphs.")
         changes |= {"encoder": training.encoder, "fine_tune": training.fine_tune}
         changes["checkpoint"] = training.checkpoint
         changes["prefix"] = training.prefix

@@ -27,10 +27,11 @@ from ._plan import Network, TrainingPlan, trainable
 HIDDEN_SHARE = 0.3
 """A step hides this share of the training nodes, and so shows nearly as many as a query does."""
 MOST_HIDDEN = 8192
-GRAPH_EPOCH = 10
-"""The held-out nodes are scored after so many steps."""
-EPOCHS = 200
-PATIENCE = 10
+GRAPH_EPOCH = 50
+"""The held-out nodes are scored after so many steps. Sooner, a network that has learned only the
+commonest labels can look as good as it ever will."""
+EPOCHS = 40
+PATIENCE = 2
 RATE = 0.02
 HALF_LIFE = 80
 """Adam's rate halves in so many steps, down to a tenth."""
@@ -124,7 +125,7 @@ def _optimizer(n_training: int) -> optax.GradientTransformation:
         are_matrices = jax.tree.map(lambda array: array.ndim > 1, weights)
         if _linear_head(weights) is None:
             return are_matrices
-        return are_matrices._replace(head=jax.tree.map(lambda _: False, weights.head))
+        return eqx.tree_at(lambda network: network.head.conditional.weights, are_matrices, False)
 
     def at_own_rates(updates: PyTree, _: PyTree) -> PyTree:
         """Large weights on features would undo the penalty. Those on labels have far to go."""

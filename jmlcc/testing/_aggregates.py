@@ -8,7 +8,7 @@ import scipy.sparse
 from jaxtyping import Float
 
 from .._backend import Array
-from ..collective import Aggregate, Graph, graph, relational_inputs
+from ..collective import Aggregate, Graph, graph, relational_inputs, untrained_parameters
 from ._contracts import _require, _traced
 
 NODES = 24
@@ -18,8 +18,11 @@ def check_aggregate(aggregate: Aggregate, *, d: int = 3) -> None:
     """An aggregate of `d` labels is finite, ignores numbering, and hides a node's own labels.
 
     It is tried under `jit` and `vmap`, on an undirected and a directed graph with isolated nodes.
+    It has no parameters to train: a network goes to `CollectiveClassifier(encoder=)`.
     """
     _require(callable(aggregate), "An aggregate is a function of (A, labels, known).")
+    advice = untrained_parameters(aggregate)
+    _require(advice is None, advice or "")
     random = np.random.default_rng(0)
     weights = random.uniform(0.5, 2, (NODES, NODES)) * (random.random((NODES, NODES)) < 0.15)
     weights[:2] = weights[:, :2] = 0
@@ -40,9 +43,10 @@ def _check_on(
 
     def inputs(matrix: np.ndarray, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
         edges = graph(scipy.sparse.csr_array(matrix))
-        arrays = jnp.asarray(labels, float), jnp.asarray(known, float)
+        values = jnp.asarray(labels, float)
+        mask = jnp.asarray(known, float)
         try:
-            found = _traced(lambda: _batched(aggregate, edges, *arrays))
+            found = _traced(lambda: _batched(aggregate, edges, values, mask))
         except ValueError as error:
             raise AssertionError(str(error)) from error
         _require(np.isfinite(found).all(), "Some values are NaN or infinite. A sum may be empty.")

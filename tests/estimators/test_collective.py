@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 import jmlcc
 from jmlcc import CollectiveClassifier
 from tests.graphs import fit_by_hand, masked, noisy_graph, planted_graph, rounds_by_hand, weights_of
+from tests.inference.test_stateful import Dynamic
 
 X, Y, A = noisy_graph()
 KNOWN, HIDDEN = masked(Y)
@@ -184,6 +185,13 @@ def test_four_devices_give_the_default_model_of_one():
         ({"dependencies": (4,)}, A, "dependencies holds"),
         ({"aggregate": "mean"}, A, "aggregate is one of"),
         ({"update": "gibbs", "conditional": "svm"}, A, "needs probabilities"),
+        ({"conditional": "crf"}, A, r"as in local=ClassifierChain\(conditional="),
+        ({"conditional": "recurrent"}, A, "goes to the local model"),
+        (
+            {"conditional": lambda m, d, *, key: Dynamic(np.zeros((m, d)), np.zeros(d))},
+            A,
+            "goes to the local model",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(settings, graph, cause):
@@ -202,3 +210,14 @@ def test_condensed_features_keep_their_signal_and_are_saved(tmp_path):
     model.save(tmp_path / "wide.jmlcc")
     loaded = jmlcc.load(tmp_path / "wide.jmlcc")
     assert_array_equal(loaded.predict_proba(wide, graph=A, known=KNOWN), ours)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "conditional",
+    ["crf", lambda m, d, *, key: Dynamic(jax.numpy.zeros((m, d)), jax.numpy.zeros(d))],
+    ids=["crf", "next_label"],
+)
+def test_a_conditional_with_a_state_works_in_the_local_model(conditional):
+    local = jmlcc.ClassifierChain([0, 1, 2], conditional=conditional, penalty=1.0)
+    assert exact_match(CollectiveClassifier(local=local, max_rounds=0), *planted_graph(2)) > 0.8

@@ -5,10 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
-from typing import Literal, Self, get_args
+from typing import Literal, Self, cast, get_args
 
 import numpy as np
-from jaxtyping import Bool, Int
+import pandas as pd
+from jaxtyping import Bool, Int, PRNGKeyArray
+from scipy.sparse import csr_array, issparse
 
 from ..._backend import on_host
 from ..._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
@@ -19,25 +21,35 @@ from ...collective import (
     Aggregate,
     Bootstrap,
     CollectiveModel,
+    GraphEncoder,
     Inference,
     Update,
     infer,
+    untrained_parameters,
 )
-from ...models import refuse_impossible
+from ...models import Standardize, refuse_impossible
 from ...preprocessing import Encoder, fit_scaling, shape
-from ...recipes import fit_collective, thresholds_on_graph
-from .._base import Fit, MultiLabelEstimator, Recipe
+from ...recipes import Option, fit_collective, fit_graph_network, is_module, thresholds_on_graph
+from .. import _encoders
+from .._base import MultiLabelEstimator
+from .._encoders import EncoderLike, Fit, Recipe, TrainingRows
 from .._located import row_weights, spread
 from .._parameters import AMONG_SEEN, check_choice, check_count
 from .._queries import Labels, Query, key_from
 from .._targets import Targets, read_targets
 from .._training_set import checked_groups
-from ._graphs import read_graph
+from ._data_objects import is_data_object, labels_of
+from ._graphs import features_and_graph, read_graph
 from ._node_names import NodeNames
 from ._queries import GraphQuery, Schedule
 from ._seen_nodes import fingerprint, share_of_nodes_seen, sketch_of_nodes
 
 PAPER = {"sl-ica": (SAME,), "ml-ica": (SAME, CROSS), "icml": (OWN, SAME, CROSS)}
+FOR_ROUNDS = (
+    *("dependencies", "aggregate", "update", "bootstrap", "max_rounds", "n_sweeps", "local"),
+    *("neighbour_penalty", "standardize", "missing_indicators"),
+)
+"""The parameters that a graph's network takes the place of."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -45,7 +57,8 @@ class CollectiveClassifier(MultiLabelEstimator):
     """Labels the nodes of a graph together, from their features and their neighbours' labels.
 
     By default each node has a chain over its labels, averaged with its reverse, which reads the
-    known labels within two hops and stacked guesses at the rest. `CollectiveClassifier.paper` gives
+    known labels within two hops and stacked guesses at the rest. Where they validate better, it
+    adds features and labels that are diffused over the graph. `CollectiveClassifier.paper` gives
     the methods of Kong, Shi and Yu. It also takes the parameters that all estimators share.
 
     The estimator keeps no labels, so every method needs the whole `graph` and its `known` labels.
@@ -54,7 +67,7 @@ class CollectiveClassifier(MultiLabelEstimator):
         dependencies: Any of 1 (the node's other labels), 2 (the same label among its neighbours)
             and 3 (the other labels among them).
         aggregate: `"evidence"` (log-odds and log-counts over two hops), `"fraction"`, `"count"`,
-            `"mode"`, or a `jmlcc.collective.Aggregate`.
+            `"mode"`, or a `jmlcc.collective.Aggregate`. Only the first comes with diffusion.
         update: `"stacked"` trains a model for each round, on cross-validated guesses. The others
             iterate one model, as in `collective.infer`: `"greedy"`, `"synchronous"`,
             `"sequential"`, `"gibbs"`, `"soft"` and `"cautious"`.
@@ -73,8 +86,13 @@ class CollectiveClassifier(MultiLabelEstimator):
             number as `penalty`, or `"auto"` where that is.
         nodes: Whether nodes that are whole numbers are `"names"` or `"rows"` of `X`. `"auto"` takes
             the reading that fits. Where both do and they differ, it refuses.
-        edge_type: The networkx attribute or the column that holds each edge's type, or None for one
-            type. `"auto"` reads a frame's or a multigraph's `"type"`, or else the named keys.
+        edge_type: The attribute or the column that holds each edge's type, or None for one type.
+            `"auto"` reads a frame's or a multigraph's `"type"`, or else the named keys, and the
+            `edge_type` beside an `edge_index`.
+        learn_empty_set: Whether a chain learns how often a node has no label at all.
+        encoder: A `jmlcc.collective.GraphEncoder`, such as a graph neural network, which is trained
+            under a chain in place of the aggregates and the rounds. Or, for text on the nodes, a
+            pretrained or frozen encoder as on tables.
 
     Attributes:
         edge_types_: The names of the edge types, or None if they had none.
@@ -94,12 +112,8 @@ class CollectiveClassifier(MultiLabelEstimator):
     neighbour_penalty: float | str | None = None
     nodes: str = "auto"
     edge_type: str | None = "auto"
-    # These parameters are for tables alone.
-    encoder: None = field(default=None, init=False)
-    prefix: None = field(default=None, init=False)
-    fine_tune: bool = field(default=True, init=False)
-    checkpoint: None = field(default=None, init=False)
-    optimizer: None = field(default=None, init=False)
+    learn_empty_set: bool = True
+    encoder: EncoderLike | GraphEncoder | None = None
 
     _core: CollectiveModel = field(init=False)
     _training_graph: str | None = field(default=None, init=False)
@@ -128,8 +142,9 @@ class CollectiveClassifier(MultiLabelEstimator):
     ) -> Self:
         """Fit to a whole graph, of which some nodes are labelled.
 
-        `graph` is a SciPy sparse matrix, an edge list or a networkx graph, or a tuple of them for
-        several edge types. Without `X`, the nodes have no features and come in the graph's order.
+        `graph` is a sparse matrix, an edge list or a networkx graph, or a tuple or dictionary of
+        them for several edge types. Without `X`, the nodes have no features and come in the graph's
+        order. An object with `edge_index` brings its own `x`, and its `y` within any `train_mask`.
 
         `y` has a row for each node, with NaN for the unlabelled. Or it gives just the labelled
         nodes by name: as a dictionary, as a frame, or as the name of a networkx node attribute. A
@@ -137,39 +152,103 @@ class CollectiveClassifier(MultiLabelEstimator):
         has a value for every node, and tuning never splits one.
         """
         self._check_parameters()
+        X, graph = features_and_graph(X, graph)
+        if y is None and is_data_object(graph):
+            y = labels_of(graph)
         X, edges, edge_types, nodes = read_graph(X, graph, y, self.nodes, self.edge_type)
         labels, rows = nodes.locate(y, "y")
         if rows is not None and len(rows) == 0:
             raise ValueError("There is nothing to learn from: no node has a label.")
         Y, targets = read_targets(labels, type(self).__name__, self.constraints)
-        recipe, seed = self._recipe(targets), self._draw_seed()
+        recipe = self._recipe(targets)
+        seed = self._draw_seed()
+        key = key_from(seed)
         Y = spread(Y, rows, shape(X)[0])
         weight = row_weights(*nodes.locate(sample_weight, "sample_weight"), ~np.isnan(Y))
         if not weight.any():
             raise ValueError("There is nothing to learn from: no node that counts has a label.")
+
+        # A graph's network is part of the model, and reads the columns as any model does.
+        of_rows = None if self._has_network() else cast(EncoderLike | None, self.encoder)
+        embedder = _encoders.embedder_for(of_rows, self.prefix, X)
+        table = embedder.table(X, self._verbose())
         with on_host():
-            encoder = Encoder.fit(X, weight, self.missing_indicators)
-            encoded = encoder.transform(X)
-            kinds = encoder.columns_by_kind()
-            scaling, kinds = fit_scaling(encoded, weight, self._scaled_by(), None, kinds)
-            X = scaling.transform(encoded)
+            columns = Encoder.fit(table, weight, self.missing_indicators)
+            encoded = columns.transform(table)
         options, rules = self._options(targets)
         self._within_memory(encoded, Y, options)
         if rules is not None:
             refuse_impossible(rules, Y, "y", targets.format.names)
-        key, groups = key_from(seed), _by_node(nodes, groups)
-        given = {"key": key, "sample_weight": weight, "groups": groups, "columns": kinds}
-        fit_to = partial(recipe, X, graph=edges, **options | given)
-        (core, info), thresholds = fit_to(Y), None
-        if self.tune_thresholds:
-            rounds = partial(infer, X=X, graph=edges, key=key, **self._schedule())
-            thresholds = thresholds_on_graph(fit_to, rounds, Y, weight, groups, key)
-        self._keep(Fit(core, info, scaling, thresholds), encoder, targets, seed, rules)
-        self.neighbour_penalty_ = float(np.asarray(info.neighbour_penalty))
+
+        recipe = partial(recipe, **options)
+        groups = _by_node(nodes, groups)
+        training = _encoders.Training(
+            X=X,
+            columns=columns,
+            rows=TrainingRows(encoded, Y, weight, groups, columns.columns_by_kind()),
+            rules=rules,
+            fit_model=partial(self._fit_nodes, recipe, key, edges),
+            recipe=recipe,
+            tune_thresholds=self.tune_thresholds,
+            run=_encoders.run_for(self, key),
+            verbose=self._verbose(),
+        )
+        embedder, fit, encoded = embedder.fit(training)
+        self._keep(fit, columns, targets, seed, rules)
+        self._embedder = embedder
+        penalty = fit.info.neighbour_penalty
+        self.neighbour_penalty_ = 0.0 if penalty is None else float(np.asarray(penalty))
         self.edge_types_ = edge_types
         self._training_graph = fingerprint(edges)
         self._seen_rows = sketch_of_nodes(encoded, edges, Y, weight)
         return self
+
+    def _fit_nodes(
+        self, recipe: Recipe, key: PRNGKeyArray, edges: tuple[csr_array, ...], given: TrainingRows
+    ) -> Fit:
+        """Scale the nodes' features and run the recipe. A network gets them as they are."""
+        with on_host():
+            if self._has_network():
+                scaling = Standardize(None, np.ones(shape(given.X)[1]), sparse=issparse(given.X))
+                kinds = None
+            else:
+                by = self._scaled_by()
+                scaling, kinds = fit_scaling(given.X, given.weight, by, None, given.kinds)
+            X = scaling.transform(given.X)
+        if given.replaces_words:
+            recipe = self._on_embeddings(recipe, given.without_words())
+        fit_to = partial(
+            recipe,
+            X,
+            graph=edges,
+            key=key,
+            sample_weight=given.weight,
+            groups=given.groups,
+            columns=kinds,
+            validation=given.held_out,
+        )
+        run = _encoders.run_for(self, key) if self._has_network() else None
+        if run is None:
+            core, info = fit_to(given.Y)
+        else:
+            core, info = fit_to(given.Y, checkpoint=run["checkpoint"], progress=run["progress"])
+
+        thresholds = None
+        if self.tune_thresholds:
+            rounds = partial(infer, X=X, graph=edges, key=key, **self._schedule())
+            weight = given.weight if given.held_out is None else given.weight * given.held_out
+            thresholds = thresholds_on_graph(fit_to, rounds, given.Y, weight, given.groups, key)
+        return Fit(core, info, scaling, thresholds)
+
+    def _has_network(self) -> bool:
+        """Whether the encoder reads the graph."""
+        return _encoders.is_network(self.encoder)
+
+    @property
+    def encoder_(self) -> EncoderLike | GraphEncoder:
+        """The encoder as the fit left it, which another estimator takes as `encoder=`."""
+        network = self._fitted()._core.encoder
+        return super().encoder_ if network is None else network
 
     def infer(
         self,
@@ -198,6 +277,11 @@ class CollectiveClassifier(MultiLabelEstimator):
         Y: LabelsLike | None = None,
     ) -> GraphQuery:
         types = self._fitted().edge_types_
+        X, graph = features_and_graph(X, graph)
+        if known is None and is_data_object(graph):
+            own = labels_of(graph)
+            # If every node's labels were known, the answer would only repeat them.
+            known = own if own is not None and np.any(pd.isna(np.asarray(own))) else None
         aligned = read_graph(X, graph, known, self.nodes, self.edge_type if types else None, types)
         if known is None:
             raise ValueError(
@@ -213,13 +297,19 @@ class CollectiveClassifier(MultiLabelEstimator):
         if self._seen_rows is None:
             return 0
         edges = query.edges if fingerprint(query.edges) == self._training_graph else None
-        return share_of_nodes_seen(self._seen_rows, query.X, edges, Y, held_out)
+        # An embedding's last digits depend on its batch, so the columns before it must serve.
+        X = query.X[:, : len(self._encoder.order)]
+        return share_of_nodes_seen(self._seen_rows, X, edges, Y, held_out)
 
     def _recipe(self, targets: Targets) -> Recipe:
         check_choice("nodes", self.nodes, ("auto", "names", "rows"))
+        check_choice("directed", self.directed, ("auto", True, False))
+        if self._has_network():
+            return self._network_recipe()
+        if advice := untrained_parameters(self.aggregate):
+            warnings.warn(advice, stacklevel=3)
         check_choice("update", self.update, ("stacked", *get_args(Update)))
         check_choice("bootstrap", self.bootstrap, get_args(Bootstrap))
-        check_choice("directed", self.directed, ("auto", True, False))
         check_count("n_sweeps", self.n_sweeps)
         if not (isinstance(self.max_rounds, Integral) and self.max_rounds >= 0):
             raise ValueError(f"max_rounds is a whole number from 0 up, not {self.max_rounds!r}.")
@@ -243,8 +333,22 @@ class CollectiveClassifier(MultiLabelEstimator):
         )
         return partial(fit_collective, local=local, **options)
 
-    def _table_options(self) -> dict[str, object]:
-        return {}
+    def _network_recipe(self) -> Recipe:
+        defaults = CollectiveClassifier()
+        for name in FOR_ROUNDS:
+            if not np.array_equal(getattr(self, name), getattr(defaults, name)):
+                raise ValueError(f"{name} has no effect beside a graph's network. Leave it out.")
+        return partial(
+            fit_graph_network,
+            encoder=cast(GraphEncoder, self.encoder),
+            directed=self.directed,
+            fine_tune=self.fine_tune,
+        )
+
+    def _table_options(self) -> dict[str, Option]:
+        takes_steps = is_module(self.conditional) or self._has_network()
+        optimizer = self.optimizer if takes_steps else None
+        return {"learn_empty_set": self.learn_empty_set, "optimizer": optimizer}
 
     def _schedule(self) -> Schedule:
         update = "auto" if self.update == "stacked" else self.update
@@ -279,10 +383,11 @@ class CollectiveClassifier(MultiLabelEstimator):
         return self._core.directed
 
 
-def _by_node(nodes: NodeNames, groups: object) -> Int[np.ndarray, " n"] | None:
+def _by_node(nodes: NodeNames, groups: ColumnLike | None) -> Int[np.ndarray, " n"] | None:
     """Each node's group as a number. A node that is not named is a group of its own."""
-    (groups, rows), n = nodes.locate(groups, "groups"), len(nodes.names)
-    given = checked_groups(groups, n if rows is None else len(rows))
+    values, rows = nodes.locate(groups, "groups")
+    n = len(nodes.names)
+    given = checked_groups(values, n if rows is None else len(rows))
     if given is None or rows is None:
         return given
     numbers = -1 - np.arange(n)

@@ -1,6 +1,6 @@
 """The forms of a graph, each as a sparse matrix or a list of edges for every edge type."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
@@ -9,7 +9,9 @@ import pandas as pd
 from jaxtyping import Bool, Shaped
 from scipy import sparse
 
+from ..._inputs import FeaturesLike, GraphLike
 from ..._wording import listed, quoted
+from ...collective import JaxSparse, from_jax_sparse
 from ...preprocessing import to_pandas
 
 if TYPE_CHECKING:
@@ -36,62 +38,117 @@ class EdgeList(NamedTuple):
 Edges = EdgeList | sparse.csr_array
 
 
-def is_networkx(graph: object) -> TypeGuard["nx.Graph"]:
+def is_networkx(graph: GraphLike | FeaturesLike | None) -> TypeGuard["nx.Graph"]:
     return hasattr(type(graph), "is_directed")
 
 
-def as_several(graph: object) -> Sequence[object]:
-    """The graphs in a tuple or list of them, or else the one graph."""
+def is_by_type(graph: GraphLike) -> TypeGuard[Mapping[Hashable, GraphLike]]:
+    """Whether a graph is `{type: edges}`. A networkx graph's `edges` are a mapping too."""
+    return isinstance(graph, Mapping) and not isinstance(graph, Set)
+
+
+def as_several(graph: GraphLike) -> Sequence[GraphLike]:
+    """The graphs in a tuple, list or dictionary of them, or else the one graph."""
+    if is_by_type(graph):
+        return list(graph.values())
     if isinstance(graph, tuple | list) and len(graph) > 0 and all(map(_is_graph, graph)):
         return graph
     return [graph]
 
 
 def read_edges(
-    graph: object, n: int | None, edge_type: str | None, trained: list[str] | None
-) -> tuple[list[Edges], list[str] | None]:
+    graph: GraphLike, n: int | None, edge_type: str | None, trained: list[str] | None
+) -> tuple[Sequence[Edges], list[str] | None]:
     """The edges of each type, and any names of the types. Those of training are `trained`."""
+    if is_by_type(graph):
+        return _read_by_type(graph, n, edge_type, trained)
     graphs = as_several(graph)
     if graphs[0] is graph and (is_networkx(graph) or _is_frame(graph)):
         edges = _read(graph, n, edge_type, is_typed=trained is not None)
         if isinstance(edges, EdgeList) and edges.types is not None:
-            return _split_by_type(edges, edges.types, edge_type, trained)
+            return split_by_type(edges, edges.types, edge_type, trained)
         return [edges], None
     if edge_type not in ("auto", None) and trained is None:
         raise ValueError(
             f"edge_type={edge_type!r} names an attribute of one networkx graph, or a column of "
             "one data frame."
         )
-    parts = [_read(each, n, edge_type if _is_frame(each) else None) for each in graphs]
-    for edges in parts:
-        if isinstance(edges, EdgeList) and edges.types is not None and len(set(edges.types)) > 1:
+    return [_read_one_type(each, n, edge_type) for each in graphs], None
+
+
+def _read_one_type(graph: GraphLike, n: int | None, edge_type: str | None) -> Edges:
+    edges = _read(graph, n, edge_type if _is_frame(graph) else None)
+    if isinstance(edges, EdgeList) and edges.types is not None and len(set(edges.types)) > 1:
+        raise ValueError(
+            "Each graph of a tuple or a dictionary is one type of edge, but a frame in it has "
+            "several. Pass one frame with all the edges, or drop its column of types."
+        )
+    return edges
+
+
+def _read_by_type(
+    graphs: Mapping[Hashable, GraphLike],
+    n: int | None,
+    edge_type: str | None,
+    trained: list[str] | None,
+) -> tuple[list[Edges], list[str]]:
+    by_name = {str(name): graph for name, graph in graphs.items()}
+    if not graphs or len(by_name) < len(graphs) or "edge_index" in by_name:
+        raise ValueError(
+            "A dictionary is read as {type: edges}, with a name of its own for each of one or more "
+            f"types, and this one has the keys [{listed(list(graphs))}]. For a graph with "
+            "edge_index, pass types.SimpleNamespace(**graph)."
+        )
+    if edge_type not in ("auto", None) and trained is None:
+        raise ValueError(f"The dictionary's keys are the types, so leave out {edge_type=}.")
+    for name in graphs:
+        if isinstance(name, tuple) and len(name) == 3 and name[0] != name[2]:
             raise ValueError(
-                "Each graph of a tuple is one type of edge, but a frame in it has several. Pass "
-                "one frame with all the edges, or drop its column of types."
+                f"The edges {name} join two kinds of node. Number all nodes as the rows of one X, "
+                "and give each type of edge a plain name."
             )
-    return parts, None
+    names = _type_names(set(by_name), trained)
+    parts = []
+    for name in names:
+        try:
+            parts.append(_read_one_type(by_name.get(name, []), n, None))
+        except ValueError as error:
+            raise ValueError(f"In {{type: edges}}, under {quoted(name)}: {error}") from None
+    return parts, names
 
 
-def _is_frame(graph: object) -> bool:
+def _type_names(found: set[str], trained: list[str] | None) -> list[str]:
+    names = trained or sorted(found)
+    if unseen := found - set(names):
+        raise ValueError(
+            f"The graph has edges of type {listed(sorted(unseen))}, but the model was fitted on "
+            f"{listed(names)}."
+        )
+    return names
+
+
+def _is_frame(graph: GraphLike) -> bool:
     return isinstance(to_pandas(graph), pd.DataFrame)
 
 
-def _is_graph(value: object) -> bool:
+def _is_graph(value: GraphLike) -> bool:
     """Whether an item of a list is a whole graph, and not one edge."""
     if isinstance(value, tuple | list):
         return not value or isinstance(value[0], tuple | list | np.ndarray)
     return is_networkx(value) or len(getattr(value, "shape", ())) == 2
 
 
-def _read(graph: object, n: int | None, edge_type: str | None, is_typed: bool = False) -> Edges:
+def _read(graph: GraphLike, n: int | None, edge_type: str | None, is_typed: bool = False) -> Edges:
     if sparse.issparse(graph):
         return sparse.csr_array(graph)
+    if isinstance(graph, JaxSparse):
+        return from_jax_sparse(graph)
     if is_networkx(graph):
         return _from_networkx(graph, edge_type, is_typed)
     if isinstance(frame := to_pandas(graph), pd.DataFrame):
         return _from_frame(frame, edge_type)
-    is_array = hasattr(graph, "shape")
-    edges = np.asarray(graph, None if is_array else object)
+    is_array = hasattr(graph, "__array__")
+    edges = np.asarray(graph) if is_array else _listed_edges(graph)
     edges = edges.reshape(0, 2) if edges.size == 0 else edges
     is_square = is_array and edges.shape == (n or len(edges),) * 2
     if is_square and len(edges) > 3:
@@ -110,6 +167,24 @@ def _read(graph: object, n: int | None, edge_type: str | None, is_typed: bool = 
             f"2 × edges. This graph has shape {edges.shape}{f', and X has {n} rows' if n else ''}."
         )
     return EdgeList(edges[:, :2], edges[:, 2] if edges.shape[1] == 3 else None)
+
+
+def _listed_edges(graph: GraphLike) -> Shaped[np.ndarray, "..."]:
+    """NumPy would take any other object apart item by item, which may never end."""
+    is_listed = isinstance(graph, Collection) and not isinstance(graph, str | bytes)
+    if not is_listed or is_by_type(graph) or any(map(_is_whole_graph, graph)):
+        raise ValueError(
+            "A graph is a SciPy sparse matrix or a BCOO, an edge list, a networkx graph, an object "
+            "with edge_index, or a tuple or dictionary with a matrix, edge list or networkx graph "
+            f"for each type of edge. This {type(graph).__name__} is none of those."
+        )
+    return np.asarray(list(graph), object)
+
+
+def _is_whole_graph(item: GraphLike) -> bool:
+    if isinstance(item, tuple | list):
+        return False
+    return len(getattr(item, "shape", ())) > 1 or hasattr(item, "edge_index")
 
 
 def _from_frame(frame: pd.DataFrame, edge_type: str | None) -> EdgeList:
@@ -163,9 +238,10 @@ def _networkx_types(graph: "nx.Graph", edge_type: str, is_typed: bool) -> np.nda
     return None
 
 
-def _split_by_type(
+def split_by_type(
     edges: EdgeList, types: np.ndarray, edge_type: str | None, trained: list[str] | None
-) -> tuple[list[Edges], list[str]]:
+) -> tuple[list[EdgeList], list[str]]:
+    """The edges of each type, and the names of the types."""
     for source, target in edges.ends[pd.isna(types)]:
         attribute = quoted("type" if edge_type == "auto" else edge_type)
         raise ValueError(
@@ -173,12 +249,7 @@ def _split_by_type(
             "fit with edge_type=None to read them all as one."
         )
     types = np.array(list(map(str, types)), object)
-    names = trained or sorted(set(types))
-    if unseen := set(types) - set(names):
-        raise ValueError(
-            f"The graph has edges of type {listed(sorted(unseen))}, but the model was fitted on "
-            f"{listed(names)}."
-        )
+    names = _type_names(set(types), trained)
     if edge_type == "auto" and trained is None and len(names) > MAX_GUESSED_TYPES:
         raise ValueError(
             f"The edges have {len(names):,} types, which could be ids. Name what holds them in "

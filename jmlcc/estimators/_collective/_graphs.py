@@ -1,8 +1,8 @@
 """From any graph that a user may pass to one sparse matrix for each edge type."""
 
 import warnings
-from collections.abc import Mapping, Sized
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence, Sized
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from ..._inputs import FeaturesLike, GraphLike, LabelsLike
 from ..._wording import listed
 from ...data import adjacency
 from ...preprocessing import as_features, shape
-from ._edge_lists import EdgeList, Edges, as_several, is_networkx, read_edges
+from ._data_objects import DataObject, edges_of, features_of, is_data_object
+from ._edge_lists import EdgeList, Edges, as_several, is_networkx, read_edges, split_by_type
 from ._node_names import (
     NodeNames,
     Source,
@@ -54,15 +55,15 @@ def read_graph(
     `labels` only tells the number of nodes, where nothing else does. `nodes` and `edge_type` are
     the estimator's, and `trained` the edge types of training, which a later graph must keep to.
     """
-    if graph is None and is_networkx(X):
-        X, graph = None, X
-    if graph is None:
-        raise ValueError(
-            "A collective classifier needs graph=: a SciPy sparse matrix, an edge list or a "
-            "networkx graph."
-        )
+    X, graph = features_and_graph(X, graph)
+    if is_data_object(graph) and X is None:
+        X = features_of(graph)
     features = None if X is None else as_features(X)
-    parts, types = read_edges(graph, None if X is None else shape(features)[0], edge_type, trained)
+    n = None if features is None else shape(features)[0]
+    if is_data_object(graph):
+        parts, types = _read_data_object(graph, n, labels, edge_type, trained)
+    else:
+        parts, types = read_edges(graph, n, edge_type, trained)
     graphs = list(filter(is_networkx, as_several(graph)))
     own_order = as_index({node: None for each in graphs for node in each})
     ends = [part.ends.ravel() for part in parts if isinstance(part, EdgeList)]
@@ -72,21 +73,62 @@ def read_graph(
 
     if features is None:
         names, source = _names_without_features(parts, mentioned, bool(graphs), labels, nodes)
-        features, in_edges = np.empty((len(names), 0)), names
+        features = np.empty((len(names), 0))
+        in_edges = names
     else:
         names, source, in_edges = _names_beside(features, own_order, mentioned, nodes)
     edges = tuple(_matrix(part, in_edges) if isinstance(part, EdgeList) else part for part in parts)
+    if types is not None and edge_type is None:
+        edges = (sparse.csr_array(sum(edges[1:], edges[0])),)
+        types = None
     if len(lost := own_order[find(own_order, in_edges) < 0]):
         warnings.warn(f"X has no row for the isolated nodes {listed(lost)}.", stacklevel=4)
     named = NodeNames(names, source, in_edges, mentioned, nodes, graphs)
     return AlignedGraph(features, edges, types, named)
 
 
+def features_and_graph(
+    X: FeaturesLike | GraphLike | None, graph: GraphLike | None
+) -> tuple[FeaturesLike | None, GraphLike]:
+    """The two arguments. A graph that can be nothing else may come in the place of `X`."""
+    if graph is None and (is_networkx(X) or is_data_object(X)):
+        return None, cast(GraphLike, X)
+    if graph is None:
+        raise ValueError(
+            "A collective classifier needs graph=: a SciPy sparse matrix, an edge list, a "
+            "networkx graph or an object with edge_index."
+        )
+    return cast(FeaturesLike | None, X), graph
+
+
+def _read_data_object(
+    data: DataObject,
+    n: int | None,
+    labels: LabelsLike | None,
+    edge_type: str | None,
+    trained: list[str] | None,
+) -> tuple[list[Edges], list[str] | None]:
+    """Its edges as matrices, since their ends are rows whatever the rows are called."""
+    edges = edges_of(data, edge_type)
+    rows = pd.RangeIndex(n or _count_rows(labels) or int(edges.ends.max(initial=-1)) + 1)
+    if edges.types is None:
+        return [_matrix(edges, rows)], None
+    parts, names = split_by_type(edges, edges.types, "edge_type", trained)
+    return [_matrix(part, rows) for part in parts], names
+
+
+def _count_rows(labels: LabelsLike | None) -> int:
+    """The number of nodes, if the labels have a row for each, and else 0."""
+    has_rows = isinstance(labels, Sized) and not isinstance(labels, str | Mapping)
+    return shape(labels)[0] if has_rows else 0
+
+
 def _names_beside(
     X: FeaturesLike, own_order: pd.Index, mentioned: pd.Index, nodes: str
 ) -> tuple[pd.Index, Source, pd.Index]:
     """The name of each row of `X`, what gave it, and what the edges call that row."""
-    index, numbers = index_of(X), pd.RangeIndex(shape(X)[0])
+    index = index_of(X)
+    numbers = pd.RangeIndex(shape(X)[0])
     is_unnamed = index is None or (is_default(index) and not mentioned.isin(index).all())
     names = numbers if index is None else index
     if len(mentioned) == 0:
@@ -101,21 +143,25 @@ def _names_beside(
 
 
 def _names_without_features(
-    parts: list[Edges], mentioned: pd.Index, has_order: bool, labels: object, nodes: str
+    parts: Sequence[Edges],
+    mentioned: pd.Index,
+    has_order: bool,
+    labels: LabelsLike | None,
+    nodes: str,
 ) -> tuple[pd.Index, Source]:
     if has_order:
         return pd.RangeIndex(len(mentioned)) if nodes == "rows" else mentioned, "graph alone"
     if matrices := [part for part in parts if not isinstance(part, EdgeList)]:
         return pd.RangeIndex(shape(matrices[0])[0]), "graph alone"
-    has_rows = isinstance(labels, Sized) and not isinstance(labels, str | Mapping)
-    numbers = pd.RangeIndex(max(shape(labels)[0] if has_rows else 0, len(mentioned)))
+    numbers = pd.RangeIndex(max(_count_rows(labels), len(mentioned)))
     if nodes != "names" and mentioned.isin(numbers).all():
         return numbers, "graph alone"
     return mentioned, "edges alone"
 
 
 def _matrix(edges: EdgeList, index: pd.Index) -> sparse.csr_array:
-    ends, weights = edges.ends, edges.weights
+    ends = edges.ends
+    weights = edges.weights
     rows = find(as_index(ends.ravel()), index).reshape(-1, 2)
     for edge, end in np.argwhere(rows < 0):
         raise ValueError(

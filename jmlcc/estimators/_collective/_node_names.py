@@ -54,7 +54,8 @@ class NodeNames:
             return values, None
         if isinstance(values, str | Mapping):
             return self._locate_by_node(values, name)
-        rows, n = self._rows_of(index_of(values), name), len(self.names)
+        rows = self._rows_of(index_of(values), name)
+        n = len(self.names)
         column = to_pandas(values)
         if getattr(column, "ndim", None) == 1 and (missing := np.asarray(pd.isna(column))).any():
             if rows is None and len(column) != n:
@@ -65,7 +66,8 @@ class NodeNames:
     def _locate_by_node(self, values: str | Mapping, name: str) -> tuple[LabelsLike, Rows]:
         by_node = self._attribute(values, name) if isinstance(values, str) else values
         by_node = {node: each for node, each in by_node.items() if pd.isna(each) is not True}
-        given, found = as_index(by_node), list(by_node.values())
+        given = as_index(by_node)
+        found = list(by_node.values())
         index = self.in_edges if isinstance(values, str) else self._reading(given, name)
         by_label = [dict(each) for each in found if isinstance(each, Mapping | pd.Series)]
         is_by_label = found and len(by_label) == len(found)
@@ -89,7 +91,8 @@ class NodeNames:
 
     def _rows_of(self, given: pd.Index | None, name: str) -> Rows | None:
         """The rows that an argument with the index `given` is about."""
-        names, is_automatic = self.names, self.nodes == "auto"
+        names = self.names
+        is_automatic = self.nodes == "auto"
         if given is None:
             return self._by_position(None, name)
         if given.equals(names):
@@ -145,7 +148,8 @@ class NodeNames:
 def names_or_numbers(given: pd.Index, names: pd.Index, nodes: str, subject: str) -> pd.Index:
     """The rows' `names` or their numbers: whichever `nodes` says, or else finds more of `given`."""
     numbers = pd.RangeIndex(len(names))
-    n_named, n_numbered = given.isin(names).sum(), given.isin(numbers).sum()
+    n_named = given.isin(names).sum()
+    n_numbered = given.isin(numbers).sum()
     if nodes != "auto":
         return numbers if nodes == "rows" and n_numbered else names
     # Repeated names cannot be what is meant.

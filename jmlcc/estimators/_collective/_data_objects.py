@@ -1,0 +1,97 @@
+"""An object with `edge_index`, such as PyTorch Geometric's `Data`, read without PyTorch."""
+
+import warnings
+from typing import Protocol, TypeGuard
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Shaped
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..._inputs import FeaturesLike, GraphLike, LabelsLike
+from ..._wording import quoted
+from ._edge_lists import EdgeList
+
+
+class DataObject(Protocol):
+    """It may also have `x`, `y`, `train_mask`, `num_nodes`, `edge_weight` and `edge_type`."""
+
+    @property
+    def edge_index(self) -> ArrayLike: ...
+
+
+def is_data_object(graph: GraphLike | FeaturesLike | None) -> TypeGuard[DataObject]:
+    # A frame's columns are attributes too.
+    return not isinstance(graph, pd.DataFrame) and getattr(graph, "edge_index", None) is not None
+
+
+def features_of(data: DataObject) -> FeaturesLike | None:
+    """Its `x`, or else no columns for each of its `num_nodes`, if it has either."""
+    x = getattr(data, "x", None)
+    if isinstance(x, pd.DataFrame) or sparse.issparse(x):
+        return x
+    if x is not None:
+        return _array(data, "x")
+    n = getattr(data, "num_nodes", None)
+    return None if n is None else np.empty((int(n), 0))
+
+
+def labels_of(data: DataObject) -> LabelsLike | None:
+    """Its `y`, unknown outside any `train_mask`. A vector of whole numbers holds classes."""
+    if (y := _array(data, "y")) is None:
+        return None
+    mask = _array(data, "train_mask")
+    mask = np.ones(len(y), bool) if mask is None else mask
+    if mask.shape != (len(y),) or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"The graph's train_mask has the shape {mask.shape}, and not a True or False for each "
+            f"of its {len(y):,} nodes. Keep one split in it, or pass the labels yourself."
+        )
+    if y.ndim == 2 and not (y.shape[1] == 1 and (y > 1).any()):
+        return np.where(mask[:, None], y, np.nan)
+    classes = pd.Series(y.ravel())
+    if y.dtype.kind in "if":
+        # A negative class is the usual mark of a node that has none.
+        classes = classes.where(classes >= 0).astype("Int64")
+    return pd.DataFrame({"y": classes.astype("category").where(mask == 1)})
+
+
+def edges_of(data: DataObject, edge_type: str | None) -> EdgeList:
+    """Its edges, with any weights and types. `edge_type` is the estimator's."""
+    ends = _array(data, "edge_index")
+    assert ends is not None
+    if ends.ndim != 2 or len(ends) != 2 or (ends.size and ends.dtype.kind not in "iu"):
+        raise ValueError(
+            f"edge_index has two rows of whole numbers, and this one has the shape {ends.shape} "
+            f"and the type {ends.dtype}."
+        )
+
+    def by_edge(name: str) -> Shaped[np.ndarray, " edges"] | None:
+        values = _array(data, name)
+        if values is not None and values.shape not in (ends.shape[1:], (ends.shape[1], 1)):
+            raise ValueError(
+                f"The graph has {ends.shape[1]:,} edges, but its {name} has the shape "
+                f"{values.shape}."
+            )
+        return None if values is None else values.ravel()
+
+    types = None
+    if edge_type is not None:
+        types = by_edge("edge_type" if edge_type == "auto" else edge_type)
+    if types is None and edge_type not in ("auto", None):
+        raise ValueError(f"The graph has no {quoted(edge_type)}, which edge_type names.")
+    weights = by_edge("edge_weight")
+    if weights is None and getattr(data, "edge_attr", None) is not None:
+        warnings.warn("edge_attr is not read. Give any weights as edge_weight.", stacklevel=5)
+    return EdgeList(ends.T, weights, types)
+
+
+def _array(data: DataObject, name: str) -> np.ndarray | None:
+    """An attribute, which may be a tensor on any device, and may have a gradient."""
+    values = getattr(data, name, None)
+    if values is None:
+        return None
+    for method in ("detach", "cpu", "to_dense"):
+        values = getattr(values, method)() if hasattr(values, method) else values
+    return np.asarray(values)
