@@ -17,7 +17,7 @@ from .inference import log_prob
 
 __all__ = ["chain", "loss", "mixture"]
 
-Kind = Literal["linear", "recurrent"]
+HeadKind = Literal["linear", "recurrent"]
 
 
 def chain(
@@ -26,7 +26,7 @@ def chain(
     *,
     key: PRNGKeyArray,
     order: ArrayLike | None = None,
-    conditional: Kind = "linear",
+    conditional: HeadKind = "linear",
     constraints: Constraints | None = None,
 ) -> models.Expert:
     """One chain, by default in the order of the labels. `constraints` go by position."""
@@ -48,7 +48,7 @@ def mixture(
     K: int,
     *,
     key: PRNGKeyArray,
-    conditional: Kind = "linear",
+    conditional: HeadKind = "linear",
     constraints: Constraints | None = None,
 ) -> models.Mixture:
     """`K` chains in random orders, under a softmax gate that starts out even."""

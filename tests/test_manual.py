@@ -38,3 +38,5 @@ def test_every_function_that_the_mathematics_names_exists():
         source = "".join(path.read_text() for path in (ROOT / "jmlcc" / package).glob("*.py"))
         assert re.search(rf"^(def|class) {name}\b", source, re.M), f"{package}.{name}"
     assert all(hasattr(jmlcc, name) for name in re.findall(r"jmlcc\.(\w+)", text))
+    rounds = (ROOT / "jmlcc" / "collective" / "_rounds.py").read_text()
+    assert all(f"def {name}(" in rounds for name in re.findall(r"`(\w+_update)`", text))

@@ -10,7 +10,7 @@ from ._blocks import (
     n_threads,
     without_zeros,
 )
-from ._calls import Job, entry, entry_for, in_batches_of_a_job, is_for_numpy
+from ._calls import NamedArguments, entry, entry_for, in_batches_of_a_job, is_for_numpy
 from ._choice import (
     Backend,
     all_run_in_numpy,
@@ -59,10 +59,10 @@ from ._steps import host_step, jax_step, part_step, step
 from ._transfer import as_jax_on_host, device_get, device_put, in_chunks
 from ._types import (
     Array,
+    ArrayOrSparse,
     PlainModule,
     Scalar,
     SciPySparse,
-    Table,
     Tree,
     is_traced,
     item,

@@ -20,10 +20,10 @@ from ._types import shape_of
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-Job = Mapping[str, PyTree]
+NamedArguments = Mapping[str, PyTree]
 """A call's arguments by name. The features are always `X`."""
 
-IsQuick = Callable[[int, Job], bool]
+IsQuick = Callable[[int, NamedArguments], bool]
 """Whether, for so many rows, NumPy would finish before an accelerator's code had compiled."""
 
 MANY_ROWS = 500_000
@@ -48,7 +48,7 @@ def in_batches_of_a_job(n_rows: int) -> Generator[None]:
         _rows_in_all.reset(before)
 
 
-def is_for_numpy(job: Job, is_quick: IsQuick) -> bool:
+def is_for_numpy(job: NamedArguments, is_quick: IsQuick) -> bool:
     """The choice of backend. It goes by where the data is, and not a model, key or structure."""
 
     def is_small() -> bool:
@@ -89,7 +89,7 @@ def entry_for(
     return decorate
 
 
-def _is_quick_to_fit(n: int, job: Job) -> bool:
+def _is_quick_to_fit(n: int, job: NamedArguments) -> bool:
     d = math.prod(shape_of(job.get("Y"))[1:])
     return n * d * (cost_of_a_row(job["X"]) + d + PASSES) < QUICK_FIT
 

@@ -14,10 +14,10 @@ from ._choice import in_numpy
 from ._entries import Chunks
 from ._sparse import Features, Matrix, SparseMatrix, append_columns, from_scipy, in_shards
 from ._transfer import device_put
-from ._types import Array, SciPySparse, Table, Tree, is_traced, real, shape_of
+from ._types import Array, ArrayOrSparse, SciPySparse, Tree, is_traced, real, shape_of
 
 
-def as_array(values: Table) -> Array:
+def as_array(values: ArrayOrSparse) -> Array:
     """Dense or SciPy sparse values as floats: in NumPy, unless JAX holds them already."""
     if isinstance(values, SciPySparse):
         return scipy.sparse.csr_array(values).toarray().astype(real(), copy=False)
@@ -98,7 +98,7 @@ def place_column(mesh: Mesh | None, values: Array) -> Array:
     return _put(pad_rows(values, _local_rows(values, mesh)), mesh)
 
 
-def _local_rows(values: Table, mesh: Mesh) -> int:
+def _local_rows(values: ArrayOrSparse, mesh: Mesh) -> int:
     devices = len(mesh.local_devices)
     return int(over_hosts(-(-shape_of(values)[0] // devices) * devices, mesh).max())
 

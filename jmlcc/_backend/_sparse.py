@@ -13,7 +13,7 @@ from ._choice import in_numpy, runs_in_numpy, xp
 from ._entries import CHUNK, Chunks, Compressed, Entries, cut_into_chunks
 from ._memory import budget
 from ._transfer import device_put
-from ._types import Array, PlainModule, SciPySparse, Table, real, shape_of
+from ._types import Array, ArrayOrSparse, PlainModule, SciPySparse, real, shape_of
 
 
 @runs_in_numpy
@@ -59,14 +59,14 @@ class SparseMatrix(PlainModule):
 
 
 Matrix = Float[Array, "n m"] | SparseMatrix
-Features = Table | SparseMatrix
+Features = ArrayOrSparse | SparseMatrix
 """Features as a user may give them."""
 
 DENSE_SHARE = 32
 """JAX multiplies a dense matrix faster than it gathers one entry in so many."""
 
 
-def sparse(X: Table, *, shards: int = 1) -> SparseMatrix:
+def sparse(X: ArrayOrSparse, *, shards: int = 1) -> SparseMatrix:
     """Convert a SciPy sparse matrix, so that it can be an argument under `jit` and `vmap`.
 
     Outside them, every function takes the SciPy matrix itself.
@@ -74,7 +74,7 @@ def sparse(X: Table, *, shards: int = 1) -> SparseMatrix:
     return device_put(from_scipy(X) if shards == 1 else in_shards(X, shards))
 
 
-def from_scipy(X: Table) -> SparseMatrix:
+def from_scipy(X: ArrayOrSparse) -> SparseMatrix:
     """A matrix whose products run in SciPy."""
     X = _canonical(X)
     return SparseMatrix(
@@ -84,7 +84,7 @@ def from_scipy(X: Table) -> SparseMatrix:
     )
 
 
-def in_shards(X: Table, shards: int) -> SparseMatrix:
+def in_shards(X: ArrayOrSparse, shards: int) -> SparseMatrix:
     """A matrix in chunks, not yet placed on any device."""
     n = shape_of(X)[0]
     X = _canonical(X)
@@ -95,7 +95,7 @@ def in_shards(X: Table, shards: int) -> SparseMatrix:
     return SparseMatrix(cut_into_chunks(parts), transposed, np.zeros((n, 0), real()))
 
 
-def _canonical(X: Table) -> scipy.sparse.csr_array:
+def _canonical(X: ArrayOrSparse) -> scipy.sparse.csr_array:
     matrix = scipy.sparse.csr_array(X, dtype=real())
     if not matrix.has_canonical_format:
         matrix = scipy.sparse.csr_array(matrix, copy=True)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 Array = jax.Array | np.ndarray
 Scalar = float | np.floating | Array
 SciPySparse = scipy.sparse.sparray | scipy.sparse.spmatrix
-Table = ArrayLike | SciPySparse
+ArrayOrSparse = ArrayLike | SciPySparse
 """Numbers as a user may give them."""
 
 PRECISION = contextvars.ContextVar[np.dtype | None]("precision", default=None)

@@ -10,7 +10,7 @@ from .. import features, fitting, models
 from .._backend import Seed, SparseMatrix
 from ..fitting import Rows
 from . import _network, _regressions
-from ._members import Folds, ListedSets, Member, Members
+from ._members import HeldOut, ListedSets, Member, Members
 
 
 class Effort(NamedTuple):
@@ -45,7 +45,7 @@ FEWEST_TREES = 30
 
 
 def fit_members(
-    rows: Rows, held_out: Folds, listed: ListedSets, effort: Effort, seed: Seed
+    rows: Rows, held_out: HeldOut, listed: ListedSets, effort: Effort, seed: Seed
 ) -> Iterator[Members]:
     """The members that suit the data, from the quickest. They give marginal log-odds."""
     rules = rows.rules
@@ -127,7 +127,7 @@ def _forests(rows: Rows, listed: ListedSets, effort: Effort, seed: Seed) -> Iter
         yield Member(name, forest, logits, of_sets)
 
 
-def _boosted_trees(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> Iterator[Member]:
+def _boosted_trees(rows: Rows, held_out: HeldOut, effort: Effort, seed: Seed) -> Iterator[Member]:
     if rows.Y.size > 1e6 * effort.work:
         return
     depths = {"boosted trees": 4}

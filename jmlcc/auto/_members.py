@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from .._backend import Array
 from ..models import FeatureMap, SetPredictor
 
-Folds = Float[Array, "F n"]
+HeldOut = Float[Array, "F n"]
 """1 at the rows that each fold holds out."""
 
 

@@ -13,7 +13,7 @@ from ..fitting import Penalties, Rows, Task, Thresholds
 from ..models import MANY, Expert, Mixture, Rules, StackedEnsemble
 from . import _whole_models
 from ._choice import Effort, fit_members
-from ._members import Folds, ListedSets, Members
+from ._members import HeldOut, ListedSets, Members
 from ._regressions import MEMBER_TOLERANCE
 from ._reranking import Reranking, fit_reranker
 from ._stacking import stacking_weights
@@ -178,7 +178,7 @@ def _identity(d: int, rules: Rules | None) -> Expert:
     return backend.item(Expert(structure, linear), None)
 
 
-def _chains(rows: Rows, held_out: Folds, effort: Effort, seed: Seed) -> _Chains:
+def _chains(rows: Rows, held_out: HeldOut, effort: Effort, seed: Seed) -> _Chains:
     """Chains in random orders and their reverses."""
     d = rows.Y.shape[1]
     n_chains = min(effort.chains, d * (d - 1) or 1, 2 if d > 100 else effort.chains)
@@ -204,7 +204,7 @@ def _log_probs(
     by_fold: list[Mixture],
     scores: Float[Array, "n d"],
     Y: Float[Array, "n d"],
-    held_out: Folds,
+    held_out: HeldOut,
     listed: ListedSets,
 ) -> Float[np.ndarray, "J S+1"]:
     """At each validation row, `ln P(y | x)` out of fold of the listed sets, then of its own."""

@@ -18,7 +18,7 @@ from .._backend import Array, Matrix, Seed, SparseMatrix, xp
 from ..fitting import Rows
 from ..models import Affine
 from ..solvers import Logistic
-from ._members import Folds, Member
+from ._members import HeldOut, Member
 
 WIDTHS = (512, 512)
 DROPOUT = 0.65
@@ -84,7 +84,7 @@ def affordable_epochs(rows: Rows, n_networks: int, work: float) -> int:
 
 
 @backend.host_step
-def fit_networks(rows: Rows, held_out: Folds, epochs: int, seed: Seed) -> Member:
+def fit_networks(rows: Rows, held_out: HeldOut, epochs: int, seed: Seed) -> Member:
     """A network without each fold. Their mean is the member, so none is fitted to all the rows."""
     labels, outputs = _distinct_labels(rows)
     # Groups are numbered by what they hold, so the batches ignore the order of the rows.

@@ -10,14 +10,18 @@ from .._backend import Array, Matrix, Seed, xp
 from ..features import RidgePowerset
 from ..fitting import Convex, Penalties, Rows, Task
 from ..models import Affine, Linear, Nystrom, Rules, Standardize
-from ._members import Folds, ListedSets, Member, Members
+from ._members import HeldOut, ListedSets, Member, Members
 
 MEMBER_TOLERANCE = 1e-4
 SEARCH_LANDMARKS = 500
 
 
 def fit_logistic(
-    name: str, rows: Rows, held_out: Folds, penalties: Penalties, fitter: Convex = fitting.LOGISTIC
+    name: str,
+    rows: Rows,
+    held_out: HeldOut,
+    penalties: Penalties,
+    fitter: Convex = fitting.LOGISTIC,
 ) -> tuple[Member, Linear]:
     """A regression for each label, and those of the folds."""
     by_fold, logits = _fit_folds(rows, held_out, penalties, fitter)
@@ -26,13 +30,13 @@ def fit_logistic(
 
 
 def tuned_logistic(
-    name: str, rows: Rows, held_out: Folds, fitter: Convex = fitting.LOGISTIC
+    name: str, rows: Rows, held_out: HeldOut, fitter: Convex = fitting.LOGISTIC
 ) -> Member:
     """The same member, under its best penalties."""
     return fit_logistic(name, rows, held_out, best_penalties(rows, held_out, fitter), fitter)[0]
 
 
-def best_penalties(rows: Rows, held_out: Folds, fitter: Convex = fitting.LOGISTIC) -> Penalties:
+def best_penalties(rows: Rows, held_out: HeldOut, fitter: Convex = fitting.LOGISTIC) -> Penalties:
     """The penalties that suit a regression for each label."""
     sample = _for_search(rows)
     structure = _without_parents(sample)
@@ -49,7 +53,7 @@ def _without_parents(rows: Rows) -> models.Structure:
 
 
 def _fit_folds(
-    rows: Rows, held_out: Folds, penalties: Penalties, fitter: Convex = fitting.LOGISTIC
+    rows: Rows, held_out: HeldOut, penalties: Penalties, fitter: Convex = fitting.LOGISTIC
 ) -> tuple[Linear, Float[Array, "n d"]]:
     """Each fold's regressions, and their log-odds at the rows that it holds out, or else 0."""
     by_fold = fitting.fit_without_parents(fitter, rows, held_out, penalties, MEMBER_TOLERANCE)
@@ -57,7 +61,7 @@ def _fit_folds(
 
 
 @backend.step
-def _held_out_logits(by_fold: Linear, rows: Rows, held_out: Folds) -> Float[Array, "n d"]:
+def _held_out_logits(by_fold: Linear, rows: Rows, held_out: HeldOut) -> Float[Array, "n d"]:
     def predict(linear: Linear, X: Matrix) -> Float[Array, "some d"]:
         return Affine(linear.weights, linear.intercept, rows.rules)(X)
 
@@ -77,7 +81,7 @@ def _fit_all_rows(
 
 def fit_kernel(
     rows: Rows,
-    held_out: Folds,
+    held_out: HeldOut,
     listed: ListedSets,
     n_landmarks: int,
     rules: Rules | None,
@@ -112,7 +116,7 @@ def fit_kernel(
 
 def fit_relevant_kernel(
     rows: Rows,
-    held_out: Folds,
+    held_out: HeldOut,
     listed: ListedSets,
     n_landmarks: int,
     linear: Member,
@@ -164,7 +168,7 @@ def fit_relevant_kernel(
 
 
 def _select_kernel(
-    rows: Rows, n_landmarks: int, seed: Seed, held_out: Folds | None = None
+    rows: Rows, n_landmarks: int, seed: Seed, held_out: HeldOut | None = None
 ) -> tuple[Nystrom, Penalties]:
     """A kernel that was chosen with few landmarks, and its penalties."""
     sample = _for_search(rows)

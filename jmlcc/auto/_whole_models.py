@@ -14,7 +14,7 @@ from .. import fitting, inference, models
 from .._backend import Array, Matrix, Seed, xp
 from ..fitting import Penalties, Rows
 from ..models import ColumnSubset, Expert, Model, WithSets
-from ._members import Folds, ListedSets, Member
+from ._members import HeldOut, ListedSets, Member
 
 
 class Report(Protocol):
@@ -56,7 +56,7 @@ _with_sets = backend.part_step(ModelMember.with_sets)
 
 
 def fit_whole_model(
-    name: str, recipe: Recipe, rows: Rows, held_out: Folds, listed: ListedSets, seed: Seed
+    name: str, recipe: Recipe, rows: Rows, held_out: HeldOut, listed: ListedSets, seed: Seed
 ) -> Member:
     """Run the recipe on all the rows, and again without each fold."""
     rows = backend.device_get(rows)
@@ -84,7 +84,7 @@ def _run(recipe: Recipe, rows: Rows, seed: Seed) -> tuple[Model, Report]:
 
 @backend.host_step
 def _out_of_fold(
-    by_fold: list[ModelMember], X: Matrix, held_out: Folds, listed: ListedSets
+    by_fold: list[ModelMember], X: Matrix, held_out: HeldOut, listed: ListedSets
 ) -> tuple[Float[Array, "n d"], Float[Array, "J S"]]:
     n_sets, d = listed.label_sets.shape
 

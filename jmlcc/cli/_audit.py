@@ -11,7 +11,7 @@ from ..data import Dataset, Layout, escaped
 from ..evaluation import audit_data, uses_graph
 from ._display import console, empty_tags, plain_table, size_of
 from ._methods import check_flags, make_estimator, with_constraints
-from ._options import Reading, Training
+from ._options import Reading, TrainingFlags
 from ._outputs import Outputs
 from ._plan import open_with_keys
 
@@ -24,7 +24,7 @@ def audit_and_show(
     folds: int,
     top: int | None,
     group_column: str | None,
-    training: Training,
+    training: TrainingFlags,
     reading: Reading,
     outputs: Outputs,
     out: Path | None,

@@ -9,18 +9,18 @@ import jmlcc
 
 from ._methods import METHODS
 from ._options import (
-    Data,
+    DataArgument,
     Deciding,
     ForceOption,
     GroupsOption,
     KnownOption,
-    Loss,
+    LossChoice,
     LossOption,
-    Model,
+    ModelArgument,
     PlotsOption,
     Reading,
     TableOption,
-    Training,
+    TrainingFlags,
     with_flag_groups,
 )
 from ._outputs import Outputs
@@ -69,8 +69,8 @@ def evaluate(
     splits: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON list of each fold's train and test rows.")
     ] = None,
-    loss: LossOption = Loss.subset,
-    training: Training,
+    loss: LossOption = LossChoice.subset,
+    training: TrainingFlags,
     by_label: Annotated[
         bool, Option("--by-label", help="Also show the figures of each label.")
     ] = False,
@@ -123,7 +123,7 @@ def evaluate(
 @app.command()
 @with_flag_groups
 def fit(
-    data: Data,
+    data: DataArgument,
     *,
     out: Annotated[Path, Option(metavar="MODEL", help="Where to save the model.")],
     method: Annotated[
@@ -133,7 +133,7 @@ def fit(
             help=f"One of {_METHOD_NAMES}. By default m-cc, or collective on a graph.",
         ),
     ] = None,
-    training: Training,
+    training: TrainingFlags,
     groups: GroupsOption = None,
     calibrate: Annotated[
         float | None,
@@ -154,8 +154,8 @@ def fit(
 @app.command()
 @with_flag_groups
 def predict(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     *,
     out: TableOption = None,
     force: ForceOption = False,
@@ -173,7 +173,7 @@ def predict(
 
 @app.command()
 @with_flag_groups
-def describe(data: Data, *, reading: Reading) -> None:
+def describe(data: DataArgument, *, reading: Reading) -> None:
     """Show a data set's size, its label sets, and its rare or constant labels."""
     from ._describe import show_description
 
@@ -183,8 +183,8 @@ def describe(data: Data, *, reading: Reading) -> None:
 @app.command()
 @with_flag_groups
 def explain(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     *,
     rows: Annotated[
         list[str] | None,
@@ -207,10 +207,10 @@ def explain(
     reading: Reading,
 ) -> None:
     """Show what each column, word, label and neighbour adds to a label's log-odds."""
-    from ._explain import Request, explain_and_show
+    from ._explain import ExplainRequest, explain_and_show
 
     jmlcc.use_cache()
-    request = Request(rows or [], label or [], all_labels, top, known)
+    request = ExplainRequest(rows or [], label or [], all_labels, top, known)
     outputs = Outputs("explain", [model, data, *reading.files], force)
     explain_and_show(model, data, request, reading, outputs, out, plots)
 
@@ -218,7 +218,7 @@ def explain(
 @app.command()
 @with_flag_groups
 def audit(
-    data: Data,
+    data: DataArgument,
     *,
     method: Annotated[
         str | None,
@@ -234,7 +234,7 @@ def audit(
         Path | None, Option(metavar="FILE", help="A .csv or .tsv file to write.")
     ] = None,
     force: ForceOption = False,
-    training: Training,
+    training: TrainingFlags,
     reading: Reading,
 ) -> None:
     """List the labels that are most likely wrong."""

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from .._wording import counted, listed, quoted
 from ..data import ISO, Dataset, Layout, path_separator_in
-from ..preprocessing import Matrix
+from ..preprocessing import HostMatrix
 from ._display import console, encoded_columns, plain_table, size_of, unknown_labels
 from ._reading import Reading
 from ._sources import open_source
@@ -90,7 +90,7 @@ def _divides(data: Dataset, upper: str, lower: str) -> bool:
     return is_covered and len(n_parents) > 1 and np.mean(n_parents == 1) >= 0.9
 
 
-def _unknown(Y: Matrix) -> Matrix:
+def _unknown(Y: HostMatrix) -> HostMatrix:
     """A mask that is as sparse as the labels."""
     return Y != Y
 

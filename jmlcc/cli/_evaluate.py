@@ -10,11 +10,20 @@ import numpy as np
 from .. import plots
 from .._wording import counted
 from ..data import Dataset
-from ..evaluation import Benchmark, Evaluation, Json, Options, Ranking, Step, Study, compare
+from ..evaluation import (
+    Benchmark,
+    ComparisonOptions,
+    Evaluation,
+    Json,
+    Ranking,
+    Step,
+    Study,
+    compare,
+)
 from . import _methods, _pictures
 from ._display import console, plain_table, size_of
 from ._jobs import FitProgress, choose_workers
-from ._options import Reading, Training
+from ._options import Reading, TrainingFlags
 from ._outputs import Outputs
 from ._plan import Plan, open_with_keys
 from ._sources import with_test_file
@@ -35,7 +44,7 @@ def evaluate_and_report(
     arguments: list[str],
     methods: list[str],
     plan: Plan,
-    training: Training,
+    training: TrainingFlags,
     reading: Reading,
     outputs: Outputs,
     reports: Reports,
@@ -47,7 +56,7 @@ def evaluate_and_report(
         _pictures.check_folder(folder, outputs)
     # The folder is the whole run's, and each fold's encoder gets a part of it.
     sets, benchmarks = _read(names, methods, plan, replace(training, checkpoint=None), reading)
-    options = Options(
+    options = ComparisonOptions(
         seed=training.seed,
         loss=plan.loss.value,
         repeats=plan.repeats,
@@ -105,7 +114,7 @@ def _check_reports(reports: Reports, outputs: Outputs) -> None:
 
 
 def _read(
-    names: list[str], methods: list[str], plan: Plan, training: Training, reading: Reading
+    names: list[str], methods: list[str], plan: Plan, training: TrainingFlags, reading: Reading
 ) -> tuple[dict[str, Dataset], dict[str, Benchmark]]:
     """Each data set as it was read, and with its estimators and its folds."""
     if len(names) > 1 and (plan.test or plan.splits or reading.edges):

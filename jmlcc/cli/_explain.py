@@ -29,7 +29,7 @@ METHODS = {
 
 
 @dataclass(frozen=True)
-class Request:
+class ExplainRequest:
     """Which rows and labels to explain, and how many terms of each. Names may be comma-joined."""
 
     rows: list[str]
@@ -42,7 +42,7 @@ class Request:
 def explain_and_show(
     path: Path,
     argument: str,
-    request: Request,
+    request: ExplainRequest,
     reading: Reading,
     outputs: Outputs,
     out: Path | None,
@@ -66,7 +66,7 @@ def explain_and_show(
         save_figures({f"explanation-{k}": each for k, each in enumerate(drawn, 1)}, plots, outputs)
 
 
-def _explanation(job: Job, request: Request, most: int | None) -> pd.DataFrame:
+def _explanation(job: Job, request: ExplainRequest, most: int | None) -> pd.DataFrame:
     """The result of `explain`, with the names that the file gives its rows, labels and columns."""
     model = job.model
     data = job.data
@@ -101,7 +101,7 @@ def _explanation(job: Job, request: Request, most: int | None) -> pd.DataFrame:
 
 
 def _rows(
-    request: Request, ids: np.ndarray, unknown: Bool[np.ndarray, "n d"], most: int | None
+    request: ExplainRequest, ids: np.ndarray, unknown: Bool[np.ndarray, "n d"], most: int | None
 ) -> Int[np.ndarray, " some"]:
     """The rows that were named, or else the first `most` that have a label to explain."""
     if request.rows:
@@ -118,7 +118,7 @@ def _rows(
 
 
 def _labels(
-    request: Request,
+    request: ExplainRequest,
     names: list[str],
     model: MultiLabelEstimator,
     X: FeaturesLike,

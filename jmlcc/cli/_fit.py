@@ -14,7 +14,7 @@ from ._describe import hierarchy_notes
 from ._display import console, empty_tags, encoded_columns, size_of, unknown_labels
 from ._memory import remember
 from ._methods import check_flags, make_estimator, with_constraints
-from ._options import Reading, Training
+from ._options import Reading, TrainingFlags
 from ._outputs import Outputs
 from ._pictures import check_folder, model_figures, save_figures
 from ._plan import open_with_keys
@@ -23,7 +23,7 @@ from ._plan import open_with_keys
 def fit_and_save(
     argument: str,
     method: str | None,
-    training: Training,
+    training: TrainingFlags,
     reading: Reading,
     outputs: Outputs,
     out: Path,

@@ -17,7 +17,7 @@ from ..data import Dataset
 from ..evaluation import FitCounter, Step, Trial, Workers
 from ..preprocessing import shape
 from ._display import console
-from ._options import Training
+from ._options import TrainingFlags
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ START_SECONDS = 2.0
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def choose_workers(jobs: int | None, sets: Iterable[Dataset], training: Training) -> Workers:
+def choose_workers(jobs: int | None, sets: Iterable[Dataset], training: TrainingFlags) -> Workers:
     """By default a worker for each core, as far as half of the memory goes."""
     if jobs is not None:
         return Workers(jobs)

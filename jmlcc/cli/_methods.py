@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import jmlcc
 
-from ._options import Training
+from ._options import TrainingFlags
 
 if TYPE_CHECKING:
     from .._constraints import Constraints
@@ -41,7 +41,7 @@ DEFAULTS_FOR_GRAPHS = ["br", "ml-ica", "icml", "collective"]
 
 
 def make_estimator(
-    name: str, training: Training, *, has_graph: bool, directed: bool
+    name: str, training: TrainingFlags, *, has_graph: bool, directed: bool
 ) -> "MultiLabelEstimator":
     if name not in METHODS:
         raise ValueError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
@@ -51,7 +51,7 @@ def make_estimator(
     if name == "auto":
         changes = dict[str, object]({"effort": training.effort.value} if training.effort else {})
         if training.members:
-            plain = Training(seed=training.seed)
+            plain = TrainingFlags(seed=training.seed)
             names = [x.strip().lower() for each in training.members for x in each.split(",")]
             changes["members"] = {
                 x: make_estimator(x, plain, has_graph=False, directed=False) for x in names
@@ -73,7 +73,7 @@ def make_estimator(
     return estimator.set_params(**changes)
 
 
-def _model_settings(training: Training) -> dict[str, object]:
+def _model_settings(training: TrainingFlags) -> dict[str, object]:
     """The given flags that are about how the labels are modelled, as estimators' parameters."""
     scalings = {"auto": "auto", "yes": True, "no": False, "ranks": "ranks"}
     settings = {
@@ -113,7 +113,7 @@ def _class_weight(text: str) -> str | dict[int, float]:
         raise ValueError(f'--class-weight is a number or balanced, not "{text}".') from None
 
 
-def check_flags(methods: list[str], training: Training) -> None:
+def check_flags(methods: list[str], training: TrainingFlags) -> None:
     """Refuse a flag that none of the methods would use."""
     if training.effort and "auto" not in methods:
         raise ValueError("--effort is for the method auto.")

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from ._reading import Reading
 
 
-class Loss(StrEnum):
+class LossChoice(StrEnum):
     subset = "subset"
     hamming = "hamming"
     f1 = "f1"
@@ -21,7 +21,7 @@ class Loss(StrEnum):
     macro_f1 = "macro_f1"
 
 
-class Conditional(StrEnum):
+class ConditionalName(StrEnum):
     linear = "linear"
     svm = "svm"
     kernel = "kernel"
@@ -31,30 +31,31 @@ class Conditional(StrEnum):
     crf = "crf"
 
 
-class Effort(StrEnum):
+class EffortChoice(StrEnum):
     low = "low"
     normal = "normal"
     high = "high"
 
 
-class Standardize(StrEnum):
+class StandardizeChoice(StrEnum):
     auto = "auto"
     yes = "yes"
     no = "no"
     ranks = "ranks"
 
 
-class Nodes(StrEnum):
+class NodesChoice(StrEnum):
     names = "names"
     rows = "rows"
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-Data = Annotated[
+ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
+DataArgument = Annotated[
     str, Argument(metavar="DATA", help="A file, or the name of a data set such as yeast.")
 ]
 LossOption = Annotated[
-    Loss, Option(metavar="NAME", help="What to aim at: subset, hamming, f1, micro_f1 or macro_f1.")
+    LossChoice,
+    Option(metavar="NAME", help="What to aim at: subset, hamming, f1, micro_f1 or macro_f1."),
 ]
 TableOption = Annotated[
     Path | None,
@@ -75,11 +76,11 @@ PlotsOption = Annotated[
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingFlags:
     """What to change in the methods' defaults."""
 
     conditional: Annotated[
-        Conditional | None,
+        ConditionalName | None,
         Option(
             metavar="NAME", help="The model: linear, svm, kernel, forest, mlp, recurrent or crf."
         ),
@@ -95,7 +96,8 @@ class Training:
         str | None, Option(metavar="W", help="How much a present label counts, or balanced.")
     ] = None
     standardize: Annotated[
-        Standardize | None, Option(metavar="HOW", help="Scale features: auto, yes, no or ranks.")
+        StandardizeChoice | None,
+        Option(metavar="HOW", help="Scale features: auto, yes, no or ranks."),
     ] = None
     missing_indicators: Annotated[
         bool, Option("--missing-indicators", help="Add a feature that marks each column's gaps.")
@@ -110,7 +112,8 @@ class Training:
         Path | None, Option(metavar="FILE", help="A JSON file of rules among the labels.")
     ] = None
     effort: Annotated[
-        Effort | None, Option(metavar="LEVEL", help="For the method auto: low, normal or high.")
+        EffortChoice | None,
+        Option(metavar="LEVEL", help="For the method auto: low, normal or high."),
     ] = None
     members: Annotated[
         list[str] | None, Option(metavar="NAMES", help="Further methods for auto to weigh.")
@@ -133,7 +136,7 @@ class Training:
         Option(min=0.001, metavar="GIB", help="Working memory for a block of work; 1 by default."),
     ] = None
     nodes: Annotated[
-        Nodes | None,
+        NodesChoice | None,
         Option(metavar="KIND", help="What edge lists hold: the names in --id, or rows from 0."),
     ] = None
 
@@ -142,7 +145,7 @@ class Training:
 class Deciding:
     """What to make of each row's distribution over label sets."""
 
-    loss: LossOption = Loss.subset
+    loss: LossOption = LossChoice.subset
     costs: Annotated[
         list[str] | None,
         Option(metavar="FP,FN", help="What a wrong label and a missed one cost; or LABEL=FP,FN."),
@@ -170,7 +173,7 @@ class Deciding:
 
     def __post_init__(self) -> None:
         ways = self._given("costs", "top_k", "label_sets", "coverage")
-        if self.loss != Loss.subset and not (self.loss == Loss.hamming and self.costs):
+        if self.loss != LossChoice.subset and not (self.loss == LossChoice.hamming and self.costs):
             ways.append(f"--loss {self.loss}")
         if self._given("label_sets", "coverage"):
             ways += self._given("abstain_below")
@@ -189,7 +192,7 @@ class Deciding:
         return [f"--{name.replace('_', '-')}" for name in given]
 
 
-_Flag = str | float | Path | list[str] | list[Path] | Reading | Training | Deciding | None
+_Flag = str | float | Path | list[str] | list[Path] | Reading | TrainingFlags | Deciding | None
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -197,7 +200,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups = {}
     parameters = []
     for name, parameter in signature(command).parameters.items():
-        if parameter.annotation in (Reading, Training, Deciding):
+        if parameter.annotation in (Reading, TrainingFlags, Deciding):
             groups[name] = parameter.annotation
             parameters += signature(parameter.annotation).parameters.values()
         else:

@@ -12,7 +12,7 @@ from ..data import Dataset
 from ..evaluation import check_metric, column_of, group_numbers, time_ranks, without_columns
 from ..preprocessing import folded
 from ._nodes import linked, while_reading
-from ._options import Loss
+from ._options import LossChoice
 from ._reading import Reading
 from ._sources import Source, is_named_set, open_source
 
@@ -27,7 +27,7 @@ class Plan:
     groups: str | None
     time: str | None
     splits: Path | None
-    loss: Loss
+    loss: LossChoice
     rank_by: str
     by_label: bool
     repeats: int

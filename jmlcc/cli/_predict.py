@@ -9,8 +9,8 @@ from jaxtyping import Bool, Float
 from .._wording import counted, listed, quoted
 from ..data import Layout, class_label, escaped, join_tags, most_specific, path_parts
 from ..evaluation import predict_with_scores
-from ..preprocessing import Matrix
-from ._options import Deciding, Loss
+from ..preprocessing import HostMatrix
+from ._options import Deciding, LossChoice
 from ._outputs import Outputs
 from ._query import Job, OutputColumns, hierarchy_of, note
 from ._reading import Reading
@@ -53,7 +53,7 @@ def _write_predictions(job: Job, deciding: Deciding) -> None:
     X = job.data.X
     layout = job.layout
     costs = _costs(deciding.costs, layout.labels) if deciding.costs else None
-    loss = Loss.hamming if costs else deciding.loss
+    loss = LossChoice.hamming if costs else deciding.loss
     if layout.sparse_labels and deciding.abstain_below is None:
         found = scipy.sparse.csr_array(
             model.predict(X, loss.value, costs=costs, top_k=deciding.top_k)
@@ -141,7 +141,7 @@ def _label_columns(
     return list(columns.values())
 
 
-def _tag_column(job: Job, deciding: Deciding, labels: Matrix) -> tuple[str, list[str]]:
+def _tag_column(job: Job, deciding: Deciding, labels: HostMatrix) -> tuple[str, list[str]]:
     layout = job.layout
     if deciding.most_specific:
         labels = most_specific(labels, hierarchy_of(job.model, layout))

@@ -24,7 +24,7 @@ from ._reading import Reading
 OutputColumns = list[tuple[str, np.ndarray | list[str]]]
 
 
-class Context(TypedDict, total=False):
+class QueryKeywords(TypedDict, total=False):
     """The keywords that a model's methods need beside the features, where they apply."""
 
     known: np.ndarray
@@ -38,7 +38,7 @@ class Job:
     model: MultiLabelEstimator
     data: Dataset
     layout: Layout
-    context: Context
+    context: QueryKeywords
     outputs: Outputs
     out: Path | None
 
@@ -65,7 +65,7 @@ class Job:
                 f"{path} was fitted with --sparse-labels, which --known cannot go with."
             )
         on_graph = isinstance(model, CollectiveClassifier)
-        context: Context = {"known": _known(model, data, layout)} if known or on_graph else {}
+        context: QueryKeywords = {"known": _known(model, data, layout)} if known or on_graph else {}
         if on_graph:
             weight = reading.edge_weight or getattr(model, "source_", {}).get("edge_weight")
             edges = replace(reading, directed=model.directed_, edge_weight=weight)

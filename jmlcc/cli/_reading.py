@@ -9,7 +9,7 @@ from typer import Option
 from typer.models import OptionInfo
 
 
-class EmptyTags(StrEnum):
+class EmptyTagsChoice(StrEnum):
     empty = "empty"
     unknown = "unknown"
 
@@ -39,7 +39,7 @@ class Reading:
         Path | None, _reading("--taxonomy", "FILE", "A file of the tags' parents and children.")
     ] = None
     empty_tags: Annotated[
-        EmptyTags | None,
+        EmptyTagsChoice | None,
         _reading("--empty-tags", "MEANING", "What an empty cell of tags is: empty, or unknown."),
     ] = None
     unknown: Annotated[

@@ -6,13 +6,13 @@ from typing import Literal
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
-from .._backend import MEMORY_BUDGET, Features, Scalar, Table, entry, fold_in
+from .._backend import MEMORY_BUDGET, ArrayOrSparse, Features, Scalar, entry, fold_in
 from ..fitting import FitInfo, convex_named, given_penalties
 from ..models import Structure
 from ..solvers import TOLERANCE
 from ._aggregates import Aggregate, aggregate_named, known_inputs
 from ._dependencies import OWN, InputLayout, checked_dependencies, separate
-from ._graph import Edges
+from ._graph import AdjacencyLike
 from ._local import Bootstrap, bootstrap_models, chosen_bootstrap, fit_local
 from ._model import CollectiveModel
 from ._nodes import nodes_of
@@ -21,8 +21,8 @@ from ._nodes import nodes_of
 @entry
 def fit(
     X: Features,
-    Y: Table,
-    graph: Edges,
+    Y: ArrayOrSparse,
+    graph: AdjacencyLike,
     *,
     dependencies: Collection[int] = (1, 2, 3),
     aggregate: str | Aggregate = "fraction",

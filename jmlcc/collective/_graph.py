@@ -95,7 +95,7 @@ class JaxSparse(Protocol):
 
 
 SparseEdges = SciPySparse | JaxSparse
-Edges = Graph | SparseEdges | Sequence[SparseEdges]
+AdjacencyLike = Graph | SparseEdges | Sequence[SparseEdges]
 """A graph as a user may give it to the pure functions."""
 
 
@@ -171,7 +171,7 @@ def _converted(
 
 
 def as_graph(
-    edges: Edges,
+    edges: AdjacencyLike,
     n: int,
     directed: bool | str = "auto",
     coloured: bool = False,

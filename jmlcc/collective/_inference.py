@@ -12,11 +12,11 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from .. import _backend as backend
 from .. import inference
-from .._backend import Array, Features, Table, Tree, xp
+from .._backend import Array, ArrayOrSparse, Features, Tree, xp
 from ..models import Expert, Model, apply_features, no_parents, refuse_non_binary, scale_first
 from ._aggregates import Labels
 from ._encoders import encode_nodes
-from ._graph import Edges, as_graph, in_mean_edges
+from ._graph import AdjacencyLike, as_graph, in_mean_edges
 from ._model import CollectiveModel, Stack
 from ._rounds import (
     IN_TURN,
@@ -64,10 +64,10 @@ class Inference(NamedTuple):
 def step(
     model: CollectiveModel,
     X: Features,
-    graph: Edges,
-    labels: Table,
+    graph: AdjacencyLike,
+    labels: ArrayOrSparse,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     update: Update = "auto",
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
@@ -86,9 +86,9 @@ def step(
 def infer(
     model: CollectiveModel,
     X: Features,
-    graph: Edges,
+    graph: AdjacencyLike,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     update: Update = "auto",
     max_rounds: int = 10,
     n_sweeps: int = 200,
@@ -129,8 +129,8 @@ def infer(
 def request_of(
     model: CollectiveModel,
     X: Features,
-    graph: Edges,
-    known: Table | None,
+    graph: AdjacencyLike,
+    known: ArrayOrSparse | None,
     update: Update,
     key: PRNGKeyArray | None,
     mesh: Mesh | None,
@@ -233,8 +233,8 @@ _compiled_infer = backend.jax_step(_infer)
 def last_round(
     model: CollectiveModel,
     X: Features,
-    graph: Edges,
-    known: Table,
+    graph: AdjacencyLike,
+    known: ArrayOrSparse,
     update: Update,
     max_rounds: int,
     key: PRNGKeyArray,

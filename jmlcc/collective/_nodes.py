@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting
-from .._backend import Array, Features, Matrix, Seed, Table, Tree, place, xp
+from .._backend import Array, ArrayOrSparse, Features, Matrix, Seed, Tree, place, xp
 from ..fitting import Rows
-from ._graph import Edges, Graph, as_graph
+from ._graph import AdjacencyLike, Graph, as_graph
 
 MAX_SAMPLE = 40_000
 """Penalties and a stack's stages are fitted to at most this many nodes."""
@@ -136,8 +136,8 @@ class Nodes(NamedTuple):
 
 def nodes_of(
     X: Features,
-    Y: Table,
-    edges: Edges,
+    Y: ArrayOrSparse,
+    edges: AdjacencyLike,
     sample_weight: ArrayLike | None,
     *,
     directed: bool | str = "auto",

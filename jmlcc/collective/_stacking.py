@@ -15,9 +15,9 @@ from jaxtyping import Bool, Float, Int
 from .. import _backend as backend
 from .._backend import Array, Matrix, xp
 from ..fitting import (
+    Candidate,
     Convex,
     Penalties,
-    Trial,
     as_linear,
     cross_validate,
     mean_of_folds,
@@ -160,7 +160,7 @@ class _Growth(NamedTuple):
     """`by_fold` has the guesses with each fold hidden, and `own` each node's from its own."""
 
     stack: Stack
-    trial: Trial
+    trial: Candidate
     by_fold: Float[Array, "F n e"]
     own: Guesses
     growing: Bool[Array, ""]
@@ -186,7 +186,7 @@ def fit_stack(
     rate = label_rates(nodes.Y)
     independent = no_parents(nodes.Y.shape[1], 0)
 
-    def validate(own: Guesses, start: Linear | None) -> Trial:
+    def validate(own: Guesses, start: Linear | None) -> Candidate:
         rows = layout.beside(sample.rows, StackInputs(fixed, own).at(sample))
         return cross_validate(
             fitter, independent, rows, sample.folds, penalties, start, STACK_TOLERANCE

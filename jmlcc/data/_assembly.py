@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._constraints import Constraints
 from .._wording import quoted
-from ..preprocessing import Matrix, spelling
+from ..preprocessing import HostMatrix, spelling
 from ._dataset import Dataset
 from ._dialect import unescaped
 from ._feature_kinds import warn_of_twins
@@ -82,7 +82,7 @@ def _with_lines_joined(table: Table, layout: Layout, id_column: str) -> Table:
 
 
 def _refuse_long_table(
-    table: Table, layout: Layout, ids: list[str], Y: Matrix, rules: Constraints
+    table: Table, layout: Layout, ids: list[str], Y: HostMatrix, rules: Constraints
 ) -> None:
     """Lines of one tag each, of which some have the same id and another tag."""
     if len(set(ids)) == len(ids):

@@ -7,14 +7,14 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import sparse
 
-from ..preprocessing import LARGEST, Matrix, as_csr, as_vector, element_names
+from ..preprocessing import LARGEST, HostMatrix, as_csr, as_vector, element_names
 from ._dates import date_format, days
 from ._layout import Layout
 from ._numbers import decimal_mark, numbers, unit_of
 from ._table import Table
 
 
-def read_features(table: Table, layout: Layout) -> Matrix | pd.DataFrame:
+def read_features(table: Table, layout: Layout) -> HostMatrix | pd.DataFrame:
     others = {*layout.categorical, *layout.text}
     numeric = [name for name in layout.features if name not in others]
     X = _numbers(_with_dates_and_vectors(table, layout), numeric, layout.units)
@@ -53,7 +53,7 @@ def _with_dates_and_vectors(table: Table, layout: Layout) -> Table:
     return table.with_columns(columns)
 
 
-def _numbers(table: Table, names: list[str], units: dict[str, str] | None) -> Matrix:
+def _numbers(table: Table, names: list[str], units: dict[str, str] | None) -> HostMatrix:
     found = names if table.omits_zeros else [table.require(name) for name in names]
     mark = decimal_mark(table, found)
     usual_name = dict(zip(found, names, strict=True))

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._constraints import Constraints
 from .._wording import counted, listed, warn
-from ..preprocessing import Matrix, shape
+from ..preprocessing import HostMatrix, shape
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -44,11 +44,11 @@ def refuse_cycle(parents: Mapping[str, Sequence[str]], path: Path | str) -> None
 
 
 def with_ancestors(
-    Y: Matrix,
+    Y: HostMatrix,
     columns: Sequence[Node],
     labels: Sequence[Node],
     parents: Mapping[Node, Sequence[Node]],
-) -> Matrix:
+) -> HostMatrix:
     """`Y` with a column for each of the `labels`, which is 1 wherever a descendant is.
 
     `columns` says which label each column of `Y` stands for. Elsewhere a label keeps its own value.
@@ -71,7 +71,7 @@ def with_ancestors(
     return completed.toarray() if isinstance(Y, np.ndarray) else completed
 
 
-def most_specific(Y: Matrix, rules: Constraints) -> sparse.csr_array:
+def most_specific(Y: HostMatrix, rules: Constraints) -> sparse.csr_array:
     """Marks the labels that a row has without any of their descendants. Rules go by position."""
     parents = parents_in([int(child), int(parent)] for child, parent in rules.implies)
     present = sparse.csr_array(Y == 1)
@@ -88,8 +88,8 @@ def indicators(rows: Sequence[Sequence[int]], width: int) -> sparse.csr_array:
 
 
 def with_implied_tags(
-    Y: Matrix, tags: Sequence[Hashable], rules: Constraints
-) -> tuple[Matrix, list[Hashable]]:
+    Y: HostMatrix, tags: Sequence[Hashable], rules: Constraints
+) -> tuple[HostMatrix, list[Hashable]]:
     """Rows that list tags, with those that the rules imply, and the labels' names.
 
     An ancestor that no row lists becomes a label, and a warning names it. A rule that names any

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._constraints import Constraints
 from .._wording import listed, quoted, warn
-from ..preprocessing import Matrix
+from ..preprocessing import HostMatrix
 from . import _label_columns as label_columns
 from . import _label_paths as label_paths
 from ._feature_kinds import warn_of_twins
@@ -22,7 +22,7 @@ _CELLS_PER_BLOCK = 2**22
 
 def read_labels(
     table: Table, layout: Layout, *, is_training: bool
-) -> tuple[Matrix, Layout, Constraints]:
+) -> tuple[HostMatrix, Layout, Constraints]:
     """The labels, the layout with any that it lacked, and the rules of their hierarchy."""
     n_known = 0 if is_training else len(layout.labels)
     levels = None
@@ -59,7 +59,7 @@ def _unknown_words(layout: Layout, is_training: bool) -> list[str]:
     return layout.unknown if is_training else [*layout.unknown, *label_columns.GAP_WORDS]
 
 
-def _from_columns(table: Table, layout: Layout, is_training: bool) -> tuple[Matrix, Layout]:
+def _from_columns(table: Table, layout: Layout, is_training: bool) -> tuple[HostMatrix, Layout]:
     names = layout.labels
     aliases = layout.aliases or layout.labels
     n = len(table.lines)
@@ -130,7 +130,7 @@ def _parse_tags(table: Table, layout: Layout, column: str, is_training: bool) ->
 
 def _from_tags(
     table: Table, layout: Layout, tags: Tags, column: str, is_training: bool
-) -> tuple[Matrix, Layout]:
+) -> tuple[HostMatrix, Layout]:
     names = layout.labels
     if is_training and not names:
         names = list(map(str, tags.commonest_spellings()))
@@ -160,7 +160,7 @@ def _from_tags(
     return tags.sparse(places, len(names)), layout
 
 
-def _declared_implications(table: Table, layout: Layout, Y: Matrix) -> list[tuple[str, str]]:
+def _declared_implications(table: Table, layout: Layout, Y: HostMatrix) -> list[tuple[str, str]]:
     """The hierarchy that a file declares among the labels in use, unless its own rows break it."""
     name_of = dict(zip(layout.aliases, layout.labels, strict=False))
     in_use = set(layout.labels)
@@ -172,7 +172,9 @@ def _declared_implications(table: Table, layout: Layout, Y: Matrix) -> list[tupl
     return pairs
 
 
-def _check_stated_ancestors(table: Table, layout: Layout, Y: Matrix, rules: Constraints) -> None:
+def _check_stated_ancestors(
+    table: Table, layout: Layout, Y: HostMatrix, rules: Constraints
+) -> None:
     """Labels that each have their 0 or 1 get no ancestors, so they must have them already."""
     if not rules.implies:
         raise ValueError(
@@ -183,7 +185,7 @@ def _check_stated_ancestors(table: Table, layout: Layout, Y: Matrix, rules: Cons
         raise ValueError(f"{orphan}. Give the parent a 1 too.")
 
 
-def _first_orphan(table: Table, layout: Layout, Y: Matrix, rules: Constraints) -> str | None:
+def _first_orphan(table: Table, layout: Layout, Y: HostMatrix, rules: Constraints) -> str | None:
     """Words for the first row that has a 1 for a child and a 0 for its parent, if there is one."""
     if not rules.implies:
         return None

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._constraints import Constraints
 from .._wording import quoted
-from ..preprocessing import Matrix, is_null
+from ..preprocessing import HostMatrix, is_null
 from ._dialect import unescaped
 from ._hierarchy import lineage, parents_in, with_ancestors
 from ._label_columns import is_unknown
@@ -83,8 +83,8 @@ def mark_unfinished(Y: Float[np.ndarray, "n d"], layout: Layout, levels: Levels)
 
 
 def with_ancestor_tags(
-    table: Table, layout: Layout, Y: Matrix, n_known: int
-) -> tuple[Matrix, Layout]:
+    table: Table, layout: Layout, Y: HostMatrix, n_known: int
+) -> tuple[HostMatrix, Layout]:
     """Rows that list tags, with the ancestors of those. The first `n_known` labels stay first."""
     nodes, parents = _hierarchy(table, layout, Y, n_known)
     labels = lineage(nodes, parents)
@@ -96,7 +96,7 @@ def with_ancestor_tags(
     return with_ancestors(Y, nodes, labels, parents), layout
 
 
-def hierarchy_rules(table: Table, layout: Layout, Y: Matrix, n_known: int) -> Constraints:
+def hierarchy_rules(table: Table, layout: Layout, Y: HostMatrix, n_known: int) -> Constraints:
     """Each label implies the nearest of its ancestors that are labels too.
 
     With a column for each level, a row also has just one path.
@@ -118,7 +118,7 @@ def hierarchy_rules(table: Table, layout: Layout, Y: Matrix, n_known: int) -> Co
     return Constraints(implies, at_most_one=siblings, exactly_one=[tops])
 
 
-def _hierarchy(table: Table, layout: Layout, Y: Matrix, n_known: int) -> Hierarchy:
+def _hierarchy(table: Table, layout: Layout, Y: HostMatrix, n_known: int) -> Hierarchy:
     """Where the layout's labels stand. Only the first `n_known` may lack a place in a taxonomy."""
     taxonomy = layout.taxonomy
     separator = layout.path_separator

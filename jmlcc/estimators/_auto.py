@@ -28,7 +28,7 @@ from ._parameters import check_choice
 from ._progress import Progress
 from ._targets import Targets
 
-Effort = Literal["low", "normal", "high"]
+EffortName = Literal["low", "normal", "high"]
 _MEMBER_KINDS = (BinaryRelevance, ClassifierChain, ClassifierTree, ChainEnsemble, ChainMixture)
 
 
@@ -67,7 +67,7 @@ class AutoClassifier(MultiLabelEstimator):
 
     def __init__(
         self,
-        effort: Effort = "normal",
+        effort: EffortName = "normal",
         *,
         members: Sequence[MultiLabelEstimator] | Mapping[str, MultiLabelEstimator] | None = None,
         encoder: EncoderLike | None = None,
@@ -79,7 +79,7 @@ class AutoClassifier(MultiLabelEstimator):
         random_state: RandomStateLike = 0,
         memory_budget: int = MEMORY_BUDGET,
     ):
-        self.effort: Effort = effort
+        self.effort: EffortName = effort
         self.members = members
         self.encoder = encoder
         self.prefix = prefix
@@ -91,7 +91,7 @@ class AutoClassifier(MultiLabelEstimator):
         self.memory_budget = memory_budget
 
     def _recipe(self, targets: Targets) -> Recipe:
-        check_choice("effort", self.effort, get_args(Effort))
+        check_choice("effort", self.effort, get_args(EffortName))
         check_choice("verbose", self.verbose, ("auto", True, False))
         if self.mesh is not None:
             raise ValueError("AutoClassifier grows forests, which cannot be split over a mesh.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import jax
 import numpy as np
@@ -27,8 +27,8 @@ from ..features import LANDMARKS
 from ..fitting import Thresholds
 from ..inference import log_prob
 from ..models import Model, Rules, refuse_impossible, rules_of
-from ..preprocessing import Encoder, Matrix, shape
-from ..recipes import Options, RecipeInfo
+from ..preprocessing import Encoder, HostMatrix, shape
+from ..recipes import Option, RecipeInfo
 from . import _encoders
 from ._calibration import Calibration
 from ._encoders import EncoderLike, Fit, Recipe, TrainingRows
@@ -36,7 +36,7 @@ from ._explanations import Explanations
 from ._files import Persistence
 from ._parameters import (
     AMONG_SEEN,
-    ClassWeight,
+    ClassWeightLike,
     ConditionalLike,
     check_choice,
     check_count,
@@ -114,7 +114,7 @@ class MultiLabelEstimator(
     penalty: float | str | Mapping[str, float | str] = "auto"
     label_penalty: float | str | None = None
     l1_ratio: float = 0.0
-    class_weight: ClassWeight | None = None
+    class_weight: ClassWeightLike | None = None
     standardize: bool | str = "auto"
     missing_indicators: bool = False
     conditional: ConditionalLike = "linear"
@@ -269,7 +269,7 @@ class MultiLabelEstimator(
     def _scaled_by(self) -> bool | str:
         return "auto" if self.standardize == "ranks" else self.standardize
 
-    def _options(self, targets: Targets) -> tuple[dict[str, Any], Rules | None]:
+    def _options(self, targets: Targets) -> tuple[dict[str, Option], Rules | None]:
         """The recipe's arguments about the model, and the rules that every answer keeps."""
         d = targets.format.n_labels
         names = targets.format.names
@@ -283,14 +283,17 @@ class MultiLabelEstimator(
         }
         return options | self._table_options(), rules_of(constraints, d)
 
-    def _table_options(self) -> dict[str, object]:
+    def _table_options(self) -> dict[str, Option]:
         among = self._inference() if self._inference() in AMONG_SEEN else "exact"
-        options: dict[str, object] = {"relevance": self.standardize == "auto", "inference": among}
         is_greedy = self._inference() in ("greedy", "vote")
-        options["learn_empty_set"] = getattr(self, "learn_empty_set", False) and not is_greedy
-        return options | (
-            {"optimizer": self.optimizer} if recipes.is_module(self.conditional) else {}
-        )
+        options: dict[str, Option] = {
+            "relevance": self.standardize == "auto",
+            "inference": among,
+            "learn_empty_set": getattr(self, "learn_empty_set", False) and not is_greedy,
+        }
+        if recipes.is_module(self.conditional):
+            options["optimizer"] = self.optimizer
+        return options
 
     def _has_distribution(self) -> bool:
         return not self._is_svm()
@@ -298,12 +301,14 @@ class MultiLabelEstimator(
     def _takes_sparse_labels(self) -> bool:
         return False
 
-    def _within_memory(self, X: Matrix, Y: Matrix, options: Mapping[str, Any]) -> Any:
+    def _within_memory(
+        self, X: HostMatrix, Y: HostMatrix, options: Mapping[str, Option]
+    ) -> HostMatrix:
         """The labels as the recipe takes them, unless the fit is too large for this machine."""
         is_sparse = not isinstance(Y, np.ndarray)
         needs_dense = self.tune_thresholds or self.encoder is not None or self.constraints
         may_stay = self._takes_sparse_labels() and not needs_dense
-        stays = is_sparse and may_stay and recipes.stays_sparse(Options(**options), Y)
+        stays = is_sparse and may_stay and recipes.stays_sparse(recipes.options_of(options), Y)
         n, m = shape(X)
         refuse_too_large(
             type(self).__name__, n, m, shape(Y)[1], self._copies_of_weights, is_dense=not stays

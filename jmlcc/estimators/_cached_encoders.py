@@ -28,14 +28,14 @@ from ._encoders import (
 )
 
 
-class Classifier(Protocol):
+class AnyEstimator(Protocol):
     """Ours or another library's."""
 
     @property
     def predict(self) -> Callable[..., MatrixLike]: ...
 
 
-SomeClassifier = TypeVar("SomeClassifier", bound=Classifier)
+SomeClassifier = TypeVar("SomeClassifier", bound=AnyEstimator)
 
 
 class CachedEncoder:
@@ -96,7 +96,7 @@ class EncoderCaches:
         return twin
 
 
-def as_object_rows(X: FeaturesLike, estimators: Iterable[Classifier]) -> FeaturesLike:
+def as_object_rows(X: FeaturesLike, estimators: Iterable[AnyEstimator]) -> FeaturesLike:
     """`X` in a form that folds can index, if a frozen encoder is to read rows such as pictures."""
     if not any(map(_with_frozen_encoders, estimators)):
         return X
@@ -112,7 +112,7 @@ def as_object_rows(X: FeaturesLike, estimators: Iterable[Classifier]) -> Feature
     return rows
 
 
-def _with_frozen_encoders(estimator: Classifier) -> list[MultiLabelEstimator]:
+def _with_frozen_encoders(estimator: AnyEstimator) -> list[MultiLabelEstimator]:
     """Those of our estimators that have one, among this one and any within it."""
     if not isinstance(estimator, BaseEstimator):
         return []

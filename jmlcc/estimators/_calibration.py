@@ -11,11 +11,12 @@ from jaxtyping import Bool, Float
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from .._wording import counted
 from ..inference import Lists, fewest_rows, lists_above, threshold
-from ._fitted import Fitted
+from ..preprocessing import LabelMatrix
+from ._fitted import FittedMixin
 from ._located import Locate, true_labels
 from ._parameters import check_count
 from ._predictions import needs_joint
-from ._queries import Labels, Query
+from ._queries import Query
 from ._seen_rows import SeenRows
 from ._targets import Targets
 
@@ -62,7 +63,7 @@ class PredictionSets(Sequence):
         )
 
 
-class Calibration(Fitted):
+class Calibration(FittedMixin):
     """Split conformal prediction, for estimators that have a distribution over label sets."""
 
     _calibration: Float[np.ndarray, " held_out"] | None = None
@@ -150,7 +151,7 @@ class Calibration(Fitted):
                 "Here known= is for the labelled nodes of a graph, and not for a table."
             )
 
-    def _share_seen(self, query: Query, Y: Labels, held_out: Bool[np.ndarray, " n"]) -> float:
+    def _share_seen(self, query: Query, Y: LabelMatrix, held_out: Bool[np.ndarray, " n"]) -> float:
         """The share of the held-out rows that `fit` saw, or 0 if chance would explain it."""
         seen, rows = self._seen_rows, np.flatnonzero(held_out)
         # An embedding's last digits depend on its batch, so the columns before it must serve.

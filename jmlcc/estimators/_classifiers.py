@@ -11,8 +11,8 @@ import numpy as np
 
 from ..fitting import adam
 from ..models import Expert, Gate, Structure, chain, independent
-from ..preprocessing import Matrix
-from ..recipes import RecipeInfo, fit_chain, fit_ensemble, fit_mixture
+from ..preprocessing import HostMatrix
+from ..recipes import Option, RecipeInfo, fit_chain, fit_ensemble, fit_mixture
 from ..search import Learner, learn_chain, learn_tree, random_chain
 from ._base import MultiLabelEstimator
 from ._encoders import Recipe
@@ -62,7 +62,7 @@ class ClassifierChain(Updatable):
         names = targets.format.names
         structure = self._structure(targets.format.n_labels, names)
 
-        def recipe(X: Matrix, Y: Matrix, **options: Any) -> tuple[Expert, RecipeInfo]:
+        def recipe(X: HostMatrix, Y: HostMatrix, **options: Any) -> tuple[Expert, RecipeInfo]:
             model, info = fit_chain(X, Y, structure, **options)
             given = structure.order if isinstance(structure, Structure) else model.structure.order
             if options["constraints"] and not np.array_equal(used := model.structure.order, given):
@@ -207,7 +207,7 @@ class ChainMixture(MultiLabelEstimator):
     def _takes_steps(self) -> bool:
         return True
 
-    def _table_options(self) -> dict[str, object]:
+    def _table_options(self) -> dict[str, Option]:
         """`fitting` decides whether the recipe gets the optimiser."""
         return {name: x for name, x in super()._table_options().items() if name != "optimizer"}
 

@@ -14,7 +14,7 @@ from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from .._wording import listed
 from ..models import Model
 from ._encoders import CutTextWarning
-from ._fitted import Fitted
+from ._fitted import FittedMixin
 from ._parameters import check_count
 from ._queries import Query
 
@@ -22,11 +22,11 @@ CHUNK_ROWS = 2048
 MAX_LINES = 20_000_000
 MAX_NODE_PREDICTIONS = 50_000_000
 
-Selection = Hashable | Iterable[Hashable]
+NamesOrMask = Hashable | Iterable[Hashable]
 """One name, several, or a mask."""
 
 
-class Explanations(Fitted):
+class Explanations(FittedMixin):
     """Both methods give data frames in the user's own names and units."""
 
     def coefficients(self) -> pd.DataFrame:
@@ -54,8 +54,8 @@ class Explanations(Fitted):
         known: LabelsLike | None = None,
         *,
         graph: GraphLike | None = None,
-        rows: Selection = None,
-        labels: Selection = None,
+        rows: NamesOrMask = None,
+        labels: NamesOrMask = None,
         top: int | None = None,
     ) -> pd.DataFrame:
         """What each column, category, word, label and neighbour adds to each label's log-odds.
@@ -105,11 +105,11 @@ class Explanations(Fitted):
 
 
 def _method(
-    estimator: Fitted, query: Query
+    estimator: FittedMixin, query: Query
 ) -> tuple[str, Callable[[np.ndarray], explanation.Terms]]:
     """The name of the method that suits a model, and a function from some rows to their terms."""
     is_embedded = estimator._embedder.reads_text
-    features = explanation.Features(estimator._encoder, query.given_X, every_word=is_embedded)
+    features = explanation.NamedFeatures(estimator._encoder, query.given_X, every_word=is_embedded)
     names = explained_labels(estimator)
     experts = None if query.edges or is_embedded else explanation.linear_models(estimator.model_)
     if experts is not None and len(experts) == 1 and estimator._rules is None:
@@ -143,7 +143,7 @@ def _refuse_a_large_graph(query: Query, n_chosen: int) -> None:
         )
 
 
-def explained_labels(estimator: Fitted) -> list[Hashable]:
+def explained_labels(estimator: FittedMixin) -> list[Hashable]:
     """What explanations call the labels. A single target goes by its second class."""
     targets = estimator._fitted()._targets
     if targets.classes is not None:
@@ -152,7 +152,7 @@ def explained_labels(estimator: Fitted) -> list[Hashable]:
 
 
 def _picked(
-    chosen: Selection, names: pd.Index | Sequence[Hashable], noun: str
+    chosen: NamesOrMask, names: pd.Index | Sequence[Hashable], noun: str
 ) -> Int[np.ndarray, " some"]:
     """The positions of one name or several."""
     names = pd.Index(names, tupleize_cols=False)

@@ -16,7 +16,7 @@ from .._backend import Tree, as_array, device_get, device_put
 from .._inputs import FeaturesLike, GraphLike, LabelsLike
 from ..fitting import Curvature, Thresholds
 from ..models import Model, Rules, SeenSets, Standardize
-from ..preprocessing import Encoder, Matrix, shape
+from ..preprocessing import Encoder, HostMatrix, shape
 from ..recipes import Details
 from ._encoders import Embedder, EncoderLike
 from ._parameters import AMONG_SEEN, ConditionalLike
@@ -35,7 +35,7 @@ class _Predictor(Protocol[PureModel]):
     def _whole_model(self) -> Model: ...
 
 
-class Fitted:
+class FittedMixin:
     """The base of the classes that add methods to an estimator."""
 
     conditional: ConditionalLike
@@ -149,7 +149,7 @@ class Fitted:
             raise TypeError(f"{type(self).__name__} needs X, the rows to answer for.")
         return Query(self._fitted(), X, known, Y)
 
-    def _encode(self, X: FeaturesLike) -> Matrix:
+    def _encode(self, X: FeaturesLike) -> HostMatrix:
         """The features that the model reads, before they are scaled."""
         columns = self._fitted()._encoder
         verbose = "auto" if self._verbose() else False

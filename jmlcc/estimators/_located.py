@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from .._inputs import LabelsLike
+from ..preprocessing import RowNumbers
 from ._targets import Targets
 from ._training_set import checked_weights
 
-Rows = Int[np.ndarray, " some"]
-Locate = Callable[[LabelsLike | None, str], tuple[LabelsLike | None, Rows | None]]
+Locate = Callable[[LabelsLike | None, str], tuple[LabelsLike | None, RowNumbers | None]]
 """From an argument and its name to its values and their rows. None is all rows, in order."""
 
 
-def spread(values: np.ndarray, rows: Rows | None, n: int) -> np.ndarray:
+def spread(values: np.ndarray, rows: RowNumbers | None, n: int) -> np.ndarray:
     """The values of some `rows` among `n`, with NaN at the others. None stands for every row."""
     if rows is None:
         if len(values) != n:
@@ -26,7 +26,7 @@ def spread(values: np.ndarray, rows: Rows | None, n: int) -> np.ndarray:
 
 
 def row_weights(
-    sample_weight: LabelsLike | None, rows: Rows | None, scored: Bool[np.ndarray, "n d"]
+    sample_weight: LabelsLike | None, rows: RowNumbers | None, scored: Bool[np.ndarray, "n d"]
 ) -> Float[np.ndarray, " n"]:
     """The weights of some `rows` as a weight for each, which is 0 where no label is `scored`."""
     counts = np.asarray(scored.any(1))

@@ -17,7 +17,7 @@ AMONG_SEEN = ("seen", "powerset")
 
 ConditionalLike = ConditionalChoice
 _Weights = Mapping[Hashable, float]
-ClassWeight = Literal["balanced"] | _Weights | Sequence[_Weights] | Mapping[Hashable, _Weights]
+ClassWeightLike = Literal["balanced"] | _Weights | Sequence[_Weights] | Mapping[Hashable, _Weights]
 
 
 def check_choice(
@@ -36,7 +36,7 @@ def check_count(name: str, value: int) -> None:
 
 
 def class_weights(
-    given: ClassWeight | None, d: int, names: Sequence[Hashable] | None
+    given: ClassWeightLike | None, d: int, names: Sequence[Hashable] | None
 ) -> Float[np.ndarray, "2 d"] | str | None:
     """scikit-learn's forms of `class_weight`, or such a dictionary for each of some labels."""
     if given is None or (isinstance(given, str) and given == "balanced"):
@@ -59,7 +59,7 @@ def class_weights(
     return np.array([(one.get(0, one.get(-1, 1)), one.get(1, 1)) for one in valid], float).T
 
 
-def _are_class_weights(one: ClassWeight | float) -> TypeGuard[_Weights]:
+def _are_class_weights(one: ClassWeightLike | float) -> TypeGuard[_Weights]:
     return isinstance(one, Mapping) and all(
         value in (-1, 0, 1) and isinstance(weight, Real) and 0 < float(weight) < np.inf
         for value, weight in one.items()

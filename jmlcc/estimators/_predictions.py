@@ -19,8 +19,8 @@ from ..data import DecodedLabels, SparseLabels
 from ..fitting import Thresholds
 from ..inference import LossName, Marginals, Mode, check_loss, decide, sample
 from ..models import MANY, Model
-from ..preprocessing import Matrix
-from ._fitted import Fitted
+from ..preprocessing import HostMatrix
+from ._fitted import FittedMixin
 from ._located import row_weights, true_labels
 from ._queries import Query, key_from
 
@@ -29,7 +29,7 @@ ThresholdedLoss = Literal["micro_f1", "macro_f1"]
 needs_joint = available_if(lambda estimator: estimator._answers_jointly())
 
 
-class Predictions(Fitted):
+class Predictions(FittedMixin):
     """The prediction methods, which share these arguments.
 
     - `known` holds labels fixed. It has the form of the training labels, with NaN where not known.
@@ -208,7 +208,7 @@ class Predictions(Fitted):
 
         def draw(
             model: Model,
-            X: Matrix,
+            X: HostMatrix,
             known: Float[np.ndarray, "n d"] | None,
             mesh: Mesh | None,
             memory_budget: int,

@@ -33,13 +33,13 @@ from ..inference import (
     top_label_sets,
 )
 from ..models import Model, refuse_impossible
-from ..preprocessing import Matrix, shape
+from ..preprocessing import HostMatrix, LabelMatrix, shape
 from ._located import Locate, spread
 from ._parameters import AMONG_SEEN
 from ._progress import Progress
 
 if TYPE_CHECKING:
-    from ._fitted import Fitted
+    from ._fitted import FittedMixin
 
 BATCH_ROWS = 16_384
 SEARCH_CELLS = 2**18
@@ -47,7 +47,6 @@ SEARCH_CELLS = 2**18
 NEARLY_SURE = 0.999
 """Above this, a float32 probability is too coarse to give its log-odds."""
 
-Labels = Float[np.ndarray, "n d"]
 Result = TypeVar("Result")
 
 
@@ -76,7 +75,7 @@ class Query:
 
     def __init__(
         self,
-        estimator: "Fitted",
+        estimator: "FittedMixin",
         X: FeaturesLike,
         known: LabelsLike | None,
         Y: LabelsLike | None = None,
@@ -101,7 +100,7 @@ class Query:
         """The rows' names, and the way to find them in the other arguments."""
         return index_of(X), RowNames(X=X, y=y, known=known).locate
 
-    def labels(self, Y: LabelsLike | None, name: str) -> Labels:
+    def labels(self, Y: LabelsLike | None, name: str) -> LabelMatrix:
         """Labels in any of the user's forms, as 0, 1 and NaN for each row."""
         Y, rows = self.locate(Y, name)
         if Y is None:
@@ -159,17 +158,17 @@ class Query:
         log_probs = np.asarray(top.log_prob) - self.log_evidence(self.known)[:, None]
         return top._replace(log_prob=self.refuse_nan(log_probs))
 
-    def log_prob(self, Y: Labels) -> Float[np.ndarray, " n"]:
+    def log_prob(self, Y: LabelMatrix) -> Float[np.ndarray, " n"]:
         """`ln P(y | x, known)`, summed over any labels that are NaN."""
         both = np.where(np.isnan(self.known), Y, self.known)
         log_probs = self.refuse_nan(self.log_evidence(both) - self.log_evidence(self.known))
         return np.where((self.known == 1 - Y).any(1), -np.inf, log_probs)
 
-    def log_evidence(self, Y: Labels) -> Float[np.ndarray, " n"]:
+    def log_evidence(self, Y: LabelMatrix) -> Float[np.ndarray, " n"]:
         """`ln P` of the labels in `Y` that are not NaN."""
 
         def of_all(
-            model: Model, X: Matrix, known: Labels, mesh: Mesh | None, memory_budget: int
+            model: Model, X: HostMatrix, known: LabelMatrix, mesh: Mesh | None, memory_budget: int
         ) -> Array:
             return log_prob(model, X, known, mesh=mesh, memory_budget=memory_budget)
 
@@ -204,7 +203,7 @@ class Query:
             absent[is_sure[:, label], label] = np.exp(sure.log_prob(without))
         return np.log(present.clip(1e-38)) - np.log(absent.clip(1e-38))
 
-    def flip_odds(self, Y: Labels) -> Float[np.ndarray, "n d"]:
+    def flip_odds(self, Y: LabelMatrix) -> Float[np.ndarray, "n d"]:
         """The log-odds against each label of `Y`: given the row's others, in a joint model."""
         if not self.estimator._answers_jointly():
             return (1 - 2 * Y) * self.log_odds(np.arange(len(Y)))
@@ -248,7 +247,7 @@ class Query:
         function: Callable[..., Result],
         otherwise: tuple[ArrayLike, ...],
         *,
-        given: Labels | None = None,
+        given: LabelMatrix | None = None,
         where: Bool[np.ndarray, " n"] | bool = True,
     ) -> Result:
         """Call `function(model, X, known=given, ...)` with the mesh and the memory budget.
@@ -310,7 +309,7 @@ class Query:
         verbose = "auto" if getattr(self.estimator, "verbose", True) else False
         return Progress(type(self.estimator).__name__, n_rows, verbose=verbose)
 
-    def scaled(self, X: Matrix) -> Matrix:
+    def scaled(self, X: HostMatrix) -> HostMatrix:
         with np.errstate(over="ignore"):  # `refuse_nan` names the row.
             return self.estimator._scaling.transform(X)
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.stats import betabinom
 
 from ..fitting import hash_rows
-from ..preprocessing import Matrix
+from ..preprocessing import HostMatrix
 
 MOST_HASHES = 4096
 
@@ -28,7 +28,7 @@ class SeenRows(NamedTuple):
     n_repeated: int
 
     @classmethod
-    def of(cls, X: Matrix, Y: Matrix, weight: Float[np.ndarray, " n"]) -> Self:
+    def of(cls, X: HostMatrix, Y: HostMatrix, weight: Float[np.ndarray, " n"]) -> Self:
         counted = (weight > 0) & (not isinstance(Y, np.ndarray) or ~np.isnan(Y).all(1))
         hashes, counts = np.unique(hash_rows(_rounded(X), Y)[counted], return_counts=True)
         return cls(hashes[:MOST_HASHES], int(counts.sum()), int(counts[counts > 1].sum()))
@@ -41,7 +41,7 @@ class SeenRows(NamedTuple):
         n_repeated = min(n_rows, self.n_repeated + other.n_repeated + 2 * in_both)
         return type(self)(hashes[:MOST_HASHES], n_rows, n_repeated)
 
-    def share_among(self, X: Matrix, Y: Float[np.ndarray, "n d"]) -> float:
+    def share_among(self, X: HostMatrix, Y: Float[np.ndarray, "n d"]) -> float:
         """The share of these rows that training saw, or 0 if chance would explain it."""
         # Some files of format 2 hold hashes of features that were not rounded.
         return max(self._share(hash_rows(each, Y)) for each in (_rounded(X), X))
@@ -57,6 +57,6 @@ class SeenRows(NamedTuple):
         return n_seen / len(hashes) if is_many and by_chance < 1e-4 else 0
 
 
-def _rounded(X: Matrix) -> Matrix:
+def _rounded(X: HostMatrix) -> HostMatrix:
     """The model works in float32, so to it a float32 copy of a row is the same row."""
     return X.astype(np.float32) if isinstance(X, np.ndarray) else csr_array(X, dtype=np.float32)

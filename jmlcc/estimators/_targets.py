@@ -15,8 +15,8 @@ from .._constraints import Constraints
 from .._inputs import LabelsLike
 from ..data import DecodedLabels, LabelFormat, encode_labels
 from ..models import MANY
-from ..preprocessing import Matrix, to_pandas
-from ._parameters import ClassWeight
+from ..preprocessing import HostMatrix, to_pandas
+from ._parameters import ClassWeightLike
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Targets:
         """The same, with any tags or named columns of `y` that are new, after the others."""
         return replace(self, format=self.format.with_new_labels(y))
 
-    def as_weights(self, class_weight: ClassWeight | None) -> ClassWeight | None:
+    def as_weights(self, class_weight: ClassWeightLike | None) -> ClassWeightLike | None:
         """A single target's class weights go by its own two values."""
         if self.classes is None or not isinstance(class_weight, dict):
             return class_weight
@@ -85,14 +85,14 @@ def read_targets(
     constraints: Constraints | None = None,
     *,
     sparse_if_many: bool,
-) -> tuple[Matrix, Targets]: ...
+) -> tuple[HostMatrix, Targets]: ...
 def read_targets(
     y: LabelsLike | None,
     owner: str,
     constraints: Constraints | None = None,
     *,
     sparse_if_many: bool = False,
-) -> tuple[Matrix, Targets]:
+) -> tuple[HostMatrix, Targets]:
     """Training labels as a matrix of 0, 1 and NaN, and their form."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
@@ -121,7 +121,7 @@ def read_targets(
     return targets.encode(y), targets
 
 
-def _refuse_without_negatives(Y: Matrix, constraints: Constraints | None) -> None:
+def _refuse_without_negatives(Y: HostMatrix, constraints: Constraints | None) -> None:
     """Unknown labels are left out of a fit, so 1s alone would put every label on every row."""
     if constraints and (constraints.at_most_one or constraints.exactly_one):
         return  # A 1 shows that the other labels of its group are 0.

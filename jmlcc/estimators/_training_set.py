@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 
 from ..fitting import hash_rows, repeats_by_chance
 from ..models import Standardize
-from ..preprocessing import Kinds, Matrix, fit_scaling, group_numbers
+from ..preprocessing import HostMatrix, Kinds, fit_scaling, group_numbers
 
 
 def checked_weights(sample_weight: object, n: int) -> Float[np.ndarray, " n"]:
@@ -43,7 +43,7 @@ def checked_groups(groups: object, n: int) -> Int[np.ndarray, " n"] | None:
 class TrainingSet(NamedTuple):
     """Scaled rows in an order of their own, the scaling, and each row's place among those given."""
 
-    X: Matrix
+    X: HostMatrix
     Y: Float[np.ndarray, "n d"]
     weight: Float[np.ndarray, " n"]
     groups: Int[np.ndarray, " n"] | None
@@ -53,7 +53,7 @@ class TrainingSet(NamedTuple):
 
 
 def training_set(
-    X: Matrix,
+    X: HostMatrix,
     Y: Float[np.ndarray, "n d"],
     weight: Float[np.ndarray, " n"],
     groups: Int[np.ndarray, " n"] | None,

@@ -21,7 +21,8 @@ from .._inputs import ColumnLike, FeaturesLike, LabelsLike
 from .._wording import counted, listed, quoted
 from ..fitting import Curvature
 from ..models import Standardize, refuse_impossible
-from ..preprocessing import Encoder, Matrix, as_features, shape, to_pandas, words
+from ..preprocessing import Encoder, HostMatrix, as_features, shape, to_pandas, words
+from ..recipes import Option
 from ._base import MultiLabelEstimator
 from ._queries import key_from
 from ._seen_rows import SeenRows
@@ -41,7 +42,7 @@ class Updatable(MultiLabelEstimator):
         is_linear = isinstance(self.conditional, str) and self.conditional == "linear"
         return is_linear and self.encoder is None and not self.l1_ratio
 
-    def _table_options(self) -> dict[str, object]:
+    def _table_options(self) -> dict[str, Option]:
         return super()._table_options() | {"for_updates": self._can_update()}
 
     def _subsample(self) -> float | None:
@@ -161,7 +162,7 @@ class Updatable(MultiLabelEstimator):
         return self.fit(_safe_indexing(indexable(features)[0], rows), labels, weight)
 
     def _later_scaling(
-        self, X: Matrix, weight: Float[np.ndarray, " n"], curvature: Curvature
+        self, X: HostMatrix, weight: Float[np.ndarray, " n"], curvature: Curvature
     ) -> Standardize:
         """The scaling, with units for columns that were constant and with any new codes."""
         scaling = self._scaling
@@ -234,7 +235,7 @@ def _refuse_new_labels_without_negatives(
 
 
 def _warn_of_unranked_columns(
-    encoder: Encoder, scaled: Matrix, was_constant: Bool[np.ndarray, " m"]
+    encoder: Encoder, scaled: HostMatrix, was_constant: Bool[np.ndarray, " m"]
 ) -> None:
     places = np.flatnonzero(was_constant & (abs(scaled).sum(0) > 0))
     if len(places):

@@ -12,7 +12,7 @@ from ._study import study as study
 # For the command line and the plots.
 from ._audit import audit_data as audit_data
 from ._comparison import Benchmark as Benchmark
-from ._comparison import Options as Options
+from ._comparison import ComparisonOptions as ComparisonOptions
 from ._comparison import Step as Step
 from ._comparison import compare as compare
 from ._estimators import Estimator as Estimator

@@ -17,20 +17,20 @@ from sklearn.utils.metaestimators import available_if
 
 from .._inputs import FeaturesLike, GraphLike, MatrixLike
 from ..estimators import MultiLabelEstimator
-from ..preprocessing import Encoder, as_csr, shape
+from ..preprocessing import Encoder, RowNumbers, as_csr, shape
 from ._estimators import Estimator, accepts, searched
-from ._examples import Graph, Rows
+from ._examples import SciPyGraph
 
 
 class FitOptions(TypedDict, total=False):
     """What `fit` may get beside the features and the labels."""
 
-    graph: Graph | None
+    graph: SciPyGraph | None
     sample_weight: Float[np.ndarray, " n"]
-    groups: Rows
+    groups: RowNumbers
 
 
-class Context(TypedDict, total=False):
+class GraphKeywords(TypedDict, total=False):
     """What a method on a graph gets beside the features: the graph, and the labels it may see."""
 
     graph: GraphLike | None
@@ -79,19 +79,19 @@ class Adapter:
                 return estimator, rows
 
     def predict(
-        self, X: FeaturesLike, loss: str, **context: Unpack[Context]
+        self, X: FeaturesLike, loss: str, **context: Unpack[GraphKeywords]
     ) -> Float[np.ndarray, "n d"]:
         return self._by_label(self._call("predict", context, self._features(X)))
 
     @available_if(_forwarded("decision_function"))
     def decision_function(
-        self, X: FeaturesLike, **context: Unpack[Context]
+        self, X: FeaturesLike, **context: Unpack[GraphKeywords]
     ) -> Float[np.ndarray, "n d"]:
         return self._by_label(self._call("decision_function", context, self._features(X)))
 
     @available_if(_forwarded("predict_proba"))
     def predict_proba(
-        self, X: FeaturesLike, **context: Unpack[Context]
+        self, X: FeaturesLike, **context: Unpack[GraphKeywords]
     ) -> Float[np.ndarray, "n d"]:
         answer = self._call("predict_proba", context, self._features(X))
         if isinstance(answer, list):
@@ -105,14 +105,14 @@ class Adapter:
 
     @available_if(_forwarded("log_prob"))
     def log_prob(
-        self, X: FeaturesLike, Y: Float[np.ndarray, "n d"], **context: Unpack[Context]
+        self, X: FeaturesLike, Y: Float[np.ndarray, "n d"], **context: Unpack[GraphKeywords]
     ) -> Float[np.ndarray, " n"]:
         """NaN for a row that has only some of its labels, which the estimator was never shown."""
         is_known = ~np.isnan(Y)
         answer = self._call("log_prob", context, self._features(X), np.nan_to_num(Y).astype(int))
         return np.select([is_known.all(1), is_known.any(1)], [np.asarray(answer), np.nan], 0.0)
 
-    def _call(self, name: str, context: Context, *arguments: FeaturesLike) -> MatrixLike:
+    def _call(self, name: str, context: GraphKeywords, *arguments: FeaturesLike) -> MatrixLike:
         """A method of the estimator, with as much of the context as it has parameters for."""
         method = getattr(self.estimator, name)
         return method(*arguments, **{key: x for key, x in context.items() if accepts(method, key)})

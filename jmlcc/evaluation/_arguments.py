@@ -12,20 +12,20 @@ from .._alignment import RowNames, index_of, numbered_columns
 from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
 from ..data import Dataset, LabelFormat, encode_labels, in_order, load
-from ..preprocessing import column_names, to_pandas
+from ..preprocessing import RowNumbers, column_names, to_pandas
 from ._estimators import Estimator, final_estimator
-from ._examples import Examples, Graph, RowFeatures, Rows, count_rows, indexable_features
+from ._examples import Examples, RowFeatures, SciPyGraph, count_rows, indexable_features
 from ._row_keys import column_of, group_numbers, time_ranks, without_columns
 
 Data = Dataset | str | tuple[FeaturesLike | None, LabelsLike]
 
 
-class Arguments(NamedTuple):
+class GivenData(NamedTuple):
     """The data, any test data, the rank of each row's time, and the rows' names."""
 
     data: Examples
     test: Examples | None
-    time: Rows | None
+    time: RowNumbers | None
     names: pd.Index | None
 
 
@@ -39,7 +39,7 @@ class _Given:
     feature_names: list[str] | None = None
     label_names: list[str] | None = None
     sample_weight: ColumnLike | None = None
-    graph: Graph | None = None
+    graph: SciPyGraph | None = None
     constraints: Constraints | None = None
     n_train: int | None = None
 
@@ -51,7 +51,7 @@ def read_arguments(
     groups: ColumnLike | None,
     time: ColumnLike | None,
     methods: Collection[Estimator],
-) -> Arguments:
+) -> GivenData:
     """`evaluate` describes these. The `methods` say how to read a graph, and if `X` is a pytree."""
     hierarchy = _hierarchy_of(methods)
     given = _unpack(data, methods)
@@ -103,7 +103,7 @@ def read_arguments(
     )
     later = None if test is None else _like(train, label_format, _unpack(test, methods), keys)
     ranks = None if time is None else time_ranks(per_row(time, "time"), n)
-    return Arguments(train, later, ranks, index)
+    return GivenData(train, later, ranks, index)
 
 
 def _hierarchy_of(methods: Collection[Estimator]) -> Constraints:

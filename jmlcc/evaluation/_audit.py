@@ -16,16 +16,16 @@ from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
 from ..estimators import MultiLabelEstimator, Progress
 from ..fitting import find_groups
-from ..preprocessing import Encoder, Matrix, shape
+from ..preprocessing import Encoder, HostMatrix, LabelMatrix, shape
 from ._arguments import Data, read_arguments
-from ._checkpoint import Checkpoint
-from ._corrections import Corrections, Labels, find_corrections
+from ._checkpoint import TrialFolder
+from ._corrections import Corrections, find_corrections
 from ._estimators import Estimator, by_position, rules_of_estimator, uses_graph
 from ._examples import Examples
 from ._folds import Fold, Split, SplitData
 from ._misfit import discount_misfit
-from ._noise import Evidence, probability_wrong
-from ._out_of_fold import Method, Task, Workers, out_of_fold
+from ._noise import Doubts, probability_wrong
+from ._out_of_fold import FoldTask, Method, Workers, out_of_fold
 from ._rule_breaks import conflicting_labels
 from ._stratification import check_folds
 from ._trial import fit_on
@@ -120,7 +120,7 @@ def audit_data(
     return table.iloc[order].reset_index(drop=True)
 
 
-def _as_numbers(data: Examples) -> Matrix | None:
+def _as_numbers(data: Examples) -> HostMatrix | None:
     """The features as a matrix, unless there are none or only an encoder can read them."""
     if len(getattr(data.X, "shape", ())) != 2:
         return None
@@ -128,7 +128,7 @@ def _as_numbers(data: Examples) -> Matrix | None:
     return X if shape(X)[1] else None
 
 
-def _rows_to_keep_together(data: Examples, features: Matrix | None) -> Int[np.ndarray, " n"]:
+def _rows_to_keep_together(data: Examples, features: HostMatrix | None) -> Int[np.ndarray, " n"]:
     """A number for each row, which its group and its copies share: a copy would vouch for it."""
     n = len(data.Y)
     copies = np.arange(n)
@@ -141,7 +141,7 @@ def _rows_to_keep_together(data: Examples, features: Matrix | None) -> Int[np.nd
     return component[copies]
 
 
-def _splits(Y: Labels, together: Int[np.ndarray, " n"], folds: int, seed: int) -> list[Split]:
+def _splits(Y: LabelMatrix, together: Int[np.ndarray, " n"], folds: int, seed: int) -> list[Split]:
     labelled = np.flatnonzero(~np.isnan(Y).all(axis=1))
     groups = together[labelled]
     check_folds(folds, len(np.unique(groups)), "labelled rows or groups")
@@ -152,23 +152,23 @@ def _splits(Y: Labels, together: Int[np.ndarray, " n"], folds: int, seed: int) -
     ]
 
 
-def _gather_evidence(method: Method) -> Evidence:
+def _gather_evidence(method: Method) -> Doubts:
     """That of each fold's test rows, one fold after another."""
     splits = method.data.splits
-    checkpoint = Checkpoint(None)
+    checkpoint = TrialFolder(None)
     tasks = [
-        Task(method, number, _examine, checkpoint.encoder_folder(method, number))
+        FoldTask(method, number, _examine, checkpoint.encoder_folder(method, number))
         for number in range(len(splits))
     ]
     progress = Progress("audit", len(splits), "folds")
-    parts: list[Evidence] = []
+    parts: list[Doubts] = []
     for _, evidence in out_of_fold(tasks, Workers()):
-        assert isinstance(evidence, Evidence)
+        assert isinstance(evidence, Doubts)
         parts.append(evidence)
         progress.advance()
 
     by_correction = zip(*(part.corrections.changes for part in parts), strict=True)
-    return Evidence(
+    return Doubts(
         conditional=np.vstack([part.conditional for part in parts]),
         marginal=np.vstack([part.marginal for part in parts]),
         corrections=Corrections(
@@ -179,7 +179,7 @@ def _gather_evidence(method: Method) -> Evidence:
     )
 
 
-def _examine(estimator: Estimator, fold: Fold) -> Evidence:
+def _examine(estimator: Estimator, fold: Fold) -> Doubts:
     """Fit on the fold's training rows, and weigh the labels of its test rows."""
     assert isinstance(estimator, MultiLabelEstimator)
     fit_on(estimator, fold.train)
@@ -187,7 +187,7 @@ def _examine(estimator: Estimator, fold: Fold) -> Evidence:
     query = estimator._query(fold.query.X, None if graph is None else fold.query.Y, graph)
     Y = fold.truth
 
-    def log_prob(label_sets: Labels) -> Float[np.ndarray, " n"]:
+    def log_prob(label_sets: LabelMatrix) -> Float[np.ndarray, " n"]:
         return query.log_evidence(fold.by_row(label_sets))[fold.scored]
 
     if estimator._answers_jointly():
@@ -202,9 +202,9 @@ def _examine(estimator: Estimator, fold: Fold) -> Evidence:
 
     # A label is doubted if it goes against either the features or the row's other labels.
     doubt = np.fmax(conditional, marginal)
-    return Evidence(conditional, marginal, find_corrections(Y, doubt, estimator._rules, score))
+    return Doubts(conditional, marginal, find_corrections(Y, doubt, estimator._rules, score))
 
 
-def _total_log_odds(log_odds: Labels, label_sets: Labels) -> Float[np.ndarray, " n"]:
+def _total_log_odds(log_odds: LabelMatrix, label_sets: LabelMatrix) -> Float[np.ndarray, " n"]:
     """The log-probability of label sets, but for a constant, if their labels are independent."""
     return np.where(label_sets == 1, log_odds, 0).sum(axis=1)

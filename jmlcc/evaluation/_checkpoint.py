@@ -28,7 +28,7 @@ _LIBRARIES = "sys", "numpy", "scipy", "pandas", "sklearn", "jax", "jaxlib", "equ
 """Python, and the libraries that any of our fits may run on."""
 
 
-class Checkpoint:
+class TrialFolder:
     """A folder of trials, in which encoders keep their checkpoints too.
 
     Without a folder no trial is kept, but each fold still gets a subfolder of any that an estimator

@@ -12,18 +12,18 @@ from . import _estimators
 from ._arguments import Data, read_arguments
 from ._by_label import pooled
 from ._by_level import averaged, label_levels
-from ._checkpoint import Checkpoint
+from ._checkpoint import TrialFolder
 from ._estimators import Estimator
 from ._folds import SplitData
 from ._metrics import METRICS
-from ._out_of_fold import Failure, Method, Task, Workers, out_of_fold
+from ._out_of_fold import Failure, FoldTask, Method, Workers, out_of_fold
 from ._results import Evaluation
 from ._rule_breaks import refuse_broken_rules
 from ._scoring import FoldScores, Metric, check_own_metrics, score_trial
 from ._splits import Folds, splits
 from ._trial import Trial, run_trial
 
-Loss = Literal["subset", "hamming", "f1", "micro_f1", "macro_f1"]
+DecisionLoss = Literal["subset", "hamming", "f1", "micro_f1", "macro_f1"]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Benchmark:
 
 
 @dataclass(frozen=True)
-class Options:
+class ComparisonOptions:
     """What all the data sets of a comparison share. `evaluate` describes the first five.
 
     Attributes:
@@ -86,7 +86,7 @@ class Options:
     keeps_first_fit: bool = False
 
     def __post_init__(self) -> None:
-        if self.loss not in (losses := get_args(Loss)):
+        if self.loss not in (losses := get_args(DecisionLoss)):
             raise ValueError(f"loss must be one of {', '.join(losses)}, not {self.loss!r}.")
         if not isinstance(self.repeats, Integral) or self.repeats < 1:
             raise ValueError(f"repeats is a whole number from 1 up, not {self.repeats!r}.")
@@ -114,14 +114,14 @@ class Step(NamedTuple):
 
 
 def compare(
-    benchmarks: Mapping[str, Benchmark], options: Options, observe: Callable[[Step], None]
+    benchmarks: Mapping[str, Benchmark], options: ComparisonOptions, observe: Callable[[Step], None]
 ) -> Iterator[tuple[str, Evaluation]]:
     """Each data set's result, in their order, as soon as it is whole."""
     sheets = {
         name: _Sheet(name, benchmark, options, len(benchmarks) > 1)
         for name, benchmark in benchmarks.items()
     }
-    checkpoint = Checkpoint(options.checkpoint, options.loss)
+    checkpoint = TrialFolder(options.checkpoint, options.loss)
     unreported = list(sheets.values())
     for step in _steps(list(sheets.values()), options, checkpoint):
         sheets[step.data].enter(step)
@@ -131,9 +131,11 @@ def compare(
             yield sheet.name, sheet.evaluation()
 
 
-def _steps(sheets: list["_Sheet"], options: Options, checkpoint: Checkpoint) -> Iterator[Step]:
+def _steps(
+    sheets: list["_Sheet"], options: ComparisonOptions, checkpoint: TrialFolder
+) -> Iterator[Step]:
     """First the outcomes that need no fit, and then the others as they end."""
-    data_of_task: dict[Task[Trial], str] = {}
+    data_of_task: dict[FoldTask[Trial], str] = {}
     for sheet in sheets:
         for number in range(len(sheet.data.splits)):
             keeps_estimator = options.keeps_first_fit and number == 0
@@ -141,7 +143,9 @@ def _steps(sheets: list["_Sheet"], options: Options, checkpoint: Checkpoint) -> 
             for method in sheet.methods:
                 outcome = sheet.refusals.get(method.name) or checkpoint.load(method, number)
                 if outcome is None or (keeps_estimator and isinstance(outcome, Trial)):
-                    task = Task(method, number, trial, checkpoint.encoder_folder(method, number))
+                    task = FoldTask(
+                        method, number, trial, checkpoint.encoder_folder(method, number)
+                    )
                     data_of_task[task] = sheet.name
                 else:
                     yield Step(sheet.name, method, number, outcome, len(data_of_task), is_fit=False)
@@ -158,7 +162,7 @@ class _Sheet:
     """One data set's methods and folds, and their scores as they come in."""
 
     def __init__(
-        self, name: str, benchmark: Benchmark, options: Options, is_one_of_several: bool
+        self, name: str, benchmark: Benchmark, options: ComparisonOptions, is_one_of_several: bool
     ) -> None:
         self.name = name
         self.options = options

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from ..models import Rules
+from ..preprocessing import LabelMatrix
 from ._rule_breaks import contradictions
 
 N_DOUBTED = 4
@@ -22,8 +23,6 @@ N_PATHS = 2
 """In a hierarchy, so many of a row's leaves are tried off with all that only they imply."""
 N_PAIRS = 16
 """So many pairs of those edits are tried together."""
-
-Labels = Float[np.ndarray, "n d"]
 
 
 class Mistake(IntEnum):
@@ -60,10 +59,10 @@ class _Edit(NamedTuple):
 
 
 def find_corrections(
-    Y: Labels,
-    doubt: Labels,
+    Y: LabelMatrix,
+    doubt: LabelMatrix,
     rules: Rules | None,
-    log_prob: Callable[[Labels], Float[np.ndarray, " n"]],
+    log_prob: Callable[[LabelMatrix], Float[np.ndarray, " n"]],
 ) -> Corrections:
     """The most doubted edits of each row, alone and in pairs.
 
@@ -96,11 +95,13 @@ def find_corrections(
     return Corrections(changes, np.column_stack(log_odds), np.column_stack(mistakes))
 
 
-def _edits(Y: Labels, doubt: Labels, rules: Rules | None) -> tuple[list[_Edit], list[_Edit]]:
+def _edits(
+    Y: LabelMatrix, doubt: LabelMatrix, rules: Rules | None
+) -> tuple[list[_Edit], list[_Edit]]:
     """The removals and the additions. Each takes with it what the rules then require."""
     d = Y.shape[1]
     ancestors = sparse.eye_array(d, format="csr") if rules is None else rules.ancestors
-    excluded = sparse.csr_array((d, d)) if rules is None else rules.as_matrix(rules.mates)
+    excluded = sparse.csr_array((d, d)) if rules is None else rules.as_matrix(rules.others_in_group)
     nothing = np.zeros(Y.shape, bool)
     is_present = Y == 1
 
@@ -121,7 +122,7 @@ def _edits(Y: Labels, doubt: Labels, rules: Rules | None) -> tuple[list[_Edit], 
 
 
 def _most_doubted(
-    doubt: Labels, among: Bool[np.ndarray, "n d"], count: int
+    doubt: LabelMatrix, among: Bool[np.ndarray, "n d"], count: int
 ) -> Iterator[tuple[Bool[np.ndarray, "n d"], Float[np.ndarray, " n"]]]:
     """A mask of one label for each row, and its doubt, which is −∞ once the row has none left."""
     left = np.where(among, doubt, -np.inf)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from .._inputs import ColumnLike, GraphLike
 from ._arguments import Data
-from ._comparison import Benchmark, Loss, Options, Step, compare
+from ._comparison import Benchmark, ComparisonOptions, DecisionLoss, Step, compare
 from ._estimators import Estimator
 from ._out_of_fold import Workers
 from ._results import Evaluation
@@ -20,7 +20,7 @@ def evaluate(
     graph: GraphLike | None = None,
     folds: Folds = 10,
     seed: int = 0,
-    loss: Loss = "subset",
+    loss: DecisionLoss = "subset",
     test: Data | None = None,
     labelled: float | None = None,
     groups: ColumnLike | None = None,
@@ -75,7 +75,7 @@ def evaluate(
         groups=groups,
         time=time,
     )
-    options = Options(
+    options = ComparisonOptions(
         seed=seed,
         loss=loss,
         repeats=repeats,

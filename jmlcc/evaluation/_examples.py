@@ -7,16 +7,15 @@ from typing import Self
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, PyTree
+from jaxtyping import Float, PyTree
 from scipy import sparse
 
 from .._constraints import Constraints
 from .._inputs import FeaturesLike
 from ..data import Dataset
-from ..preprocessing import as_csr, as_features, shape
+from ..preprocessing import RowNumbers, as_csr, as_features, shape
 
-Rows = Int[np.ndarray, " rows"]
-Graph = sparse.csr_array | tuple[sparse.csr_array, ...]
+SciPyGraph = sparse.csr_array | tuple[sparse.csr_array, ...]
 RowFeatures = PyTree
 """A frame, an array or a CSR array, or a pytree of arrays. Each leaf has a row for each example."""
 
@@ -33,9 +32,9 @@ class Examples:
     feature_names: list[str] | None = None
     label_names: list[Hashable] | None = None
     sample_weight: Float[np.ndarray, " n"] | None = None
-    graph: Graph | None = None
+    graph: SciPyGraph | None = None
     constraints: Constraints | None = None
-    groups: Rows | None = None
+    groups: RowNumbers | None = None
     n_train: int | None = None
 
     def __post_init__(self) -> None:
@@ -43,7 +42,7 @@ class Examples:
             raise ValueError(f"X has {n} rows, but Y has {shape(self.Y)[0]}.")
 
     @classmethod
-    def of(cls, data: Dataset, groups: Rows | None = None) -> Self:
+    def of(cls, data: Dataset, groups: RowNumbers | None = None) -> Self:
         names = None if data.label_names is None else list[Hashable](data.label_names)
         return cls(
             data.X,
@@ -66,7 +65,7 @@ class Examples:
     def n_edge_types(self) -> int:
         return len(self.graph) if isinstance(self.graph, tuple) else int(self.graph is not None)
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: RowNumbers) -> Self:
         """Some of the rows, without the graph."""
         X, Y, weight, groups = jax.tree.map(
             lambda each: each.iloc[rows] if isinstance(each, pd.DataFrame) else each[rows],

@@ -6,14 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from ._examples import Examples, Rows
+from ..preprocessing import RowNumbers
+from ._examples import Examples
 
 
 class Split(NamedTuple):
     """The rows that a fold trains on, and those that it tests on."""
 
-    train: Rows
-    test: Rows
+    train: RowNumbers
+    test: RowNumbers
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Fold:
 
     train: Examples
     query: Examples
-    scored: Rows
+    scored: RowNumbers
     truth: Float[np.ndarray, "rows d"]
 
     @classmethod
@@ -39,7 +40,7 @@ class Fold:
         return cls(train, query, np.arange(len(test.Y)), test.Y)
 
     @classmethod
-    def within(cls, data: Examples, train: Rows, test: Rows) -> Self:
+    def within(cls, data: Examples, train: RowNumbers, test: RowNumbers) -> Self:
         """Split a table's rows. A graph stays whole, with only the training nodes labelled."""
         if data.graph is None:
             return cls.between(data.take(train), data.take(test))

@@ -10,8 +10,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
-from ..preprocessing import Matrix
-from ._corrections import Labels
+from ..preprocessing import HostMatrix, LabelMatrix
 
 N_HALVINGS = 3
 MOST_LABELS = 32
@@ -26,8 +25,12 @@ LEAST_SHARE = 0.15
 
 
 def discount_misfit(
-    probability: Labels, Y: Labels, X: Matrix, groups: Int[np.ndarray, " n"], seed: int
-) -> Labels:
+    probability: LabelMatrix,
+    Y: LabelMatrix,
+    X: HostMatrix,
+    groups: Int[np.ndarray, " n"],
+    seed: int,
+) -> LabelMatrix:
     """The probabilities of being wrong, lowered for the labels that the model fits badly."""
     discounted = probability.copy()
     n_suspects = (probability > 0.5).sum(axis=0)
@@ -47,7 +50,7 @@ def discount_misfit(
 
 
 def _suspicion_nearby(
-    X: Matrix,
+    X: HostMatrix,
     suspicion: Float[np.ndarray, " n"],
     groups: Int[np.ndarray, " n"],
     random: np.random.Generator,

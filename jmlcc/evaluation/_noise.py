@@ -15,7 +15,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 from scipy.stats import rankdata
 
-from ._corrections import Corrections, Labels, Mistake
+from ..preprocessing import LabelMatrix
+from ._corrections import Corrections, Mistake
 
 BINS = 400
 TIE = 20
@@ -34,7 +35,7 @@ PRIOR_FLIPS = 5
 EM_STEPS = 50
 
 
-class Evidence(NamedTuple):
+class Doubts(NamedTuple):
     """What models that never saw a row say against its labels.
 
     Attributes:
@@ -43,8 +44,8 @@ class Evidence(NamedTuple):
         corrections: The other label sets that were weighed.
     """
 
-    conditional: Labels
-    marginal: Labels
+    conditional: LabelMatrix
+    marginal: LabelMatrix
     corrections: Corrections
 
 
@@ -56,12 +57,12 @@ class Flips(NamedTuple):
     added: float
     missed: float
 
-    def log_prior(self, given: Bool[np.ndarray, "n d"]) -> Labels:
+    def log_prior(self, given: Bool[np.ndarray, "n d"]) -> LabelMatrix:
         """What a label's log-odds of being wrong has beside `slope` times the model's."""
         return np.where(given, self.added - self.shift, self.missed + self.shift)
 
 
-def fit_flips(Y: Labels, against: Labels) -> Flips:
+def fit_flips(Y: LabelMatrix, against: LabelMatrix) -> Flips:
     """`against` is the model's log-odds, out of fold, that each label has the other value."""
     log_odds = np.where(Y == 1, -against, against)
     counts = ~np.isnan(Y) & np.isfinite(against)
@@ -88,7 +89,7 @@ def fit_flips(Y: Labels, against: Labels) -> Flips:
     return Flips(slope=np.exp(theta[0]), shift=theta[1], added=theta[2], missed=theta[3])
 
 
-def _has_skill(Y: Labels, log_odds: Labels) -> Bool[np.ndarray, " d"]:
+def _has_skill(Y: LabelMatrix, log_odds: LabelMatrix) -> Bool[np.ndarray, " d"]:
     """Mann and Whitney's test. The rare 1s of a label that is not learned would pass for noise."""
     ranks = rankdata(np.where(np.isnan(Y), np.nan, log_odds), axis=0, nan_policy="omit")
     ones = (Y == 1).sum(axis=0)
@@ -97,7 +98,7 @@ def _has_skill(Y: Labels, log_odds: Labels) -> Bool[np.ndarray, " d"]:
     return excess > SKILL * np.sqrt(ones * zeros * (ones + zeros + 1.0) / 12)
 
 
-def probability_wrong(Y: Labels, evidence: Evidence) -> Labels:
+def probability_wrong(Y: LabelMatrix, evidence: Doubts) -> LabelMatrix:
     """For each known label, the probability that the true label set differs in it."""
     corrections = evidence.corrections
     flips = fit_flips(Y, evidence.conditional)
@@ -122,7 +123,7 @@ def probability_wrong(Y: Labels, evidence: Evidence) -> Labels:
     return np.where(is_weighed, probability.clip(max=1), alone * ~np.isnan(Y))
 
 
-def _ways_to_slip(Y: Labels, corrections: Corrections) -> Float[np.ndarray, "n S"]:
+def _ways_to_slip(Y: LabelMatrix, corrections: Corrections) -> Float[np.ndarray, "n S"]:
     """How many mistakes of its kind each correction stands among."""
     present = np.maximum((Y == 1).sum(axis=1), 1)[:, None]
     absent = np.maximum((Y == 0).sum(axis=1), 1)[:, None]

@@ -43,7 +43,7 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Generic[Answer]):
+class FoldTask(Generic[Answer]):
     """One method on one fold.
 
     Attributes:
@@ -88,14 +88,14 @@ class Workers(NamedTuple):
 
 
 def out_of_fold(
-    tasks: Sequence[Task[Answer]], workers: Workers, records_failures: bool = False
-) -> Iterator[tuple[Task[Answer], Answer | Failure]]:
+    tasks: Sequence[FoldTask[Answer]], workers: Workers, records_failures: bool = False
+) -> Iterator[tuple[FoldTask[Answer], Answer | Failure]]:
     """Each task with its answer, as it ends. An exception ends all, unless it is recorded."""
     prepared = functools.cache(functools.partial(Method.prepared, caches=EncoderCaches()))
     code = code_of(method.estimator for method in {task.method for task in tasks})
     forget_edited(code)
 
-    def run_here(task: Task[Answer]) -> Answer | Failure:
+    def run_here(task: FoldTask[Answer]) -> Answer | Failure:
         return _attempt(lambda: replace(task, method=prepared(task.method)).run(), records_failures)
 
     parallel = joblib.Parallel(workers.n_jobs, **_AS_THEY_END)
@@ -181,7 +181,7 @@ class _Parcels:
                 )
         return self.estimators[method] is not None
 
-    def of(self, task: Task[Answer]) -> _Parcel[Answer]:
+    def of(self, task: FoldTask[Answer]) -> _Parcel[Answer]:
         estimator = self.estimators[task.method]
         assert estimator is not None
         data = self.prepared(task.method).data
@@ -209,7 +209,7 @@ def _run_in_worker(
     def run() -> Answer:
         data = replace(pickle.loads(parcel.data), splits=[parcel.split])
         method = Method("", _unpack_estimator(parcel.estimator), data)
-        return Task(method, 0, parcel.trial, parcel.encoder_folder).run()
+        return FoldTask(method, 0, parcel.trial, parcel.encoder_folder).run()
 
     if sender.is_here:
         return place, _attempt(run, records_failures), []

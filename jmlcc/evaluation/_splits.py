@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, KFold
 
 from .._wording import counted
-from ._examples import Examples, Rows
+from ..preprocessing import RowNumbers
+from ._examples import Examples
 from ._folds import Split
 from ._stratification import IterativeStratification, check_folds
 
@@ -27,7 +28,7 @@ Folds = int | str | Splitter | Iterable[Iterable[ArrayLike]]
 
 
 def splits(
-    data: Examples, folds: Folds, seed: int, labelled: float | None, time: Rows | None = None
+    data: Examples, folds: Folds, seed: int, labelled: float | None, time: RowNumbers | None = None
 ) -> list[Split]:
     """The training rows and the test rows of each fold. `evaluate` describes the arguments."""
     n = len(data.Y)
@@ -79,7 +80,7 @@ def _folds(data: Examples, folds: Folds, seed: int) -> Iterable[Iterable[ArrayLi
 
 
 def _shares(
-    n: int, groups: Rows | None, folds: Folds, seed: int, labelled: float
+    n: int, groups: RowNumbers | None, folds: Folds, seed: int, labelled: float
 ) -> Iterator[Split]:
     """Evenly spaced windows on one random order, so that training sets overlap least."""
     unit = "rows" if groups is None else "groups"
@@ -98,7 +99,7 @@ def _shares(
         yield Split(np.flatnonzero(trains), np.flatnonzero(~trains))
 
 
-def _periods(time: Rows, folds: Folds) -> Iterator[Split]:
+def _periods(time: RowNumbers, folds: Folds) -> Iterator[Split]:
     """Periods of about equal numbers of rows, which never part rows of the same time."""
     n_times = int(time.max()) + 1
     if not isinstance(folds, Integral) or not 1 <= int(folds) < n_times:

@@ -11,7 +11,7 @@ from .._inputs import ColumnLike, GraphLike
 from .._wording import counted, listed
 from . import _paper
 from ._arguments import Data
-from ._comparison import Benchmark, Loss, Options, compare
+from ._comparison import Benchmark, ComparisonOptions, DecisionLoss, compare
 from ._estimators import Estimator
 from ._out_of_fold import Workers
 from ._progress import FitCounter
@@ -104,7 +104,7 @@ def study(
     graph: Mapping[str, GraphLike] | None = None,
     folds: Folds | Mapping[str, Folds] = 10,
     seed: int = 0,
-    loss: Loss = "subset",
+    loss: DecisionLoss = "subset",
     test: Mapping[str, Data] | None = None,
     labelled: float | Mapping[str, float] | None = None,
     groups: str | Mapping[str, ColumnLike] | None = None,
@@ -145,7 +145,7 @@ def study(
         )
         for name, data in named.items()
     }
-    options = Options(
+    options = ComparisonOptions(
         seed=seed,
         loss=loss,
         repeats=repeats,

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from .._inputs import CostLike, FeaturesLike, LabelsLike
 from ..estimators import MultiLabelEstimator
 from . import _estimators
-from ._adapter import Adapter, Context, FitOptions
+from ._adapter import Adapter, FitOptions, GraphKeywords
 from ._estimators import Estimator, accepts, uses_graph
 from ._examples import Examples
 from ._folds import Fold
@@ -58,9 +58,9 @@ class _Asked(NamedTuple):
 def run_trial(estimator: Estimator, fold: Fold, loss: str, keeps_estimator: bool = False) -> Trial:
     """Fit the estimator, which is changed, on the fold's training rows, and predict the others."""
     is_native = accepts(estimator.predict, "loss")
-    context = Context()
+    context = GraphKeywords()
     if uses_graph(estimator):
-        context = Context(graph=fold.query.graph, known=fold.query.Y.copy())
+        context = GraphKeywords(graph=fold.query.graph, known=fold.query.Y.copy())
     else:
         fold = fold.without_graph(partly_known=is_native)
     fitted = estimator if is_native else Adapter(estimator)
@@ -114,7 +114,7 @@ def predict_with_scores(
     X: FeaturesLike | None,
     loss: str,
     decision: Mapping[str, tuple[CostLike, CostLike] | int | None] | None = None,
-    **context: Unpack[Context],
+    **context: Unpack[GraphKeywords],
 ) -> Predicted:
     """Predict, with the richest methods that an estimator has, and running each at most once.
 
@@ -164,7 +164,9 @@ def _who_answers(fitted: Estimator, X: FeaturesLike) -> _Asked:
     return _Asked(innermost, rows)
 
 
-def _log_probs(asked: _Asked, fold: Fold, context: Context) -> Float[np.ndarray, " rows"] | None:
+def _log_probs(
+    asked: _Asked, fold: Fold, context: GraphKeywords
+) -> Float[np.ndarray, " rows"] | None:
     """The only call that is shown the test labels, so it comes after every prediction."""
     log_prob = getattr(asked.estimator, "log_prob", None)
     if log_prob is None:

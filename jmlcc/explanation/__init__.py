@@ -2,11 +2,11 @@
 
 from ._linear import LinearModel, coefficient_table, exact_terms, linear_models
 from ._occlusion import occlude_on_graph, occlude_on_table
-from ._terms import Features, Terms, encoded_names, tabulate
+from ._terms import NamedFeatures, Terms, encoded_names, tabulate
 
 __all__ = [
-    "Features",
     "LinearModel",
+    "NamedFeatures",
     "Terms",
     "coefficient_table",
     "encoded_names",

@@ -11,9 +11,9 @@ from scipy import sparse
 from .. import inference, models
 from .._backend import as_array, on_host
 from ..models import Expert, FeatureMap, L2Normalization, Linear, Model, Standardize
-from ..preprocessing import Encoder, Matrix, shape
+from ..preprocessing import Encoder, HostMatrix, shape
 from . import _terms
-from ._terms import Features, Terms, label_term, term_table
+from ._terms import NamedFeatures, Terms, label_term, term_table
 
 if TYPE_CHECKING:
     from ..collective import CollectiveModel
@@ -74,7 +74,7 @@ class LinearModel(NamedTuple):
             )
         return None
 
-    def row_factors(self, encoded: Matrix) -> Float[np.ndarray, " n"]:
+    def row_factors(self, encoded: HostMatrix) -> Float[np.ndarray, " n"]:
         """What each row's features are multiplied by."""
         if self.normalization is None:
             return np.ones(shape(encoded)[0])
@@ -125,7 +125,7 @@ def _as_linear(expert: Expert) -> LinearModel | None:
 
 def exact_terms(
     model: LinearModel,
-    features: Features,
+    features: NamedFeatures,
     predicted: Int[np.ndarray, "n d"],
     label_names: Sequence[Hashable],
     rows: Int[np.ndarray, " some"],
@@ -188,7 +188,7 @@ def _empty_set_shifts(
 def _with_far_values(
     listed: pd.DataFrame,
     parts: sparse.csr_array,
-    features: Features,
+    features: NamedFeatures,
     rows: Int[np.ndarray, " some"],
     encoded: sparse.csr_array,
     cleaned: sparse.csr_array,

@@ -12,7 +12,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from ._terms import Features, Terms, label_term, term_table
+from ._terms import NamedFeatures, Terms, label_term, term_table
 
 LogOdds = Callable[..., Float[np.ndarray, "some d"]]
 """`log_odds(X, known, graph, rows)` gives the labels' log-odds in some of the rows."""
@@ -23,7 +23,7 @@ BATCH_CELLS = 2**24
 
 def occlude_on_table(
     log_odds: LogOdds,
-    features: Features,
+    features: NamedFeatures,
     known: Float[np.ndarray, "n d"],
     label_names: Sequence[Hashable],
     rows: Int[np.ndarray, " some"],
@@ -42,7 +42,7 @@ def occlude_on_table(
 
 def occlude_on_graph(
     log_odds: LogOdds,
-    features: Features,
+    features: NamedFeatures,
     known: Float[np.ndarray, "n d"],
     label_names: Sequence[Hashable],
     edges: tuple[sparse.csr_array, ...],
@@ -106,7 +106,7 @@ def _occlude(
     )
 
 
-def _batch_rows(features: Features) -> int:
+def _batch_rows(features: NamedFeatures) -> int:
     width = 1 if sparse.issparse(features.X) else max(1, features.encoder.n_inputs)
     return max(1, min(BATCH_ROWS, BATCH_CELLS // width))
 

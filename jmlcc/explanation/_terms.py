@@ -10,10 +10,10 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from .._inputs import FeaturesLike
-from ..preprocessing import Encoder, Matrix, as_features
+from ..preprocessing import Encoder, HostMatrix, as_features
 from ._words import cut_out, without_word, word_shares, words_in
 
-Table = pd.DataFrame | Matrix
+FeatureTable = pd.DataFrame | HostMatrix
 
 SUMS = ("baseline", "interaction", "rest")
 """The kinds of term that stand for no single input."""
@@ -39,7 +39,7 @@ class Terms(NamedTuple):
         return cls(listed, np.vstack([part.contributions for part in parts]))
 
 
-class Features:
+class NamedFeatures:
     """Rows of features as the user knows them: columns, categories and words.
 
     Each has a value that stands for its absence. A number has its training mean, or 0 in a sparse
@@ -47,7 +47,7 @@ class Features:
     that reads the text itself, and not only the words of its vocabulary.
     """
 
-    X: Table
+    X: FeatureTable
 
     def __init__(self, encoder: Encoder, given: FeaturesLike, every_word: bool = False):
         self.encoder = encoder
@@ -68,7 +68,7 @@ class Features:
             self.X = replace(self.plain, gaps=(), means=means).transform(X)
         self.absent = np.zeros_like(encoder.means) if sparse.issparse(self.X) else encoder.means
 
-    def take(self, rows: Int[np.ndarray, " some"]) -> Table:
+    def take(self, rows: Int[np.ndarray, " some"]) -> FeatureTable:
         """Some rows, in a form that the estimator takes."""
         X = self.X
         return X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
@@ -117,7 +117,9 @@ class Features:
         joined = sparse.csr_array(sparse.block_diag(parts))
         return pd.concat(listed, ignore_index=True), joined[:, self.encoder.order]
 
-    def without(self, X: Table, at: Int[np.ndarray, " terms"], listed: pd.DataFrame) -> Table:
+    def without(
+        self, X: FeatureTable, at: Int[np.ndarray, " terms"], listed: pd.DataFrame
+    ) -> FeatureTable:
         """Rows from `take`, with each term absent from its row `at`. A baseline means all are."""
         kind = listed["kind"].to_numpy()
         place = listed["place"].to_numpy()

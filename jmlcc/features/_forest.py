@@ -8,7 +8,7 @@ import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
-from .._backend import Seed, Table
+from .._backend import ArrayOrSparse, Seed
 from ..fitting import Rows
 from ..models import Forest, Trees
 
@@ -108,7 +108,7 @@ def varying_columns(
     return np.flatnonzero(spread if isinstance(spread, np.ndarray) else spread.toarray())
 
 
-def _for_trees(X: np.ndarray | scipy.sparse.csr_array) -> tuple[Table, Table]:
+def _for_trees(X: np.ndarray | scipy.sparse.csr_array) -> tuple[ArrayOrSparse, ArrayOrSparse]:
     """The features in the layouts that scikit-learn's trees walk and grow on."""
     X = X if backend.shape_of(X)[1] else np.zeros((backend.shape_of(X)[0], 1))
     if isinstance(X, np.ndarray):

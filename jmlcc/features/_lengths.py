@@ -3,7 +3,7 @@
 from jaxtyping import Float
 
 from .._backend import Array, choose, cond, device_get, is_traced, row_lengths, step
-from ..fitting import Fitter, Penalties, Rows, Trial, search_penalties
+from ..fitting import Candidate, Fitter, Penalties, Rows, search_penalties
 from ..models import L2Normalization, Structure
 
 LEAST_SPREAD = 0.2
@@ -12,7 +12,11 @@ LEAST_GAIN = 1e-3
 
 
 def normalise_rows(
-    fitter: Fitter, structure: Structure, rows: Rows, held_out: Float[Array, "F n"], plain: Trial
+    fitter: Fitter,
+    structure: Structure,
+    rows: Rows,
+    held_out: Float[Array, "F n"],
+    plain: Candidate,
 ) -> tuple[tuple[L2Normalization, ...], Rows, Penalties]:
     """A feature map, the rows under it and their penalties; or no map, if that validates better."""
     length, penalties = _best_length(fitter, structure, rows, held_out, plain)
@@ -23,7 +27,11 @@ def normalise_rows(
 
 @step
 def _best_length(
-    fitter: Fitter, structure: Structure, rows: Rows, held_out: Float[Array, "F n"], plain: Trial
+    fitter: Fitter,
+    structure: Structure,
+    rows: Rows,
+    held_out: Float[Array, "F n"],
+    plain: Candidate,
 ) -> tuple[Float[Array, ""], Penalties]:
     """The rows' root mean square length, or 0 to leave them as they are."""
     lengths, share = row_lengths(rows.X), rows.weight / rows.weight.sum()

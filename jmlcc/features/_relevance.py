@@ -10,10 +10,10 @@ from .._backend import Array, cond, is_traced, item, map_items, step, xp
 from ..fitting import (
     LOGISTIC,
     SEARCH_TOLERANCE,
+    Candidate,
     Penalties,
     Rows,
     Task,
-    Trial,
     as_linear,
     by_column,
     cross_validate,
@@ -30,7 +30,7 @@ DENSE_KINDS = ("measurements", "vectors", "embeddings")
 
 
 def scale_by_relevance(
-    structure: Structure, rows: Rows, held_out: Float[Array, "F n"], plain: Trial
+    structure: Structure, rows: Rows, held_out: Float[Array, "F n"], plain: Candidate
 ) -> tuple[tuple[Standardize, ...], Rows, Penalties]:
     """A feature map, the rows under it and their penalties; or no map, if that validates better.
 
@@ -45,7 +45,7 @@ def scale_by_relevance(
 
 @step
 def _compare(
-    structure: Structure, rows: Rows, held_out: Float[Array, "F n"], plain: Trial
+    structure: Structure, rows: Rows, held_out: Float[Array, "F n"], plain: Candidate
 ) -> tuple[Bool[Array, ""], Standardize, Penalties]:
     by_fold, factors = as_linear(plain.conditionals), xp.floats(PENALTY_FACTORS)
     scaled_kinds = rows.columns.keys() - DENSE_KINDS

@@ -15,8 +15,8 @@ from ._nodes import Node, walk
 
 FORMAT = 4
 
-Step = Callable[[Node], None]
-_STEPS: list[tuple[int, tuple[str, ...], Step]] = []
+Migration = Callable[[Node], None]
+_STEPS: list[tuple[int, tuple[str, ...], Migration]] = []
 
 
 def migrate(description: Any, version: int) -> None:
@@ -28,10 +28,10 @@ def migrate(description: Any, version: int) -> None:
                     change(node)
 
 
-def step(version: int, *kinds: str) -> Callable[[Step], Step]:
+def step(version: int, *kinds: str) -> Callable[[Migration], Migration]:
     """Run the decorated function on the nodes of these kinds, in files up to format `version`."""
 
-    def register(change: Step) -> Step:
+    def register(change: Migration) -> Migration:
         _STEPS.append((version, kinds, change))
         return change
 

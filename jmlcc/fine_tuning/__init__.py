@@ -5,5 +5,5 @@ It needs optax, which is slow to import, so other packages import this one when 
 
 from ._examples import encode
 from ._graphs import GRAPH_EPOCH, fine_tune_on_graph
-from ._heads import Run, chain_at_rates, fine_tune_under_chain, fit_with_encoder
+from ._heads import RunSettings, chain_at_rates, fine_tune_under_chain, fit_with_encoder
 from ._loop import fine_tune

@@ -20,8 +20,8 @@ from .._backend import Array, Matrix, device_put
 from ..inference import log_prob
 from ..models import Expert, Linear, Model, Standardize
 from ._gradients import require_finite
-from ._heads import Run
-from ._loop import FineTuningInfo, Objective, train
+from ._heads import RunSettings
+from ._loop import FineTuningInfo, TrainingObjective, train
 from ._plan import Network, TrainingPlan, trainable
 
 HIDDEN_SHARE = 0.3
@@ -61,7 +61,7 @@ def fine_tune_on_graph(
     weight: Float[np.ndarray, " n"],
     held_out: Bool[np.ndarray, " n"],
     trains_encoder: bool,
-    **run: Unpack[Run],
+    **run: Unpack[RunSettings],
 ) -> tuple[Network, FineTuningInfo]:
     """Maximise `Σ weight · ln P(y | encoder(X, graph, the other nodes' labels))`.
 
@@ -108,7 +108,7 @@ def fine_tune_on_graph(
     network, info = train(
         network,
         is_trained,
-        Objective(data, at_step, held_out_loss),
+        TrainingObjective(data, at_step, held_out_loss),
         TrainingPlan(n_hidden, GRAPH_EPOCH, EPOCHS, PATIENCE),
         key=key,
         optimizer=optimizer,

@@ -15,7 +15,7 @@ from ..models import Encoder, Expert, Linear, Model, Rules, chain_of, with_const
 from ._loop import FineTuningInfo, fine_tune
 
 
-class Run(TypedDict):
+class RunSettings(TypedDict):
     """The arguments of `fine_tune` that say where and how it runs."""
 
     key: PRNGKeyArray
@@ -50,7 +50,7 @@ def fine_tune_under_chain(
     weight: Float[np.ndarray, " n"],
     held_out: Bool[np.ndarray, " n"],
     rules: Rules | None,
-    **run: Unpack[Run],
+    **run: Unpack[RunSettings],
 ) -> Encoder:
     """An encoder of `width` outputs, trained under a `chain_at_rates`.
 
@@ -78,7 +78,7 @@ def fit_with_encoder(
     Y: Float[np.ndarray, "n d"],
     weight: Float[np.ndarray, " n"],
     held_out: Bool[np.ndarray, " n"],
-    **run: Unpack[Run],
+    **run: Unpack[RunSettings],
 ) -> tuple[Encoder, Model, FineTuningInfo]:
     """An encoder and a fitted head, trained together. The head keeps its seen label sets."""
     start = device_put(dataclasses.replace(head, seen=None))

@@ -124,7 +124,9 @@ def fine_tune(
         batch = Batch(data, lengths, batches(epoch)[place], key, step, mesh)
         return loss_and_gradient(weights, fixed, batch)
 
-    objective = Objective(data, at_step, lambda network: _held_out_loss(network, data, key, mesh))
+    objective = TrainingObjective(
+        data, at_step, lambda network: _held_out_loss(network, data, key, mesh)
+    )
     return train(
         network,
         trainable(network),
@@ -138,7 +140,7 @@ def fine_tune(
     )
 
 
-class Objective(NamedTuple):
+class TrainingObjective(NamedTuple):
     """What a network is trained for.
 
     Attributes:
@@ -154,7 +156,7 @@ class Objective(NamedTuple):
 def train(
     network: Network,
     is_trained: PyTree[bool],
-    objective: Objective,
+    objective: TrainingObjective,
     plan: TrainingPlan,
     *,
     key: PRNGKeyArray,
@@ -208,7 +210,10 @@ def train(
 
 
 def _step(
-    state: _State, fixed: Network, optimizer: optax.GradientTransformation, objective: Objective
+    state: _State,
+    fixed: Network,
+    optimizer: optax.GradientTransformation,
+    objective: TrainingObjective,
 ) -> _State:
     loss, gradient = objective.loss_and_gradient(state.weights, fixed, state.step)
     weights, optimizer_state = _update(

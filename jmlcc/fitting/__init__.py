@@ -1,7 +1,7 @@
 """The two fitters, inner folds and the penalty search. The public names are in `jmlcc`."""
 
 from ._convex import LOGISTIC, ConditionalName, Convex, as_linear, convex_named
-from ._coordinate_descent import Trial, coordinate_descent
+from ._coordinate_descent import Candidate, coordinate_descent
 from ._copies import random_direction, repeats_by_chance
 from ._empty_set import empty_set_log_odds, empty_set_weight, whole_row_weights
 from ._fitters import FINAL_TOLERANCE, FitInfo, Fitter, Task, combined, fit_expert, fit_stacked

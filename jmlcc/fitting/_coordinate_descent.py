@@ -16,7 +16,7 @@ MAX_MOVES = 14
 _MIDDLE = MAX_MOVES + 1
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     """Penalties, the mean loss per held-out row under them, and each fold's part and model."""
 
     penalties: Penalties
@@ -35,7 +35,7 @@ class _Walk(NamedTuple):
         first_loss: That of the penalties that the search began with.
     """
 
-    best: Trial
+    best: Candidate
     turn: Int[Array, ""]
     place: Int[Array, ""]
     losses: Float[Array, " grid"]
@@ -44,13 +44,13 @@ class _Walk(NamedTuple):
 
 
 def coordinate_descent(
-    try_all: Callable[[Penalties, Trial], Trial],
-    start: Trial,
+    try_all: Callable[[Penalties, Candidate], Candidate],
+    start: Candidate,
     turns: Sequence[str],
     factor: float,
     at_once: int = 1,
     least_gain: float = 0,
-) -> Trial:
+) -> Candidate:
     """Move each penalty in `turns` by a `factor` at a time, until both its neighbours are worse.
 
     `try_all(candidates, best)` scores the `at_once` untried places that are nearest to the best.

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
-from .._backend import Array, Matrix, Seed, SparseMatrix, Table, xp
+from .._backend import Array, ArrayOrSparse, Matrix, Seed, SparseMatrix, xp
 from ..solvers import moments
 from ._hashes import hash_cells, hash_rows
 
@@ -95,7 +95,7 @@ def number_copies(
 
 
 @backend.host_step
-def repeats_by_chance(X: Table, Y: Table) -> Bool[Array, " n"]:
+def repeats_by_chance(X: ArrayOrSparse, Y: ArrayOrSparse) -> Bool[Array, " n"]:
     """Which rows have the features of others without being copies of them."""
     labels = backend.as_array(Y)
     order, _, by_chance = _runs(backend.as_matrix(X), labels, xp.ones(len(labels)))

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
-from .._backend import Array, Features, Seed, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Seed, xp
 from . import _near_copies
 from ._copies import changes, number_copies, numbered
 
@@ -24,7 +24,7 @@ LARGEST_GROUP = 0.6
 
 @backend.host_step
 def find_groups(
-    X: Features, Y: Table, weight: Float[Array, " n"], given: ArrayLike | None
+    X: Features, Y: ArrayOrSparse, weight: Float[Array, " n"], given: ArrayLike | None
 ) -> Int[Array, " n"]:
     """Each row's group, which holds its copies and near copies, and its `given` group.
 

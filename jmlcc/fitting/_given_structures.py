@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import models
-from .._backend import Array, Features, Scalar, Seed, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Scalar, Seed, xp
 from .._constraints import Constraints
 from ..models import AnyConditional, Expert, Mixture, Structure
 from ..solvers import MAX_STEPS, TOLERANCE
@@ -25,7 +25,7 @@ from ._search import tune_linear
 def fit(
     structure: Structure,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     sample_weight: ArrayLike | None = None,
     penalty: Scalar = 1.0,
@@ -90,7 +90,7 @@ def fit(
 @backend.entry
 def fit_ensemble(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     n_chains: int = 10,
     *,
     key: PRNGKeyArray,
@@ -183,7 +183,7 @@ class Selection(NamedTuple):
 def select_penalty(
     structure: Structure,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     key: PRNGKeyArray,
     sample_weight: ArrayLike | None = None,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import models
-from .._backend import Array, Features, Matrix, Seed, SparseMatrix, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Matrix, Seed, SparseMatrix, xp
 from ..models import FeatureMap, Rules
 from ..solvers import Design, design_of
 from ._folds import FOLDS, deal_folds, find_groups, folds_for_search
@@ -170,7 +170,7 @@ def sample_of_labels(counts: Float[Array, " d"]) -> Int[Array, " some"]:
 @backend.entry
 def rows_of(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     sample_weight: ArrayLike | None = None,
     *,
     groups: ArrayLike | None = None,
@@ -229,7 +229,7 @@ def checked_class_weight(given: ClassWeight) -> Array | Literal["balanced"] | No
 
 
 def checked_labels(
-    X: Features, Y: Table, sample_weight: ArrayLike | None, rules: Rules | None
+    X: Features, Y: ArrayOrSparse, sample_weight: ArrayLike | None, rules: Rules | None
 ) -> tuple[Float[Array, "n d"], Float[Array, " n"]]:
     """The labels and the weights as floats, unless their shapes or known values are wrong."""
     n = backend.shape_of(X)[0]

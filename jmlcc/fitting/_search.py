@@ -11,7 +11,7 @@ from .._backend import Array, Seed, in_numpy, is_cpu, item, map_arrays, step, xp
 from ..models import AnyConditional, Structure, repeat
 from ..solvers import MAX_STEPS
 from ._convex import Convex
-from ._coordinate_descent import Trial, coordinate_descent
+from ._coordinate_descent import Candidate, coordinate_descent
 from ._fitters import Fitter, Task
 from ._penalties import Penalties, first_guess, fixed_penalties, linear_roles
 from ._regressions import block_of_problems
@@ -42,7 +42,7 @@ def cross_validate(
     penalties: Penalties,
     start: AnyConditional | None = None,
     tolerance: float = SEARCH_TOLERANCE,
-) -> Trial:
+) -> Candidate:
     """Fit a structure without each fold, and score it on that fold."""
     task = fold_task(structure, held_out, penalties, start)
     task = task._replace(start=fitter.start(rows, task))
@@ -51,7 +51,7 @@ def cross_validate(
 
 def try_penalties(
     fitter: Fitter, rows: Rows, task: Task, candidates: Penalties, tolerance: float
-) -> Trial:
+) -> Candidate:
     """A trial for each candidate. All their folds go through the fitter together."""
     assert task.held_out is not None
     count = len(next(iter(candidates.values())))
@@ -65,7 +65,7 @@ def try_penalties(
     by_fold = fitted.held_out_loss.reshape(count, folds, -1).sum(2) / total
     loss = xp.where(by_fold.sum(1) >= 0, by_fold.sum(1), xp.inf)
     conditionals = map_arrays(lambda x: x.reshape(count, folds, *x.shape[1:]), fitted.conditionals)
-    return Trial(candidates, loss, by_fold, conditionals)
+    return Candidate(candidates, loss, by_fold, conditionals)
 
 
 def search_penalties(
@@ -78,7 +78,7 @@ def search_penalties(
     tolerance: float = SEARCH_TOLERANCE,
     seed: Seed | None = None,
     least_gain: float = 0,
-) -> Trial:
+) -> Candidate:
     """Move each named penalty to its least held-out loss, if it bears on any weight.
 
     They stay as they are unless the moves gain the share `least_gain` of that loss.
@@ -107,11 +107,11 @@ def _search(
     tolerance: float,
     least_gain: float,
     modules: AnyConditional | None,
-) -> Trial:
+) -> Candidate:
     task = fold_task(structure, held_out, penalties, modules)
     task = task._replace(start=fitter.start(rows, task))
 
-    def try_all(candidates: Penalties, best: Trial) -> Trial:
+    def try_all(candidates: Penalties, best: Candidate) -> Candidate:
         next_task = task._replace(
             start=best.conditionals if fitter.is_convex else task.start,
             to_beat=best.by_fold * (held_out @ rows.weight).sum(),
@@ -122,7 +122,9 @@ def _search(
     regressions = len(held_out) * rows.Y.shape[1]
     room = min(FULL_CARD // len(rows.Y), block_of_problems(rows, 5 * regressions)) // regressions
     at_once = 1 if in_numpy() or is_cpu() else max(1, room)
-    untried = Trial(penalties, xp.filled((), xp.inf), xp.filled(len(held_out), xp.inf), task.start)
+    untried = Candidate(
+        penalties, xp.filled((), xp.inf), xp.filled(len(held_out), xp.inf), task.start
+    )
     factor = math.e if fitter.is_convex else 4
     return coordinate_descent(try_all, untried, turns, factor, at_once, least_gain)
 
@@ -134,7 +136,7 @@ def tune_linear(
     held_out: Float[Array, "F n"],
     given: Penalties,
     tolerance: float = SEARCH_TOLERANCE,
-) -> Trial:
+) -> Candidate:
     """Search, from a first guess, for those of a linear model's penalties that are not `given`."""
     roles = linear_roles(rows)
     fixed = fixed_penalties(given, roles)

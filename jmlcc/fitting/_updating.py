@@ -18,7 +18,7 @@ from jaxtyping import Bool, Float, PRNGKeyArray
 
 from .. import _backend as backend
 from .. import inference, models
-from .._backend import Array, Features, Seed, SparseMatrix, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Seed, SparseMatrix, xp
 from ..models import AbstractLinear, Expert, Linear, ListedLinear, Model, PerParent, Structure
 from ..solvers import MAX_STEPS, Design
 from ._empty_set import empty_set_log_odds, empty_set_weight, whole_row_weights
@@ -220,7 +220,7 @@ def _with_room(
 @backend.host_step
 def _stand_ins(
     model: Model, curvature: Curvature, d: int, seed: Seed
-) -> tuple[Table, Float[np.ndarray, "stand_ins d"]]:
+) -> tuple[ArrayOrSparse, Float[np.ndarray, "stand_ins d"]]:
     """Made-up features as the conditionals read them, and labels for them that the model draws."""
     if curvature.mean is None:
         X = draw_sparse(_moments(curvature), seed)

@@ -7,11 +7,11 @@ from jaxtyping import Bool, Float
 
 from .._backend import Array, by_blocks_of_rows, xp
 from ..models import Rules, any_of, per_label
-from ._joint import Known, clamp
+from ._joint import KnownLabels, clamp
 
 
 def best_allowed(
-    rules: Rules | None, gains: Float[Array, "n d"], known: Known = None
+    rules: Rules | None, gains: Float[Array, "n d"], known: KnownLabels = None
 ) -> Float[Array, "n d"]:
     """The allowed `y` that agrees with `known` and has the greatest `gains · y`.
 
@@ -33,17 +33,19 @@ def best_allowed(
     return by_blocks_of_rows(lambda gains: sets[(gains @ sets.T).argmax(1)], gains, size=size)
 
 
-def _by_subtrees(rules: Rules, gains: Float[Array, "n d"], known: Known) -> Float[Array, "n d"]:
+def _by_subtrees(
+    rules: Rules, gains: Float[Array, "n d"], known: KnownLabels
+) -> Float[Array, "n d"]:
     """Pass up what each label's descendants can gain, and then decide from the top down."""
     sweeps = np.arange(rules.depth.max() + 1)
     share = per_label(gains, 1 / np.maximum((rules.needs >= 0).sum(1), 1)).astype(gains.dtype)
 
     def is_wanted(values: Array) -> Bool[Array, "n d"]:
         wanted = (values > 0) | per_label(values, rules.is_choice)
-        for column in rules.mates.T:
+        for column in rules.others_in_group.T:
             is_earlier = per_label(values, column < np.arange(len(column)))
-            rival = values[:, column]
-            loses = (rival > values) | ((rival == values) & is_earlier)
+            other = values[:, column]
+            loses = (other > values) | ((other == values) & is_earlier)
             wanted &= ~(loses & per_label(values, column >= 0))
         return wanted
 

@@ -4,11 +4,11 @@ from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from .. import _backend as backend
-from .._backend import Features, Seed, Table, xp
+from .._backend import ArrayOrSparse, Features, Seed, xp
 from ..models import Model, require_probabilities
-from ._batches import Batch, infer, query
+from ._batches import JointAtRows, infer, query
 from ._beam import expert_beams
-from ._joint import Joint, Known, clamp, pick
+from ._joint import Joint, KnownLabels, clamp, pick
 from ._modes import NARROW_BEAM, Mode
 from ._trees import max_sum
 
@@ -20,7 +20,7 @@ def anneal(
     *,
     key: PRNGKeyArray,
     steps: int = 150,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Mode:
@@ -34,7 +34,7 @@ def anneal(
 
 
 @backend.runs_in_numpy
-def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
+def _annealed(batch: JointAtRows, seed: Seed, steps: int) -> Mode:
     K, _, d = batch.joint.shape
     # All rows share these draws, so that a row's answer does not depend on the others.
     place = xp.arange(steps)[:, None], xp.arange(K)[None]
@@ -42,7 +42,7 @@ def _annealed(batch: Batch, seed: Seed, steps: int) -> Mode:
     temperatures = xp.floats(xp.geomspace(1, 0.02, steps))[:, None]
     thresholds = temperatures * xp.log(backend.uniform(backend.fold_in(seed, 1), *place))
 
-    def on_block(joint: Joint, known: Known) -> Mode:
+    def on_block(joint: Joint, known: KnownLabels) -> Mode:
         given = None if known is None else known[:, None]
 
         def propose(state: tuple, draw: tuple) -> tuple[tuple, None]:

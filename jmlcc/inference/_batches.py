@@ -13,9 +13,9 @@ from jaxtyping import Bool, Float, Int, PyTree
 
 from .. import _backend as backend
 from .. import models
-from .._backend import Array, Features, Job, Matrix, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Matrix, NamedArguments, xp
 from ..models import Logits, Mixture, Model, Powerset, Reranker, StackedEnsemble, Structure
-from ._joint import Candidates, Joint, Known
+from ._joint import Candidates, Joint, KnownLabels
 
 Answer = TypeVar("Answer")
 
@@ -27,7 +27,7 @@ QUICK_QUERY = 1e9
 """NumPy computes so many logits in about the three seconds that compiling a query takes."""
 
 
-def is_quick_to_answer(n: int, job: Job) -> bool:
+def is_quick_to_answer(n: int, job: NamedArguments) -> bool:
     """Whether a query on so many rows is quicker in NumPy."""
     model = job["model"]
     d = model.n_labels
@@ -82,11 +82,11 @@ def _joined(shared: _Shared, by_row: _ByRow) -> Joint:
     )
 
 
-class Batch(NamedTuple):
+class JointAtRows(NamedTuple):
     """The joint at all rows, with their known labels, their numbers and a powerset's inputs."""
 
     joint: Joint
-    known: Known
+    known: KnownLabels
     numbers: Int[Array, " n"]
     kernel_features: Float[Array, "n L"] | None = None
 
@@ -121,7 +121,7 @@ class Batch(NamedTuple):
         return backend.map_blocks(on_block, (by_row, self.known, *per_row), size=size, where=where)
 
 
-def batch_of(mixture: Mixture, X: Matrix, known: Known) -> Batch:
+def batch_of(mixture: Mixture, X: Matrix, known: KnownLabels) -> JointAtRows:
     """The rows of `X`, which has been through the feature maps."""
     experts = mixture.experts
     log_weights = mixture.log_weights(X).T
@@ -129,14 +129,14 @@ def batch_of(mixture: Mixture, X: Matrix, known: Known) -> Batch:
     joint = Joint(
         experts.structure, Logits(experts), codes, log_weights, None, experts.empty_set_weight
     )
-    return Batch(joint, known, xp.arange(X.shape[0]))
+    return JointAtRows(joint, known, xp.arange(X.shape[0]))
 
 
 def infer(
     answer: Callable[..., Answer],
     model: Model,
     X: Features,
-    labels: Table | None,
+    labels: ArrayOrSparse | None,
     mesh: Mesh | None,
     *,
     sums_over: bool = False,
@@ -182,7 +182,7 @@ def _infer(
     answer: Callable[..., Answer],
     model: Model,
     X: Matrix,
-    known: Known,
+    known: KnownLabels,
     n: int | None,
     mesh: Mesh | None,
     options: dict[str, object],
@@ -208,7 +208,7 @@ def _infer(
     def on_one_device(everywhere: tuple[_Shared, Reranker | None, dict], rows: tuple) -> Answer:
         shared, reranker, options = everywhere
         by_row, known, numbers, kernel, set_scores = rows
-        batch = Batch(_joined(shared, by_row), known, numbers, kernel)
+        batch = JointAtRows(_joined(shared, by_row), known, numbers, kernel)
         return answer(
             batch if reranker is None else _reranked(batch, reranker, set_scores), **options
         )
@@ -229,12 +229,14 @@ def _infer(
     return backend.item(on_each_device(arrays, rows), slice(n))
 
 
-def _reranked(batch: Batch, reranker: Reranker, set_scores: Float[Array, "n S"]) -> Batch:
+def _reranked(
+    batch: JointAtRows, reranker: Reranker, set_scores: Float[Array, "n S"]
+) -> JointAtRows:
     """The batch with each row's candidates, whose share of the probability the experts give up."""
     joint = batch.joint
     sets = xp.floats(reranker.label_sets)
 
-    def on_block(joint: Joint, _: Known, scores: Array) -> tuple[Array, Array, Array]:
+    def on_block(joint: Joint, _: KnownLabels, scores: Array) -> tuple[Array, Array, Array]:
         scores = scores + reranker.on_experts * joint.log_prob(sets[None])
         places = xp.argtopk(scores, min(reranker.length, len(sets)))
         scores = xp.take_along_axis(scores, places, axis=1)

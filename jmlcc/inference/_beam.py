@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float
 
 from .._backend import Array, xp
 from ..models import Chosen
-from ._joint import Joint, Known, Prefixes, clamp, log_agreement, pick
+from ._joint import Joint, KnownLabels, Prefixes, clamp, log_agreement, pick
 
 
-def decode_greedily(joint: Joint, known: Known) -> Float[Array, "K n 1 d"]:
+def decode_greedily(joint: Joint, known: KnownLabels) -> Float[Array, "K n 1 d"]:
     """Give each label in turn its likelier value, given the values so far."""
 
     def decide(prefixes: Prefixes, step: Chosen) -> tuple[Prefixes, None]:
@@ -32,7 +32,7 @@ class _Beam(NamedTuple):
 
 
 def expert_beams(
-    joint: Joint, known: Known, width: int
+    joint: Joint, known: KnownLabels, width: int
 ) -> tuple[Float[Array, "K n W d"], Float[Array, "K n W"], Float[Array, "K n"]]:
     """Each expert's `width` label sets, their log-probabilities, and the best prefix it pruned.
 
@@ -66,7 +66,7 @@ def expert_beams(
 
 
 def beam_search(
-    joint: Joint, known: Known, k: int, width: int
+    joint: Joint, known: KnownLabels, k: int, width: int
 ) -> tuple[Float[Array, "n k d"], Float[Array, "n k"], Bool[Array, " n"]]:
     """The `k` best label sets that any expert lists, and whether no unlisted one can beat them.
 

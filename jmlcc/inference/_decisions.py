@@ -8,12 +8,12 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
-from .._backend import Array, Features, Seed, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Seed, xp
 from ..models import Model, require_probabilities
 from ._allowed import best_allowed
-from ._batches import Batch, infer, query
+from ._batches import JointAtRows, infer, query
 from ._enumeration import can_enumerate
-from ._joint import Joint, Known, clamp, clashes, pick
+from ._joint import Joint, KnownLabels, clamp, clashes, pick
 from ._modes import mode
 from ._particles import Particles
 from ._probabilities import floats_per_row, marginals_of, weighted_label_sets
@@ -35,7 +35,7 @@ def decide(
     X: Features,
     loss: LossName = "subset",
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     costs: tuple[ArrayLike, ArrayLike] | None = None,
     key: PRNGKeyArray | None = None,
     n_samples: int | None = None,
@@ -70,7 +70,7 @@ def check_loss(loss: str, costs: object, others: tuple[str, ...] = ()) -> None:
 
 @backend.runs_in_numpy
 def _best_for_hamming(
-    batch: Batch, costs: tuple[Array, Array], seed: Seed | None, n_samples: int | None
+    batch: JointAtRows, costs: tuple[Array, Array], seed: Seed | None, n_samples: int | None
 ) -> Decision:
     found = marginals_of(batch, seed, n_samples)
     false_positive, false_negative = map(xp.atleast_2d, costs)
@@ -81,14 +81,14 @@ def _best_for_hamming(
 
 
 @backend.runs_in_numpy
-def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Decision:
+def _best_for_f1(batch: JointAtRows, seed: Seed | None, n_samples: int | None) -> Decision:
     d = batch.joint.shape[2]
     is_few = can_enumerate(batch.joint)
     rules = batch.joint.rules
     weighted = weighted_label_sets(batch.joint, seed, n_samples)
     answers = rules.allowed if rules is not None and d <= F1_SIZES else None
 
-    def on_block(joint: Joint, known: Known) -> Decision:
+    def on_block(joint: Joint, known: KnownLabels) -> Decision:
         drawn = weighted(joint, known)
         weights = xp.softmax(drawn.log_weights)
         exact = (is_few and d <= F1_SIZES) & ~xp.isnan(weights).any(1)
@@ -109,7 +109,7 @@ def _best_for_f1(batch: Batch, seed: Seed | None, n_samples: int | None) -> Deci
 
 
 def _best_allowed_for_f1(
-    answers: Bool[Array, "A d"], every: Particles, weights: Float[Array, "n S"], known: Known
+    answers: Bool[Array, "A d"], every: Particles, weights: Float[Array, "n S"], known: KnownLabels
 ) -> Int[Array, "n d"]:
     """The expected F1 of each allowed answer, from the gains of `_maximise_f1`."""
     d = answers.shape[1]

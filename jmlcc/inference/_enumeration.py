@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from .._backend import Array, xp
 from ..models import at_labels
-from ._joint import Joint, Known, Prefixes, clashes
+from ._joint import Joint, KnownLabels, Prefixes, clashes
 
 MAX_ENUMERATED = 16
 
@@ -83,7 +83,7 @@ class Enumeration:
             self.label_sets = _bits(xp.arange(2**d), xp.arange(d))
             self.nodes = None if joint.logits.has_state else _nodes(order, self.label_sets)
 
-    def log_probs(self, joint: Joint, known: Known) -> Float[Array, "n S"]:
+    def log_probs(self, joint: Joint, known: KnownLabels) -> Float[Array, "n S"]:
         """`ln P(y | x)` for the `label_sets`, and −∞ for those that contradict `known`."""
         log_probs = (
             joint.log_prob(self.label_sets[None]) if self.is_listed else self._by_tree(joint)

@@ -6,9 +6,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, PRNGKeyArray
 
-from .._backend import Array, Features, Seed, Table, runs_in_numpy, seed_of, xp
+from .._backend import Array, ArrayOrSparse, Features, Seed, runs_in_numpy, seed_of, xp
 from ..models import Model, may_have_unknown, require_probabilities
-from ._batches import Batch, infer, query
+from ._batches import JointAtRows, infer, query
 from ._joint import Joint
 from ._particles import resample
 
@@ -21,7 +21,7 @@ def flip_odds(
     model: Model,
     X: Features,
     *,
-    known: Table,
+    known: ArrayOrSparse,
     key: PRNGKeyArray,
     mesh: Mesh | None,
     memory_budget: int,
@@ -37,7 +37,7 @@ def flip_odds(
 
 
 @runs_in_numpy
-def _flip_odds(batch: Batch, seed: Seed | None) -> Float[Array, "n d"]:
+def _flip_odds(batch: JointAtRows, seed: Seed | None) -> Float[Array, "n d"]:
     K, _, d = batch.joint.shape
     is_tree = batch.joint.tree is not None
     of_sets = _on_trees if is_tree else _by_scoring
@@ -57,9 +57,9 @@ def _by_scoring(joint: Joint, y: Float[Array, "n d"]) -> Float[Array, "n d"]:
     d = y.shape[1]
     rules = joint.rules
     flipped = abs(y[:, None] - xp.eye(d)[None])
-    if rules is None or not rules.mates.size:
+    if rules is None or not rules.others_in_group.size:
         return joint.log_prob(flipped) - joint.log_prob(y[:, None])
-    excludes = (rules.as_matrix(rules.mates).toarray() > 0)[None]
+    excludes = (rules.as_matrix(rules.others_in_group).toarray() > 0)[None]
     flipped = xp.where(excludes & (y == 0)[:, :, None], 0, flipped)
     odds = joint.log_prob(flipped) - joint.log_prob(y[:, None])
     # A label that is on is also wrong if one that excludes it is right.

@@ -13,7 +13,7 @@ from .._backend import Array, by_blocks_of_rows, item, xp
 from ..models import AtChosen, ChainState, Chosen, Codes, Logits, Rules, Structure
 from ._empty_set import EmptySet, empty_set_of
 
-Known = Float[Array, "n d"] | None
+KnownLabels = Float[Array, "n d"] | None
 """Labels to hold fixed, with NaN elsewhere."""
 
 
@@ -33,7 +33,7 @@ class Candidates(NamedTuple):
     places: Int[Array, "n L"]
     log_probs: Float[Array, "n L"]
 
-    def agreeing(self, known: Known) -> tuple[Float[Array, "n L d"], Float[Array, "n L"]]:
+    def agreeing(self, known: KnownLabels) -> tuple[Float[Array, "n L d"], Float[Array, "n L"]]:
         """Each row's sets and their parts, which are −∞ where a set contradicts `known`."""
         sets = self.label_sets[self.places]
         if known is None:
@@ -97,7 +97,7 @@ class Joint(NamedTuple):
             return None
         if rules is None:
             return structure.lists[..., 0]
-        if structure.max_parents or rules.mates.size or rules.needs.shape[1] != 1:
+        if structure.max_parents or rules.others_in_group.size or rules.needs.shape[1] != 1:
             return None
         return xp.broadcast_to(xp.asarray(rules.needs[:, 0]), structure.order.shape)
 
@@ -144,7 +144,7 @@ class Joint(NamedTuple):
             is_empty = is_empty & ~(values > 0).any(-1, keepdims=True)
         return Prefixes(models.with_labels(prefixes.y, labels, values), state, is_empty)
 
-    def given(self, prefixes: Prefixes, labels: Chosen, known: Known) -> AtChosen | None:
+    def given(self, prefixes: Prefixes, labels: Chosen, known: KnownLabels) -> AtChosen | None:
         """The values that labels must take for a prefix to agree with `known`, or else NaN."""
         if known is None:
             return None

@@ -10,13 +10,13 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
 from .. import _backend as backend
-from .._backend import Array, Features, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, xp
 from ..models import Model, Powerset, require_probabilities
 from ._allowed import best_allowed
-from ._batches import Batch, infer, query
+from ._batches import JointAtRows, infer, query
 from ._beam import beam_search, decode_greedily
 from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
-from ._joint import Joint, Known, clamp, pick
+from ._joint import Joint, KnownLabels, clamp, pick
 from ._trees import max_sum
 
 ALWAYS_ENUMERATED = 8
@@ -46,7 +46,7 @@ def mode(
     model: Model,
     X: Features,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     max_width: int | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
@@ -70,9 +70,9 @@ def mode(
 def best_among(
     model: Model,
     X: Features,
-    label_sets: Table,
+    label_sets: ArrayOrSparse,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Mode:
@@ -90,7 +90,7 @@ def top_label_sets(
     X: Features,
     k: int,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     max_width: int | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
@@ -108,7 +108,7 @@ def greedy(
     model: Model,
     X: Features,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Int[Array, "n d"]:
@@ -124,7 +124,7 @@ def greedy_margins(
     model: Model,
     X: Features,
     *,
-    known: Table | None,
+    known: ArrayOrSparse | None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Float[Array, "n d"]:
@@ -133,10 +133,10 @@ def greedy_margins(
 
 
 @backend.runs_in_numpy
-def _modes(batch: Batch, max_width: int | None) -> Mode:
+def _modes(batch: JointAtRows, max_width: int | None) -> Mode:
     K, _, d = batch.joint.shape
 
-    def on_a_tree(joint: Joint, known: Known) -> Mode:
+    def on_a_tree(joint: Joint, known: KnownLabels) -> Mode:
         labels, log_prob = max_sum(joint, known)
         return Mode(labels[0].astype(int), log_prob[0], ~xp.isnan(log_prob[0]))
 
@@ -148,11 +148,11 @@ def _modes(batch: Batch, max_width: int | None) -> Mode:
 
 @backend.runs_in_numpy
 def _best_among(
-    batch: Batch, label_sets: Float[Array, "S d"], powerset: Powerset | None = None
+    batch: JointAtRows, label_sets: Float[Array, "S d"], powerset: Powerset | None = None
 ) -> Mode:
     listed = xp.floats(label_sets)[None]
 
-    def on_block(joint: Joint, known: Known, kernel_features: Array) -> Mode:
+    def on_block(joint: Joint, known: KnownLabels, kernel_features: Array) -> Mode:
         candidates = clamp(listed, None if known is None else known[:, None])
         scores = log_probs = joint.log_prob(candidates)
         if powerset is not None:
@@ -173,7 +173,7 @@ def _best_among(
     )
 
 
-def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
+def _top(batch: JointAtRows, k: int, max_width: int | None) -> Mode:
     K, n, d = batch.joint.shape
     if not 1 <= k <= 2**d:
         raise ValueError(f"k must be from 1 to {2**d}, the number of label sets, not {k}.")
@@ -181,7 +181,7 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
     def enumerated(where: Array | None) -> Mode:
         every = Enumeration(batch.joint)
 
-        def on_block(joint: Joint, known: Known) -> Mode:
+        def on_block(joint: Joint, known: KnownLabels) -> Mode:
             log_probs = every.log_probs(joint, known)
             if (lacking := k - log_probs.shape[1]) > 0:
                 log_probs = xp.pad(log_probs, [(0, 0), (0, lacking)], constant_values=-xp.inf)
@@ -194,7 +194,7 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
         return batch.map(on_block, floats_to_enumerate(batch.joint), where=where, by_expert=True)
 
     def searched(width: int, where: Array | None) -> Mode:
-        def on_block(joint: Joint, known: Known) -> Mode:
+        def on_block(joint: Joint, known: KnownLabels) -> Mode:
             labels, log_probs, certified = beam_search(joint, known, k, width)
             return Mode(labels.astype(int), log_probs, certified)
 
@@ -234,7 +234,7 @@ def _top(batch: Batch, k: int, max_width: int | None) -> Mode:
 
 
 @backend.runs_in_numpy
-def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
+def _top_allowed(batch: JointAtRows, k: int, max_width: int | None) -> Mode:
     """Under rules, the best set stands in for the impossible ones that fill a short list."""
     top = _top(batch, k, max_width)
     if batch.joint.rules is None:
@@ -244,10 +244,10 @@ def _top_allowed(batch: Batch, k: int, max_width: int | None) -> Mode:
 
 
 @backend.runs_in_numpy
-def _greedy(batch: Batch, margins: bool) -> Array:
+def _greedy(batch: JointAtRows, margins: bool) -> Array:
     K, _, d = batch.joint.shape
 
-    def on_block(joint: Joint, known: Known) -> Array:
+    def on_block(joint: Joint, known: KnownLabels) -> Array:
         y = decode_greedily(joint, known)
         answers = joint.logits.every(joint.codes, y) if margins else y
         mean = (xp.exp(joint.log_weights)[..., None] * answers[:, :, 0]).sum(0)

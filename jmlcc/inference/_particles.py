@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from .._backend import Array, Seed, fold_in, is_traced, logistic, uniform, xp
 from ..models import Chosen, at_labels, depths, with_labels
-from ._joint import Joint, Known, Prefixes, clamp
+from ._joint import Joint, KnownLabels, Prefixes, clamp
 
 MAX_GENERATIONS = 64
 """JAX compiles each one, so with more the labels are drawn one by one in a loop."""
@@ -62,7 +62,7 @@ class _Draws(NamedTuple):
     n_to_weigh: Int[Array, "K n #S 1"]
 
 
-def particles(joint: Joint, known: Known, count: int, seeds: Seed) -> Particles:
+def particles(joint: Joint, known: KnownLabels, count: int, seeds: Seed) -> Particles:
     """`count` particles from each expert. Their weights sum to an estimate of `P(known | x)`.
 
     `seeds` has one for each row, or one that all rows share.
@@ -122,7 +122,7 @@ def particles(joint: Joint, known: Known, count: int, seeds: Seed) -> Particles:
     )
 
 
-def with_candidates(drawn: Particles, joint: Joint, known: Known) -> Particles:
+def with_candidates(drawn: Particles, joint: Joint, known: KnownLabels) -> Particles:
     """The particles, and after them any reranker's candidates, whose weights are exact."""
     if joint.candidates is None:
         return drawn
@@ -132,7 +132,7 @@ def with_candidates(drawn: Particles, joint: Joint, known: Known) -> Particles:
 
 
 def resample(
-    joint: Joint, known: Known, row: Int[Array, " n"], count: int, tries: int, seed: Seed
+    joint: Joint, known: KnownLabels, row: Int[Array, " n"], count: int, tries: int, seed: Seed
 ) -> Float[Array, "n count d"]:
     """Label sets from `P(y | x, known)`: exact with nothing known, else as `tries` grows.
 

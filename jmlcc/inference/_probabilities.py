@@ -10,12 +10,12 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from numpy.typing import DTypeLike
 
 from .. import _backend as backend
-from .._backend import Array, Features, Seed, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Seed, xp
 from ..models import Model, may_have_unknown, require_probabilities
-from ._batches import Batch, infer, query
+from ._batches import JointAtRows, infer, query
 from ._empty_set import log_rescaling
 from ._enumeration import Enumeration, can_enumerate, floats_to_enumerate
-from ._joint import Joint, Known, clamp
+from ._joint import Joint, KnownLabels, clamp
 from ._particles import Particles, particles, resample, with_candidates
 from ._trees import marginals_under_rules, sum_product
 
@@ -43,7 +43,7 @@ class Marginals(NamedTuple):
 def log_prob(
     model: Model,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     key: PRNGKeyArray | None = None,
     mesh: Mesh | None = None,
@@ -70,7 +70,7 @@ def sample(
     n_samples: int | None = None,
     *,
     key: PRNGKeyArray,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     mesh: Mesh | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
 ) -> Int[Array, "... n d"]:
@@ -91,7 +91,7 @@ def marginals(
     model: Model,
     X: Features,
     *,
-    known: Table | None = None,
+    known: ArrayOrSparse | None = None,
     key: PRNGKeyArray | None = None,
     n_samples: int | None = None,
     mesh: Mesh | None = None,
@@ -109,7 +109,7 @@ def marginals(
 
 def weighted_label_sets(
     whole: Joint, seed: Seed | None, n_samples: int | None
-) -> Callable[[Joint, Known], Particles]:
+) -> Callable[[Joint, KnownLabels], Particles]:
     """For any block of rows: all label sets by their probability if they are few, or a sample.
 
     All rows get the same seed, so that a row's answer does not depend on the others.
@@ -141,7 +141,7 @@ def _per_expert(joint: Joint, n_samples: int | None) -> int:
 
 
 @backend.runs_in_numpy
-def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
+def _log_probs(batch: JointAtRows, seed: Seed | None) -> Float[Array, " n"]:
     K, _, d = batch.joint.shape
 
     def of_whole_sets(joint: Joint, Y: Array) -> Array:
@@ -163,7 +163,7 @@ def _log_probs(batch: Batch, seed: Seed | None) -> Float[Array, " n"]:
 
 
 @backend.runs_in_numpy
-def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
+def _samples(batch: JointAtRows, seed: Seed, count: int) -> Int[Array, "n count d"]:
     K, _, d = batch.joint.shape
     conditioned = batch.known is not None
     tries = -(-256 // K) if conditioned else 1
@@ -179,7 +179,7 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
             places = places + 2**bit * (xp.take_along_axis(below, tried, axis=1) < levels)
         return clamp(every.label_sets[xp.minimum(places, last)], known[:, None]).astype(int)
 
-    def drawn(joint: Joint, known: Known, row: Array) -> Array:
+    def drawn(joint: Joint, known: KnownLabels, row: Array) -> Array:
         def some(_: None, part: Array) -> tuple[None, Array]:
             return None, resample(joint, known, row, at_once, tries, backend.fold_in(seed, part))
 
@@ -197,7 +197,7 @@ def _samples(batch: Batch, seed: Seed, count: int) -> Int[Array, "n count d"]:
 
 @backend.runs_in_numpy
 def marginals_of(
-    batch: Batch, seed: Seed | None, n_samples: int | None, where: Array | None = None
+    batch: JointAtRows, seed: Seed | None, n_samples: int | None, where: Array | None = None
 ) -> Marginals:
     """`marginals` for a batch."""
     whole = batch.joint
@@ -209,7 +209,7 @@ def marginals_of(
     weighted = None if is_tree or only_rules else weighted_label_sets(whole, seed, n_samples)
     is_exact = weighted is None or can_enumerate(whole)
 
-    def on_block(joint: Joint, known: Known) -> Marginals:
+    def on_block(joint: Joint, known: KnownLabels) -> Marginals:
         if weighted is not None:
             _, log_weights, values = weighted(joint, known)
         else:
@@ -233,7 +233,7 @@ def marginals_of(
 
 
 def _exact_by_expert(
-    joint: Joint, known: Known, only_rules: bool
+    joint: Joint, known: KnownLabels, only_rules: bool
 ) -> tuple[Float[Array, "n K d"], Float[Array, "n K"]]:
     """For trees or rules alone: each expert's marginals, and `ln g_k + ln P(known | expert k)`."""
     if only_rules:

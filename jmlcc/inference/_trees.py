@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from .._backend import Array, xp
 from ._empty_set import EmptySet
-from ._joint import Joint, Known, log_agreement
+from ._joint import Joint, KnownLabels, log_agreement
 
 Tables = Float[Array, "K d 2 2 n"]
 """Indexed by an expert, a label, its parent's value, its own value and a row."""
@@ -21,7 +21,7 @@ def _parents(joint: Joint) -> Int[Array, "K d"]:
 
 
 def _upward(
-    joint: Joint, known: Known, reduce: Callable[..., Array]
+    joint: Joint, known: KnownLabels, reduce: Callable[..., Array]
 ) -> tuple[Tables, Float[Array, "K n"]]:
     """Fold each label's descendants into its table, leaves first.
 
@@ -67,7 +67,9 @@ def _are_independent(joint: Joint) -> bool:
     return joint.structure.max_parents == 0 and joint.rules is None
 
 
-def _log_factors(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n d"]]:
+def _log_factors(
+    joint: Joint, known: KnownLabels
+) -> tuple[Float[Array, "K n d"], Float[Array, "K n d"]]:
     """`ln P(0)` and `ln P(1)` of labels without parents, which need no messages."""
     logits = joint.logits.every(joint.codes, xp.zeros((1, 1, 1, joint.shape[2])))
     off, on = xp.log_sigmoids(logits[:, :, 0])
@@ -76,7 +78,7 @@ def _log_factors(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Flo
     return off + log_agreement(known, 0)[None], on + log_agreement(known, 1)[None]
 
 
-def max_sum(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
+def max_sum(joint: Joint, known: KnownLabels) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
     """Each expert's most probable label set that agrees with `known`, and its log-probability."""
     if _are_independent(joint):
         off, on = _log_factors(joint, known)
@@ -111,7 +113,10 @@ def _cheapest_label(
 
 
 def _or_empty_set(
-    empty_set: EmptySet, known: Known, labels: Float[Array, "K n d"], score: Float[Array, "K n"]
+    empty_set: EmptySet,
+    known: KnownLabels,
+    labels: Float[Array, "K n d"],
+    score: Float[Array, "K n"],
 ) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
     """The better of the empty set, with its weight, and the best of all other label sets."""
     of_empty_set = empty_set.log_prob_given(known) + empty_set.weight
@@ -119,7 +124,9 @@ def _or_empty_set(
     return labels, xp.maximum(score, of_empty_set) - empty_set.log_normaliser
 
 
-def sum_product(joint: Joint, known: Known) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
+def sum_product(
+    joint: Joint, known: KnownLabels
+) -> tuple[Float[Array, "K n d"], Float[Array, "K n"]]:
     """Each expert's `P(y_i = 1 | x, known)` for each label, and its `ln P(known | x)`."""
     if _are_independent(joint):
         off, on = _log_factors(joint, known)

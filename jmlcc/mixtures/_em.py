@@ -18,13 +18,13 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting, models
-from .._backend import Array, Features, Scalar, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Scalar, xp
 from ..fitting import Rows, Task
 from ..models import Expert, Mixture
 from ._empty_set import refitted_like
 from ._gate import fit_gate
 from ._objective import Objective, rows_for, start_of_a_refit
-from ._rounds import Round, run_rounds
+from ._rounds import Iterate, run_rounds
 
 SOLVER_STEPS = 3
 """An M-step need only improve, and three steps of the solver gain nearly all that there is."""
@@ -79,17 +79,17 @@ def improve(
 
 
 def em_round(
-    objective: Objective, rows: Rows, score: Callable[[Mixture, Array], Array], last: Round
-) -> Round:
+    objective: Objective, rows: Rows, score: Callable[[Mixture, Array], Array], last: Iterate
+) -> Iterate:
     """An M-step and then an E-step. `score(mixture, log_probs)` judges the result."""
     mixture = improve(objective, last.mixture, rows, last.carry)
     responsibilities, log_probs = e_step(mixture, rows)
-    return Round(mixture, score(mixture, log_probs), responsibilities)
+    return Iterate(mixture, score(mixture, log_probs), responsibilities)
 
 
 @backend.entry
 def responsibilities(
-    mixture: Mixture, X: Features, Y: Table, *, memory_budget: int = backend.MEMORY_BUDGET
+    mixture: Mixture, X: Features, Y: ArrayOrSparse, *, memory_budget: int = backend.MEMORY_BUDGET
 ) -> Float[Array, "n K"]:
     """The E-step: `h_nk ∝ g_k(x_n) P(y_n | x_n, expert k)`, the posterior over experts at each row.
 
@@ -104,8 +104,8 @@ def responsibilities(
 def m_step(
     mixture: Mixture,
     X: Features,
-    Y: Table,
-    responsibilities: Table,
+    Y: ArrayOrSparse,
+    responsibilities: ArrayOrSparse,
     *,
     sample_weight: ArrayLike | None = None,
     penalty: Scalar = 1.0,
@@ -129,7 +129,7 @@ def m_step(
 def em_step(
     mixture: Mixture,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     sample_weight: ArrayLike | None = None,
     penalty: Scalar = 1.0,
@@ -149,7 +149,7 @@ def em_step(
 def fit_em(
     mixture: Mixture,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     sample_weight: ArrayLike | None = None,
     penalty: Scalar = 1.0,
@@ -182,7 +182,7 @@ def _run_em(
     responsibilities, log_probs = e_step(start, rows)
     run = run_rounds(
         partial(em_round, objective, rows, score),
-        Round(start, score(start, log_probs), responsibilities),
+        Iterate(start, score(start, log_probs), responsibilities),
         max_steps,
         patience=1,
         tolerance=tolerance,
@@ -200,7 +200,7 @@ def _with_weights_of(fitted: Mixture, given: Mixture, rows: Rows) -> Mixture:
 
 
 @backend.host_step
-def _checked_responsibilities(given: Table, n: int, K: int) -> Float[Array, "K n"]:
+def _checked_responsibilities(given: ArrayOrSparse, n: int, K: int) -> Float[Array, "K n"]:
     values = backend.as_array(given)
     if values.shape != (n, K):
         raise ValueError(

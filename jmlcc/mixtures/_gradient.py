@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting, models
-from .._backend import Array, Features, Scalar, Seed, SparseMatrix, Table
+from .._backend import Array, ArrayOrSparse, Features, Scalar, Seed, SparseMatrix
 from ..fitting import Optimizer, Rows
 from ..models import Mixture, Model
 from ._em import e_step
 from ._empty_set import refitted_like
 from ._objective import Objective, rows_for, start_of_a_refit
-from ._rounds import Round
+from ._rounds import Iterate
 
-MiniBatch = tuple[Features, Table] | tuple[Features, Table, ArrayLike]
+MiniBatch = tuple[Features, ArrayOrSparse] | tuple[Features, ArrayOrSparse, ArrayLike]
 
 
 class GradientInfo(NamedTuple):
@@ -34,7 +34,7 @@ class GradientInfo(NamedTuple):
 def fit_gradient(
     model: Model,
     X: Features | Iterable[MiniBatch],
-    Y: Table | None = None,
+    Y: ArrayOrSparse | None = None,
     *,
     optimizer: Optimizer | None = None,
     key: PRNGKeyArray | None = None,
@@ -67,7 +67,7 @@ def fit_gradient(
     # An iterator is no pytree, so the later batches have no say in the choice of backend.
     @backend.entry
     def fit(
-        X: Features, Y: Table, sample_weight: ArrayLike | None, others: PyTree
+        X: Features, Y: ArrayOrSparse, sample_weight: ArrayLike | None, others: PyTree
     ) -> tuple[Model, GradientInfo]:
         rows = rows_for(model, X, Y, sample_weight, mesh=mesh)
         mixture, objective = start_of_a_refit(model, rows, penalty, label_penalty, gate_penalty)
@@ -92,7 +92,7 @@ def fit_gradient(
     return fit(*first, others=(model, penalty, label_penalty, gate_penalty, key, mesh))
 
 
-def _batches(given: PyTree) -> Iterator[tuple[Features, Table, ArrayLike | None]]:
+def _batches(given: PyTree) -> Iterator[tuple[Features, ArrayOrSparse, ArrayLike | None]]:
     """Each of a user's batches, with its weights or None."""
     if not isinstance(given, Iterable):
         raise ValueError("Without Y, X is an iterable of batches (X, Y).")
@@ -161,11 +161,11 @@ def gradient_round(
     rows: Rows,
     optimizer: Optimizer,
     score: Callable[[Mixture, Array], Array],
-    last: Round,
-) -> Round:
+    last: Iterate,
+) -> Iterate:
     """As `em_round`, by gradient steps. It carries the optimiser's state and a seed."""
     state, seed = last.carry
     steps = fitting.steps_per_round(rows)
     mixture, state, _ = take_steps(objective, last.mixture, state, rows, optimizer, seed, steps)
     log_probs = e_step(mixture, rows)[1]
-    return Round(mixture, score(mixture, log_probs), (state, backend.fold_in(seed)))
+    return Iterate(mixture, score(mixture, log_probs), (state, backend.fold_in(seed)))

@@ -24,7 +24,7 @@ from jaxtyping import Bool, Float, Int
 from .. import _backend as backend
 from .. import fitting, models, search
 from .._backend import Array, Backend, Seed, xp
-from ..fitting import FitInfo, Optimizer, Penalties, Rows, Trial
+from ..fitting import Candidate, FitInfo, Optimizer, Penalties, Rows
 from ..models import Expert, Gate, Mixture, SoftmaxGate, Structure
 from ..search import Learner
 from ..solvers import MAX_STEPS
@@ -32,7 +32,7 @@ from ._em import e_step, em_round
 from ._gate import fit_gate
 from ._gradient import gradient_round
 from ._objective import Objective
-from ._rounds import Round, Run, run_rounds
+from ._rounds import Iterate, Run, run_rounds
 
 START_TOLERANCE = 1e-4
 """The tolerance for an expert that is about to be refitted with the others."""
@@ -254,7 +254,7 @@ def _refit(
         training = training._replace(design=None)
         advance = partial(gradient_round, objective, training, plan.optimizer, score)
         carry = backend.jax_step(fitting.first_state)(plan.optimizer, mixture), seed
-    start = Round(mixture, score(mixture, log_probs), carry)
+    start = Iterate(mixture, score(mixture, log_probs), carry)
     return run_rounds(advance, start, max_rounds, patience=5 if plan.optimizer is None else 3)
 
 
@@ -335,12 +335,12 @@ def _tune_gate(
     training = rows.weighted(rows.weight - validation)
     responsibilities, _ = e_step(mixture, rows)
 
-    def try_one(candidates: Penalties, _: Trial) -> Trial:
+    def try_one(candidates: Penalties, _: Candidate) -> Candidate:
         tried = objective._replace(penalties=backend.item(candidates, 0))
         gate = fit_gate(tried, mixture, training, responsibilities, MAX_STEPS)
         log_probs = e_step(dataclasses.replace(mixture, gate=gate), rows)[1]
         loss = -fitting.weighted_sum(validation, log_probs)[None] / (validation.sum() + 1e-30)
-        return Trial(candidates, loss, loss[None], None)
+        return Candidate(candidates, loss, loss[None], None)
 
-    untried = Trial(objective.penalties, xp.filled((), xp.inf), xp.zeros(1), None)
+    untried = Candidate(objective.penalties, xp.filled((), xp.inf), xp.zeros(1), None)
     return fitting.coordinate_descent(try_one, untried, names, factor=4).penalties

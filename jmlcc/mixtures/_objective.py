@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting, models
-from .._backend import Array, Features, Scalar, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, Scalar, xp
 from ..fitting import Fitter, Penalties, Penalty, Roles, Rows, WeightGroups
 from ..models import Gate, Mixture, Model, OneOf, SoftmaxGate, UniformGate
 
@@ -86,7 +86,7 @@ def start_of_a_refit(
 def rows_for(
     model: Model,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     sample_weight: ArrayLike | None = None,
     *,
     mesh: Mesh | None = None,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting, models, search
-from .._backend import Array, Features, Scalar, Seed, Table
+from .._backend import Array, ArrayOrSparse, Features, Scalar, Seed
 from ..fitting import Maker, Optimizer, Penalties, Rows
 from ..models import AnyConditional, Gate, Mixture, Model, Structure
 from ..search import Learner
@@ -27,7 +27,7 @@ Learners = Learner | Structure | Sequence[Learner | Structure]
 def boosting_weights(
     mixture: Model,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     sample_weight: ArrayLike | None = None,
     memory_budget: int = backend.MEMORY_BUDGET,
@@ -44,7 +44,7 @@ def boosting_weights(
 @backend.entry
 def grow(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     key: PRNGKeyArray,
     learner: Learners = search.learn_chain,

@@ -11,7 +11,7 @@ from .._backend import Array, Scalar, choose, while_loop, xp
 from ..models import Mixture
 
 
-class Round(NamedTuple):
+class Iterate(NamedTuple):
     """A mixture, its score, and what the next round needs, such as its responsibilities."""
 
     mixture: Mixture
@@ -37,8 +37,8 @@ class Run(NamedTuple):
 
 
 def run_rounds(
-    advance: Callable[[Round], Round],
-    start: Round,
+    advance: Callable[[Iterate], Iterate],
+    start: Iterate,
     max_rounds: int | Array,
     *,
     patience: int,
@@ -50,7 +50,7 @@ def run_rounds(
     A rise must exceed the share `tolerance` of the score.
     """
 
-    def next_round(state: tuple[Round, Run]) -> tuple[Round, Run]:
+    def next_round(state: tuple[Iterate, Run]) -> tuple[Iterate, Run]:
         last, run = state
         new = advance(last)
         rounds = run.rounds + 1
@@ -63,7 +63,7 @@ def run_rounds(
         improved = run._replace(mixture=new.mixture, score=new.score, best_round=rounds)
         return new, choose(new.score > run.score, improved, run)
 
-    def goes_on(state: tuple[Round, Run]) -> Bool[Array, ""]:
+    def goes_on(state: tuple[Iterate, Run]) -> Bool[Array, ""]:
         _, run = state
         return (run.stalls < patience) & (run.rounds < max_rounds)
 

@@ -9,7 +9,16 @@ import scipy.sparse
 from jaxtyping import Float, Int
 
 from .. import _backend
-from .._backend import Array, Features, Matrix, SparseMatrix, Table, densify, runs_in_numpy, xp
+from .._backend import (
+    Array,
+    ArrayOrSparse,
+    Features,
+    Matrix,
+    SparseMatrix,
+    densify,
+    runs_in_numpy,
+    xp,
+)
 from ._codes import MissingCodes, with_cells
 from ._outside import Encoded
 
@@ -77,7 +86,7 @@ class Standardize(eqx.Module):
         offsets = abs(np.asarray(0 if self.shift is None else self.shift) / np.asarray(self.scale))
         return dataclasses.replace(self, fine=tuple(np.flatnonzero(offsets > FINE).tolist()))
 
-    def cleaned(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
+    def cleaned(self, X: ArrayOrSparse) -> np.ndarray | scipy.sparse.csr_array:
         """NumPy or SciPy data as it is just before scaling: within limits, and without codes."""
         is_sparse = isinstance(X, _backend.SciPySparse)
         X = scipy.sparse.csr_array(X, dtype=float) if is_sparse else np.asarray(X)
@@ -90,7 +99,7 @@ class Standardize(eqx.Module):
                 X = with_cells(X, stored, for_zero=np.clip(0, low, high))
         return X if self.codes is None else self.codes.transform(X)
 
-    def transform(self, X: Table) -> np.ndarray | scipy.sparse.csr_array:
+    def transform(self, X: ArrayOrSparse) -> np.ndarray | scipy.sparse.csr_array:
         """The same map for NumPy or SciPy data, in float64 before anything is rounded."""
         X = self.cleaned(X)
         scale = np.asarray(self.scale, float)

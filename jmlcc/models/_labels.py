@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int, PyTree, Shaped
 
 from .. import _backend as backend
-from .._backend import Array, Table, xp
+from .._backend import Array, ArrayOrSparse, xp
 
 Codes = PyTree[Float[Array, "K n ..."]]
 """What each expert computes from the features alone."""
@@ -63,7 +63,7 @@ def refuse_non_binary(Y: Float[Array, "n d"], name: str) -> None:
         )
 
 
-def may_have_unknown(Y: Table) -> bool:
+def may_have_unknown(Y: ArrayOrSparse) -> bool:
     """Whether any label is NaN. Where its values are not at hand, only its type can say no."""
     if isinstance(Y, jax.Array) and not backend.is_on_host(Y):
         return Y.dtype.kind == "f"

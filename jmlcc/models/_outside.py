@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from .._backend import (
     Array,
+    ArrayOrSparse,
     Matrix,
-    Table,
     call_on_host,
     is_traced,
     item,
@@ -69,8 +69,8 @@ def count_rows(X: PyTree) -> int:
 class Classifier(Protocol):
     """A scikit-learn classifier that gives probabilities."""
 
-    def fit(self, X: Table, y: ArrayLike, **weights: ArrayLike) -> Self: ...
-    def predict_proba(self, X: Table) -> np.ndarray: ...
+    def fit(self, X: ArrayOrSparse, y: ArrayLike, **weights: ArrayLike) -> Self: ...
+    def predict_proba(self, X: ArrayOrSparse) -> np.ndarray: ...
     def get_params(self) -> dict[str, object]: ...
     def set_params(self, **parameters: object) -> Self: ...
 
@@ -84,7 +84,7 @@ class Classifiers:
     """
 
     each: tuple[Classifier | float, ...]
-    prepare: Callable[[Matrix], Table]
+    prepare: Callable[[Matrix], ArrayOrSparse]
 
     def logits(self, X: Matrix) -> Float[np.ndarray, "n d"]:
         n = X.shape[0]

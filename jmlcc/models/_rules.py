@@ -53,7 +53,7 @@ class Rules:
         return self._lists(self.implies)
 
     @cached_property
-    def mates(self) -> Int[np.ndarray, "d G"]:
+    def others_in_group(self) -> Int[np.ndarray, "d G"]:
         """The other members of each label's group."""
         groups = self.at_most_one + self.exactly_one
         return self._lists((i, j) for group in groups for i in group for j in group if i != j)
@@ -61,11 +61,13 @@ class Rules:
     @cached_property
     def earlier(self) -> Int[np.ndarray, "d G"]:
         """A group's members take their turns by position."""
-        return np.where(self.mates < np.arange(self.n_labels)[:, None], self.mates, -1)
+        return np.where(
+            self.others_in_group < np.arange(self.n_labels)[:, None], self.others_in_group, -1
+        )
 
     @cached_property
     def later(self) -> Int[np.ndarray, "d G"]:
-        return np.where(self.earlier < 0, self.mates, -1)
+        return np.where(self.earlier < 0, self.others_in_group, -1)
 
     @cached_property
     def is_choice(self) -> Bool[np.ndarray, " d"]:
@@ -168,7 +170,7 @@ class Rules:
     def trainable(self, Y: Float[Array, "n d"], observed: Bool[Array, "n d"]) -> Bool[Array, "n d"]:
         """The labels to train on: those that are observed and free, or whose whole softmax is."""
         off, on = self.forced(Y)
-        as_class = ~any_of(~observed, self.mates) & ~any_of(Y == 0, self.needs)
+        as_class = ~any_of(~observed, self.others_in_group) & ~any_of(Y == 0, self.needs)
         return observed & xp.where(per_label(Y, self.is_class), as_class, ~off & ~on)
 
     def chain_logits(self, scores: Float[Array, "... d"]) -> Float[Array, "... d"]:
@@ -213,10 +215,10 @@ class Rules:
             known = state.known
             on = known == 1
             off = known == 0
-            alone = ~any_of(~off, self.mates) & per_label(known, self.is_choice)
+            alone = ~any_of(~off, self.others_in_group) & per_label(known, self.is_choice)
             ones = self.upwards(xp.floats(on)) > 0
             ones |= alone & ~any_of(~on, self.needs)
-            zeros = any_of(off, self.needs) | any_of(on, self.mates)
+            zeros = any_of(off, self.needs) | any_of(on, self.others_in_group)
             zeros |= self.upwards(xp.floats(alone & off)) > 0
             fresh = xp.isnan(known) & (ones | zeros)
             return _Deductions(xp.where(fresh, ones.astype(known.dtype), known), fresh.any())
@@ -228,8 +230,8 @@ class Rules:
         """The labels at which a result of `completed` breaks a rule."""
         on = completed == 1
         off = completed == 0
-        is_empty = off & ~any_of(~off, self.mates) & per_label(on, self.is_choice)
-        is_excluded = any_of(off, self.needs) | any_of(on, self.mates)
+        is_empty = off & ~any_of(~off, self.others_in_group) & per_label(on, self.is_choice)
+        is_excluded = any_of(off, self.needs) | any_of(on, self.others_in_group)
         return (on & is_excluded) | (is_empty & ~any_of(~on, self.needs))
 
     def consistent(self, estimates: Float[Array, "n d"]) -> Float[Array, "n d"]:
@@ -241,7 +243,9 @@ class Rules:
             room = xp.where(per_label(found, self.needs) < 0, 1, found[:, self.needs]).min(
                 2, initial=1
             )
-            total = found + is_alike * sum_columns(self.as_matrix(self.mates), found) + 1e-30
+            total = (
+                found + is_alike * sum_columns(self.as_matrix(self.others_in_group), found) + 1e-30
+            )
             factor = xp.where(
                 per_label(found, self.is_choice), room / total, xp.minimum(room / total, 1)
             )
@@ -285,7 +289,9 @@ class Rules:
         logits = xp.scan(settle, xp.filled(marginal.shape, 30), levels)[0]
         # A class's score is its log-probability, less that of no class where there may be none.
         later_off = sum_columns(self.as_matrix(self.later), xp.log_sigmoids(logits)[0])
-        total = xp.log(xp.exp(on) + sum_columns(self.as_matrix(self.mates), xp.exp(on)) + 1e-30)
+        total = xp.log(
+            xp.exp(on) + sum_columns(self.as_matrix(self.others_in_group), xp.exp(on)) + 1e-30
+        )
         scores = xp.where(per_label(on, self.is_choice), on - total, logits - later_off).clip(
             -16, 16
         )
@@ -331,7 +337,7 @@ def refuse_impossible(
         return ", ".join(str(each) if names is None else f'"{names[each]}"' for each in labels)
 
     lacking = [each for each in rules.needs[label] if each >= 0 and values[each] == 0]
-    group = sorted([label, *(each for each in rules.mates[label] if each >= 0)])
+    group = sorted([label, *(each for each in rules.others_in_group[label] if each >= 0)])
     rule = f"there is {'exactly' if rules.is_choice[label] else 'at most'} one of {name(*group)}"
     if lacking and values[label] == 1:
         rule = f"{name(label)} implies {name(lacking[0])}"

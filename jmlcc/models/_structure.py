@@ -265,7 +265,9 @@ def _reordered(structure: Structure, rules: Rules) -> Structure:
     first = rules.first_class
     bound = structure.max_parents
     own = np.arange(d)[:, None]
-    classmates = np.where(rules.is_class[:, None] & (rules.mates >= 0), rules.mates, own)
+    classmates = np.where(
+        rules.is_class[:, None] & (rules.others_in_group >= 0), rules.others_in_group, own
+    )
     before = np.hstack([np.where(rules.before < 0, own, rules.before), classmates, own])
     # Here a softmax counts as one label, its first.
     above = np.where(first[before] == first[own], -1, first[before])

@@ -13,7 +13,7 @@ from ..collective import CollectiveModel
 from ..data import encode_labels
 from ..estimators import MultiLabelEstimator
 from ..models import Expert, Mixture, PooledGate, as_mixture
-from ..preprocessing import Matrix, as_csr, shape
+from ..preprocessing import HostMatrix, as_csr, shape
 
 Drawable = MultiLabelEstimator | CollectiveModel | Expert | Mixture
 
@@ -65,7 +65,7 @@ def experts_of(model: Drawable, restart: int, label_names: Sequence[Hashable] | 
 
 def sample_of_rows(
     model: Drawable, X: FeaturesLike, Y: LabelsLike | None
-) -> tuple[Matrix, Float[np.ndarray, "n d"] | None]:
+) -> tuple[HostMatrix, Float[np.ndarray, "n d"] | None]:
     """Some of the rows, as the pure model sees them."""
     Y = RowNames(X=X).align(Y, "Y")
     if isinstance(model, MultiLabelEstimator):

@@ -12,7 +12,7 @@ from .._inputs import FeaturesLike, LabelsLike
 from ..collective import CollectiveModel
 from ..estimators import CollectiveClassifier
 from ..models import apply_features
-from ..preprocessing import Matrix
+from ..preprocessing import HostMatrix
 from ._canvas import add_legend, look, name_rows, new_figure
 from ._experts import Drawable, experts_of, sample_of_rows
 
@@ -62,7 +62,7 @@ def gate(
     return figure
 
 
-def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Matrix) -> dict[str, np.ndarray]:
+def _coordinates(log_weights: Float[np.ndarray, "n K"], X: HostMatrix) -> dict[str, np.ndarray]:
     """Two named axes for the rows."""
     contrasts = log_weights - log_weights.mean(axis=1, keepdims=True)
     axes = {}
@@ -73,7 +73,7 @@ def _coordinates(log_weights: Float[np.ndarray, "n K"], X: Matrix) -> dict[str, 
     return dict([*axes.items(), ("", nothing), (" ", nothing)][:2])
 
 
-def _components(values: Matrix) -> list[Float[np.ndarray, " n"]]:
+def _components(values: HostMatrix) -> list[Float[np.ndarray, " n"]]:
     """Up to two principal components, from inner products so that sparse values stay sparse."""
     values = (
         values.astype(float)

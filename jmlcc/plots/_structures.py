@@ -14,7 +14,7 @@ from ..collective import CollectiveModel
 from ..estimators import CollectiveClassifier
 from ..inference import mode
 from ..models import Expert, Linear, apply_features, chooses_order, is_undirected, linear_form
-from ..preprocessing import Matrix
+from ..preprocessing import HostMatrix
 from ._canvas import add_legend, count_along, height_for, name_rows, new_figure
 from ._experts import Drawable, Experts, experts_of, sample_of_rows
 
@@ -89,7 +89,7 @@ def _panels(found: Experts, count: int, subject: str) -> tuple["Figure", list["A
     return figure, panels
 
 
-def _rows_for(model: Drawable, X: FeaturesLike | None, reason: str) -> Matrix:
+def _rows_for(model: Drawable, X: FeaturesLike | None, reason: str) -> HostMatrix:
     if isinstance(model, CollectiveClassifier | CollectiveModel):
         raise ValueError(f"{reason}, and a collective model reads the graph too, so X cannot tell.")
     if X is None:
@@ -97,11 +97,11 @@ def _rows_for(model: Drawable, X: FeaturesLike | None, reason: str) -> Matrix:
     return sample_of_rows(model, X, None)[0]
 
 
-def _codes(expert: Expert, X: Matrix) -> PyTree:
+def _codes(expert: Expert, X: HostMatrix) -> PyTree:
     return expert.conditional.encode(apply_features(expert.features, as_matrix(X)))
 
 
-def _shares_of_turns(expert: Expert, X: Matrix) -> Float[np.ndarray, "labels turns"]:
+def _shares_of_turns(expert: Expert, X: HostMatrix) -> Float[np.ndarray, "labels turns"]:
     """The share of the rows in which each label takes each turn, on the way to their modes."""
     modes = mode(expert, X).labels.astype(float)
     _, turns = jax.vmap(expert.walk.along)(_codes(expert, X), modes)
@@ -119,7 +119,7 @@ def _draw_turns(axes: "Axes", shares: Float[np.ndarray, "labels turns"], names: 
     name_rows(axes, [names[label] for label in order])
 
 
-def _pair_weights(expert: Expert, X: Matrix) -> Float[np.ndarray, "d d"]:
+def _pair_weights(expert: Expert, X: HostMatrix) -> Float[np.ndarray, "d d"]:
     """What two labels add to an undirected model's mean score, beyond what each adds alone."""
     model = expert.conditional
     assert is_undirected(model)

@@ -16,7 +16,9 @@ from ._later_rows import overwhelming_value as overwhelming_value
 from ._later_rows import with_new_codes as with_new_codes
 from ._later_rows import with_new_units as with_new_units
 from ._matrices import LARGEST as LARGEST
-from ._matrices import Matrix as Matrix
+from ._matrices import HostMatrix as HostMatrix
+from ._matrices import LabelMatrix as LabelMatrix
+from ._matrices import RowNumbers as RowNumbers
 from ._matrices import as_csr as as_csr
 from ._matrices import shape as shape
 from ._scaling import Kinds as Kinds

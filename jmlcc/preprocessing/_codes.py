@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from .._backend import over_hosts
 from ..models import MissingCodes
-from ._matrices import Matrix, shape
+from ._matrices import HostMatrix, shape
 
 GAP = 4
 """Between a code and the other values lies more than this many times their range."""
@@ -42,7 +42,7 @@ class _Cells(NamedTuple):
 
 
 def find_codes(
-    X: Matrix,
+    X: HostMatrix,
     weight: Float[np.ndarray, " n"],
     among: Bool[np.ndarray, " m"],
     mesh: Mesh | None = None,

@@ -17,7 +17,7 @@ from ._cells import is_missing
 from ._codes import find_codes
 from ._frames import as_features, column_names
 from ._kinds import kind_of
-from ._matrices import LARGEST, Matrix, as_csr, shape
+from ._matrices import LARGEST, HostMatrix, as_csr, shape
 from ._vectors import as_vector, element_names, vector_size, vectors_among
 from ._vocabularies import Categories, Words
 
@@ -67,7 +67,7 @@ class Encoder:
         if weights.shape != (n,):
             raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows.")
 
-        def gaps(numbers: Matrix) -> tuple[int, ...]:
+        def gaps(numbers: HostMatrix) -> tuple[int, ...]:
             return tuple(np.flatnonzero(weights @ _missing(numbers)).tolist()) if mark_gaps else ()
 
         if not isinstance(X, pd.DataFrame):
@@ -93,7 +93,7 @@ class Encoder:
         means = _means(numbers, weights, headers)
         return cls(names, means, categories, texts, gaps(numbers), vectors_among(headers))
 
-    def transform(self, X: object, *, owner: str = "the model") -> Matrix:
+    def transform(self, X: object, *, owner: str = "the model") -> HostMatrix:
         """Encode rows as float64. A clean float64 array comes back as it is, not as a copy."""
         given = as_features(X)
         vocabularies = self.categories | self.texts
@@ -183,7 +183,7 @@ class Encoder:
         self._check_width(frame, owner)
         return frame
 
-    def _check_width(self, X: Matrix | pd.DataFrame, owner: str) -> None:
+    def _check_width(self, X: HostMatrix | pd.DataFrame, owner: str) -> None:
         if shape(X)[1] != self.n_inputs:
             raise ValueError(
                 f"X has {shape(X)[1]} features, but {owner} is expecting {self.n_inputs} "
@@ -207,7 +207,7 @@ def _spread(frame: pd.DataFrame, sizes: dict[str, int]) -> pd.DataFrame:
     return pd.concat(parts, axis="columns")
 
 
-def _as_matrix(X: object) -> Matrix:
+def _as_matrix(X: object) -> HostMatrix:
     options: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr", "input_name": "X"}
     matrix = check_array(X, ensure_all_finite=False, ensure_min_features=0, **options)
     if not sparse.issparse(matrix):
@@ -220,7 +220,7 @@ def _as_matrix(X: object) -> Matrix:
     return matrix
 
 
-def _numeric_part(frame: pd.DataFrame, others: Collection[int]) -> tuple[Matrix, list[str]]:
+def _numeric_part(frame: pd.DataFrame, others: Collection[int]) -> tuple[HostMatrix, list[str]]:
     """The matrix of the columns whose positions are not in `others`, and their names."""
     if others:
         frame = frame.iloc[:, [place for place in range(frame.shape[1]) if place not in others]]
@@ -245,7 +245,7 @@ def _as_numbers(column: pd.Series) -> Float[np.ndarray, " n"]:
         raise ValueError(f"X, column {quoted(column.name)}: {error}. {advice}") from None
 
 
-def _has_gaps(X: Matrix, names: Sequence[str] | None) -> bool:
+def _has_gaps(X: HostMatrix, names: Sequence[str] | None) -> bool:
     """Whether any value is missing. One that float32 cannot hold is an error."""
     values = X if isinstance(X, np.ndarray) else X.data
     if values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST:
@@ -259,7 +259,7 @@ def _has_gaps(X: Matrix, names: Sequence[str] | None) -> bool:
     return True
 
 
-def _missing(X: Matrix) -> Matrix:
+def _missing(X: HostMatrix) -> HostMatrix:
     """1 where a value is missing."""
     if isinstance(X, np.ndarray):
         return np.isnan(X).astype(float)
@@ -269,7 +269,7 @@ def _missing(X: Matrix) -> Matrix:
 
 
 def _means(
-    X: Matrix, weights: Float[np.ndarray, " n"], names: Sequence[str] | None
+    X: HostMatrix, weights: Float[np.ndarray, " n"], names: Sequence[str] | None
 ) -> Float[np.ndarray, " m"]:
     """The weighted mean of each column's values, without gaps and codes, and 0 if none is left."""
     known = np.full(shape(X)[1], weights.sum())
@@ -282,12 +282,14 @@ def _means(
     return means if codes is None else np.where(np.isinf(codes.values[0]), means, codes.fill)
 
 
-def _column_sums(X: Matrix, weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, " m"]:
+def _column_sums(X: HostMatrix, weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, " m"]:
     """Added row by row, and not by BLAS, so that dense and sparse copies round alike."""
     return (sparse.csr_array(weights[None]) @ X)[0] if isinstance(X, np.ndarray) else weights @ X
 
 
-def _imputed(X: Matrix, means: Float[np.ndarray, " m"], names: Sequence[str] | None) -> Matrix:
+def _imputed(
+    X: HostMatrix, means: Float[np.ndarray, " m"], names: Sequence[str] | None
+) -> HostMatrix:
     if not _has_gaps(X, names):
         return X
     if isinstance(X, np.ndarray):

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from ..models import MissingCodes, Standardize
 from ._codes import MOST_CODES, find_codes
-from ._matrices import Matrix
+from ._matrices import HostMatrix
 
 FAR = 20
 """A later code lies at least so many of the first rows' deviations from their mean."""
@@ -28,7 +28,7 @@ class FarValue(NamedTuple):
 
 
 def with_new_units(
-    scaling: Standardize, X: Matrix, was_constant: Bool[np.ndarray, " m"]
+    scaling: Standardize, X: HostMatrix, was_constant: Bool[np.ndarray, " m"]
 ) -> Standardize:
     """A column that varies for the first time gets the usual size of its changes as its unit."""
     columns = np.flatnonzero(was_constant[: scaling.n_inputs])
@@ -46,7 +46,9 @@ def with_new_units(
     return dataclasses.replace(scaling, scale=scale)
 
 
-def with_new_codes(scaling: Standardize, X: Matrix, weight: Float[np.ndarray, " n"]) -> Standardize:
+def with_new_codes(
+    scaling: Standardize, X: HostMatrix, weight: Float[np.ndarray, " n"]
+) -> Standardize:
     """Values that are codes among these rows, and lie far from the first rows too, become codes."""
     m = scaling.n_inputs
     shift = np.zeros(m) if scaling.shift is None else np.asarray(scaling.shift)[:m]
@@ -66,7 +68,7 @@ def with_new_codes(scaling: Standardize, X: Matrix, weight: Float[np.ndarray, " 
 
 
 def overwhelming_value(
-    scaling: Standardize, X: Matrix, weight: Float[np.ndarray, " n"], earlier_weight: float
+    scaling: Standardize, X: HostMatrix, weight: Float[np.ndarray, " n"], earlier_weight: float
 ) -> FarValue | None:
     """One of a few values so far out in a measurement that they outweigh a tenth of the rows."""
     if scaling.shift is None:
@@ -85,7 +87,7 @@ def overwhelming_value(
     return None
 
 
-def _far_cells(scaling: Standardize, X: Matrix, deviations: float) -> scipy.sparse.coo_array:
+def _far_cells(scaling: Standardize, X: HostMatrix, deviations: float) -> scipy.sparse.coo_array:
     with np.errstate(over="ignore"):
         scaled = scaling.transform(X)
     return scipy.sparse.coo_array(scaled * (abs(scaled) > deviations))

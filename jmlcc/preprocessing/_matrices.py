@@ -3,10 +3,12 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy import sparse
 
-Matrix: TypeAlias = Float[np.ndarray, "n m"] | sparse.csr_array
+HostMatrix: TypeAlias = Float[np.ndarray, "n m"] | sparse.csr_array
+LabelMatrix: TypeAlias = Float[np.ndarray, "n d"]
+RowNumbers: TypeAlias = Int[np.ndarray, " rows"]
 
 LARGEST = float(np.finfo(np.float32).max)
 

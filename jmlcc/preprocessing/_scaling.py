@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 from .._backend import over_hosts, shape_of
 from ..models import Standardize
 from ._codes import find_codes
-from ._matrices import Matrix
+from ._matrices import HostMatrix
 
 SMALL = 100_000
 """Up to this many entries, a matrix is faster dense whatever it holds."""
@@ -48,7 +48,7 @@ class _Summary(NamedTuple):
 
 
 def fit_scaling(
-    X: Matrix,
+    X: HostMatrix,
     weight: Float[np.ndarray, " n"],
     standardize: str | bool,
     mesh: Mesh | None,
@@ -131,7 +131,7 @@ def fit_scaling(
     return Standardize(np.where(varies, mean, low), scale, codes=codes), kinds
 
 
-def _have_unit_rows(X: Matrix, picked: Mask, mesh: Mesh | None) -> Mask:
+def _have_unit_rows(X: HostMatrix, picked: Mask, mesh: Mesh | None) -> Mask:
     """The picked columns, if most rows have one length in them, as TF-IDF leaves them, or none."""
     if picked.sum() < VOCABULARY:
         return picked & False
@@ -141,7 +141,7 @@ def _have_unit_rows(X: Matrix, picked: Mask, mesh: Mesh | None) -> Mask:
     return picked & over_hosts(is_level, mesh).all()
 
 
-def _summarise(X: Matrix, weight: Float[np.ndarray, " n"], mesh: Mesh | None) -> _Summary:
+def _summarise(X: HostMatrix, weight: Float[np.ndarray, " n"], mesh: Mesh | None) -> _Summary:
     """Variances are sums of squared distances from the mean, which keeps 1.7e9 ± 100 exact."""
     share = weight / over_hosts(weight.sum(), mesh).sum()
     mean = over_hosts(share @ X, mesh).sum(0)

@@ -15,7 +15,7 @@ from scipy import sparse
 from . import _tokens
 from ._cells import folded, spelling
 
-Split = Callable[[str], list[str]]
+Tokenize = Callable[[str], list[str]]
 
 MAX_WORDS = 50_000
 MIN_GRAMS = 1_000
@@ -110,7 +110,7 @@ class Words:
         return sparse.csr_array((weights, place, starts), (len(documents), len(idf)))
 
     @cached_property
-    def _readers(self) -> tuple[list[tuple[Split, dict[str, int]]], Float[np.ndarray, " m"]]:
+    def _readers(self) -> tuple[list[tuple[Tokenize, dict[str, int]]], Float[np.ndarray, " m"]]:
         """How to split a text into each kind of token and where each goes, and their `idf`."""
         split = {1: _tokens.format_1_words, 2: _tokens.words}[self.version]
         kinds = (split, self.words, 0), (_tokens.grams, self.grams, len(self.words))
@@ -119,7 +119,7 @@ class Words:
 
 
 def _commonest(
-    split: Split,
+    split: Tokenize,
     documents: list[str],
     weights: Float[np.ndarray, " n"],
     most: int,

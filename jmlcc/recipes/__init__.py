@@ -8,7 +8,7 @@ from ._auto import fit_auto
 from ._columns import on_columns
 from ._graph_networks import fit_graph_network
 from ._graphs import fit_collective
-from ._options import ConditionalChoice, Option, Options, check_conditional, is_module
+from ._options import ConditionalChoice, Option, Options, check_conditional, is_module, options_of
 from ._report import Details, RecipeInfo
 from ._sparse_labels import stays_sparse
 from ._tables import fit_chain, fit_ensemble, fit_mixture

@@ -7,7 +7,7 @@ from typing import Literal
 from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import MEMORY_BUDGET, Features, Table, entry, is_traced, seed_of, shape_of
+from .._backend import MEMORY_BUDGET, ArrayOrSparse, Features, entry, is_traced, seed_of, shape_of
 from .._constraints import Constraints
 from ..auto import EFFORTS, Recipe, fit_automatic
 from ..fitting import rows_of
@@ -19,7 +19,7 @@ from ._tables import fit_chain
 @entry
 def fit_auto(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     *,
     key: PRNGKeyArray,
     effort: Literal["low", "normal", "high"] = "normal",

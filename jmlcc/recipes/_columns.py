@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from .. import _backend as backend
-from .._backend import Table
+from .._backend import ArrayOrSparse
 from ..fitting import Columns, columns_among
 from ..models import ColumnSubset, Model, apply_features
 from ._options import Option
@@ -20,7 +20,9 @@ def on_columns(recipe: TableRecipe, places: Int[np.ndarray, " k"]) -> TableRecip
     """The same recipe for a few of the columns, which it gets dense. Its model takes them all."""
     subset = ColumnSubset(places, dense=True)
 
-    def fit(X: Table, Y: Table, *, columns: Columns, **options: Option) -> tuple[Model, RecipeInfo]:
+    def fit(
+        X: ArrayOrSparse, Y: ArrayOrSparse, *, columns: Columns, **options: Option
+    ) -> tuple[Model, RecipeInfo]:
         picked = backend.host_step(apply_features)((subset,), backend.as_matrix(X))
         model, info = recipe(picked, Y, columns=columns_among(columns, places), **options)
         return dataclasses.replace(

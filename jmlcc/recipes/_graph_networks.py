@@ -13,7 +13,7 @@ from jaxtyping import PRNGKeyArray
 
 from .. import _backend as backend
 from .. import collective, fitting, mixtures, models
-from .._backend import Array, Features, Matrix, Table
+from .._backend import Array, ArrayOrSparse, Features, Matrix
 from ..collective import CollectiveModel, GraphEncoder, Nodes
 from ..fitting import FitInfo, Rows
 from ..models import Expert, Rules
@@ -28,8 +28,8 @@ UNUSED = ("penalty", "label_penalty", "l1_ratio", "class_weight", "ranks", "vali
 
 def fit_graph_network(
     X: Features,
-    Y: Table,
-    graph: collective.Edges,
+    Y: ArrayOrSparse,
+    graph: collective.AdjacencyLike,
     encoder: GraphEncoder,
     *,
     key: PRNGKeyArray,

@@ -9,7 +9,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from .. import _backend as backend
 from .. import collective, features, fitting, models
-from .._backend import Array, Features, SparseMatrix, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, SparseMatrix, xp
 from ..auto import Recipe
 from ..collective import Aggregate, Bootstrap, CollectiveModel, Condensed, Nodes, Update
 from ..fitting import Penalties, Penalty
@@ -28,8 +28,8 @@ FOR_TABLES = ("per_parent", "relevance", "inference", "for_updates")
 @backend.entry
 def fit_collective(
     X: Features,
-    Y: Table,
-    graph: collective.Edges,
+    Y: ArrayOrSparse,
+    graph: collective.AdjacencyLike,
     *,
     key: PRNGKeyArray,
     dependencies: Collection[int] = (1, 2, 3),
@@ -109,7 +109,11 @@ def graph_options(keywords: dict[str, Option]) -> Options:
 
 
 def checked_nodes(
-    options: Options, X: Features, Y: Table, graph: collective.Edges, directed: bool | str
+    options: Options,
+    X: Features,
+    Y: ArrayOrSparse,
+    graph: collective.AdjacencyLike,
+    directed: bool | str,
 ) -> tuple[Nodes, models.Rules | None]:
     """The graph to learn from, with the labels that any rules imply, and those rules."""
     rules = models.rules_of(options.constraints, backend.shape_of(Y)[-1])

@@ -4,7 +4,7 @@ import dataclasses
 
 from .. import _backend as backend
 from .. import fitting, models
-from .._backend import Features, Seed, Table, xp
+from .._backend import ArrayOrSparse, Features, Seed, xp
 from ..features import seen_sets, with_ranks
 from ..fitting import Maker, Roles, Rows
 from ..models import AnyConditional, ModelType, Nystrom, Structure
@@ -16,7 +16,7 @@ def prepare(
     options: Options,
     given_structure: Structure | None,
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     seed: Seed,
     *,
     for_folds: bool,

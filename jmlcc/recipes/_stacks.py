@@ -21,7 +21,7 @@ WORTH_A_BLEND = 0.002
 WORTH_MORE_INPUTS = 0.01
 """The share of the loss that diffused scores must save, with few labelled nodes and with many."""
 
-Scores = Float[Array, "n d"]
+NodeScores = Float[Array, "n d"]
 
 
 def fit_stacks(
@@ -72,7 +72,7 @@ class _LastRound(NamedTuple):
     inputs: StackInputs
     regressions: Linear
     penalties: Penalties
-    diffused: list[Scores]
+    diffused: list[NodeScores]
 
     def scores(self, some: Labelled) -> Float[Array, "S rows d"]:
         """The regressions' log-odds at some nodes, and then the diffused scores."""
@@ -89,7 +89,7 @@ def _fit_stack(
     plan: GraphPlan,
     nodes: Nodes,
     known: Float[Array, "n d"] | None,
-    diffused: list[Scores],
+    diffused: list[NodeScores],
     labelled: Labelled,
     sample: Labelled,
 ) -> tuple[Stack, LocalFit]:
@@ -225,7 +225,7 @@ def _scores(
     X: backend.Matrix,
     inputs: Float[Array, "n q"],
     folds: Float[Array, "F n"],
-    diffused: list[Scores],
+    diffused: list[NodeScores],
 ) -> Float[Array, "S n d"]:
     logits = fitting.out_of_fold(regressions, backend.append_columns(X, inputs), folds)
     return xp.stack([logits, *diffused])
@@ -233,12 +233,12 @@ def _scores(
 
 @backend.step
 def _after_diffused(
-    weights: Float[Array, " S"], diffused: list[Scores], inputs: Float[Array, "n q"]
+    weights: Float[Array, " S"], diffused: list[NodeScores], inputs: Float[Array, "n q"]
 ) -> Float[Array, "n _"]:
     scaled = [weight * scores for weight, scores in zip(weights, diffused, strict=True)]
     return xp.hstack([*scaled, inputs])
 
 
 @backend.step
-def _zeros_like(scores: Scores) -> Scores:
+def _zeros_like(scores: NodeScores) -> NodeScores:
     return xp.zeros_like(scores)

@@ -7,7 +7,7 @@ from jaxtyping import Bool, PRNGKeyArray
 
 from .. import _backend as backend
 from .. import fitting, mixtures, models
-from .._backend import Array, Features, SciPySparse, Table, xp
+from .._backend import Array, ArrayOrSparse, Features, SciPySparse, xp
 from ..fitting import FitInfo, Penalties, Roles, Rows, WeightGroups
 from ..mixtures import Growth, GrowthPlan, Learners
 from ..models import Expert, Gate, Mixture, Model, ModelType, Structure
@@ -25,7 +25,7 @@ ENSEMBLE_TOLERANCE = 1e-4
 @backend.entry
 def fit_chain(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     structure: Structure | Learner = learn_chain,
     *,
     key: PRNGKeyArray,
@@ -62,7 +62,7 @@ def fit_chain(
 @backend.entry
 def fit_ensemble(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     n_chains: int = 10,
     *,
     key: PRNGKeyArray,
@@ -107,7 +107,7 @@ def _report(
 @backend.entry
 def fit_mixture(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     structure: Learners = learn_chain,
     *,
     key: PRNGKeyArray,

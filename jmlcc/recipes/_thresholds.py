@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from .. import _backend as backend
-from .._backend import Array, SciPySparse, Table
+from .._backend import Array, ArrayOrSparse, SciPySparse
 from ..auto import Recipe
 from ..collective import CollectiveModel, Inference
 from ..fitting import Thresholds, deal_folds, find_groups, tune_thresholds
@@ -36,7 +36,7 @@ def thresholds_by_folds(
 
 def thresholds_on_table(
     recipe: Recipe,
-    X: Table,
+    X: ArrayOrSparse,
     Y: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray | None,
@@ -78,7 +78,7 @@ def thresholds_on_graph(
 
 @backend.host_step
 def outer_folds(
-    X: Table,
+    X: ArrayOrSparse,
     Y: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray | None,
@@ -93,7 +93,7 @@ def outer_folds(
 
 def thresholds_on_rows(
     model: Model,
-    X: Table,
+    X: ArrayOrSparse,
     Y: np.ndarray,
     weight: np.ndarray,
     key: PRNGKeyArray,

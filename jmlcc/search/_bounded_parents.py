@@ -5,14 +5,14 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from .._backend import Features, Table
+from .._backend import ArrayOrSparse, Features
 from ..models import Structure, from_parents
 from ._learners import learn_chain, parent_gains
 
 
 def learn_dag(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     sample_weight: ArrayLike | None = None,
     *,
     key: PRNGKeyArray,
@@ -33,7 +33,7 @@ Grid = tuple[jax.Array, jax.Array]
 
 
 def learn_trellis(
-    X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
+    X: Features, Y: ArrayOrSparse, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
 ) -> Structure:
     """A classifier trellis: labels on a square grid, whose parents are above and to the left.
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _backend as backend
 from .. import fitting
-from .._backend import Array, Features, Matrix, Scalar, Seed, Table, Tree
+from .._backend import Array, ArrayOrSparse, Features, Matrix, Scalar, Seed, Tree
 from ..fitting import ConditionalName, Fitter, Penalties, Rows
 from ..models import Structure, with_constraints
 from ._searches import screened_gains, search_chain, search_tree
@@ -46,7 +46,7 @@ def _with_form_on_rows(
 @backend.entry
 def learn_tree(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     sample_weight: ArrayLike | None = None,
     *,
     key: PRNGKeyArray,
@@ -69,7 +69,7 @@ def learn_tree(
 @backend.entry
 def learn_chain(
     X: Features,
-    Y: Table,
+    Y: ArrayOrSparse,
     sample_weight: ArrayLike | None = None,
     *,
     key: PRNGKeyArray,
@@ -89,7 +89,7 @@ def learn_chain(
 
 @backend.entry
 def parent_gains(
-    X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
+    X: Features, Y: ArrayOrSparse, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
 ) -> Float[Array, "d d"]:
     """About how much log-likelihood label `i` gains, beyond `x`, from label `j` as a parent.
 
@@ -103,7 +103,7 @@ def parent_gains(
 )
 @backend.entry
 def random_chain(
-    X: Features, Y: Table, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
+    X: Features, Y: ArrayOrSparse, sample_weight: ArrayLike | None = None, *, key: PRNGKeyArray
 ) -> Structure:
     """A chain in a random order."""
     return backend.item(fitting.random_chains(backend.seed_of(key), 1, backend.shape_of(Y)[1]), 0)

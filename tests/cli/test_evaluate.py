@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from jmlcc.cli import _jobs
 from jmlcc.cli._methods import METHODS
-from jmlcc.cli._options import Training
+from jmlcc.cli._options import TrainingFlags
 from jmlcc.data import load
 
 SONGS = "songs.csv --labels -2 --id song"
@@ -210,7 +210,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left(jmlcc, monkeypatch):
 def test_the_default_jobs_are_the_cores_as_far_as_memory_goes(monkeypatch, gib, encoder, count):
     monkeypatch.setattr(_jobs.joblib, "cpu_count", lambda: 16)
     monkeypatch.setattr(_jobs, "_memory", lambda: gib * 2**30)
-    training = Training(encoder=encoder)
+    training = TrainingFlags(encoder=encoder)
     assert _jobs.choose_workers(None, [load("yeast")], training) == (count, 0)
     assert _jobs.choose_workers(3, [load("yeast")], training) == (3, 0)
 

@@ -1,12 +1,12 @@
 import pytest
 
 from jmlcc.cli._methods import METHODS, make_estimator
-from jmlcc.cli._options import Conditional, Training
+from jmlcc.cli._options import ConditionalChoice, TrainingFlags
 
 
 @pytest.mark.parametrize("name", [name for name in METHODS if name != "auto"])
 def test_every_method_takes_the_training_flags(name):
-    training = Training(Conditional.kernel, penalty=["3"], seed=7)
+    training = TrainingFlags(ConditionalChoice.kernel, penalty=["3"], seed=7)
     settings = make_estimator(name, training, has_graph=True, directed=True).get_params()
     assert (settings["penalty"], settings["random_state"]) == (3, 7)
     assert settings["conditional"] == ("svm" if name == "bsvm" else "kernel")
@@ -15,7 +15,7 @@ def test_every_method_takes_the_training_flags(name):
 
 def test_penalties_by_group_members_and_encoders_reach_the_estimator():
     def made(name, **flags):
-        return make_estimator(name, Training(**flags), has_graph=True, directed=False)
+        return make_estimator(name, TrainingFlags(**flags), has_graph=True, directed=False)
 
     assert made("pcc", penalty=["words=2,labels=0.5"]).penalty == {"words": 2, "labels": 0.5}
     assert list(made("auto", members=["ctbn,epcc"]).members) == ["ctbn", "epcc"]

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import jmlcc
 from jmlcc.cli._pictures import EvaluationFigures, model_figures, subfolders
-from jmlcc.evaluation import Benchmark, Examples, Options, compare
+from jmlcc.evaluation import Benchmark, ComparisonOptions, Examples, compare
 from tests.oracles import planted
 
 X, Y = planted()
@@ -15,7 +15,11 @@ def test_calibration_pairs_every_row_with_its_own_held_out_probabilities():
     separable = (X > 0).astype(float)
     methods = {"br": jmlcc.BinaryRelevance(penalty=0.1)}
     steps = []
-    dict(compare({"it": Benchmark(methods, (X, separable), folds=2)}, Options(), steps.append))
+    dict(
+        compare(
+            {"it": Benchmark(methods, (X, separable), folds=2)}, ComparisonOptions(), steps.append
+        )
+    )
     for step in reversed(steps):
         pictures.add(step)
     curves, sizes = pictures.figures()["calibration"].axes

@@ -3,20 +3,20 @@ import sys
 
 import pytest
 
-from jmlcc.evaluation._out_of_fold import Task
+from jmlcc.evaluation._out_of_fold import FoldTask
 
 
 @pytest.fixture
 def fits(monkeypatch):
     """The name of the method of each fit that runs in this process."""
     names = []
-    run = Task.run
+    run = FoldTask.run
 
     def counted(task):
         names.append(task.method.name)
         return run(task)
 
-    monkeypatch.setattr(Task, "run", counted)
+    monkeypatch.setattr(FoldTask, "run", counted)
     return names
 
 

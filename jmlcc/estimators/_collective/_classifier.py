@@ -28,14 +28,14 @@ from ...collective import (
     untrained_parameters,
 )
 from ...models import Standardize, refuse_impossible
-from ...preprocessing import Encoder, fit_scaling, shape
+from ...preprocessing import Encoder, LabelMatrix, fit_scaling, shape
 from ...recipes import Option, fit_collective, fit_graph_network, is_module, thresholds_on_graph
 from .. import _encoders
 from .._base import MultiLabelEstimator
 from .._encoders import EncoderLike, Fit, Recipe, TrainingRows
 from .._located import row_weights, spread
 from .._parameters import AMONG_SEEN, check_choice, check_count
-from .._queries import Labels, Query, key_from
+from .._queries import Query, key_from
 from .._targets import Targets, read_targets
 from .._training_set import checked_groups
 from ._data_objects import is_data_object, labels_of
@@ -293,7 +293,7 @@ class CollectiveClassifier(MultiLabelEstimator):
     def _known_on_graph(self, known: LabelsLike | None) -> LabelsLike | None:
         return known
 
-    def _share_seen(self, query: Query, Y: Labels, held_out: Bool[np.ndarray, " n"]) -> float:
+    def _share_seen(self, query: Query, Y: LabelMatrix, held_out: Bool[np.ndarray, " n"]) -> float:
         if self._seen_rows is None:
             return 0
         edges = query.edges if fingerprint(query.edges) == self._training_graph else None

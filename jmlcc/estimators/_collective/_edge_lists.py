@@ -35,7 +35,7 @@ class EdgeList(NamedTuple):
         return EdgeList(self.ends[kept], weights, None, self.directed)
 
 
-Edges = EdgeList | sparse.csr_array
+EdgesOfOneType = EdgeList | sparse.csr_array
 
 
 def is_networkx(graph: GraphLike | FeaturesLike | None) -> TypeGuard["nx.Graph"]:
@@ -58,7 +58,7 @@ def as_several(graph: GraphLike) -> Sequence[GraphLike]:
 
 def read_edges(
     graph: GraphLike, n: int | None, edge_type: str | None, trained: list[str] | None
-) -> tuple[Sequence[Edges], list[str] | None]:
+) -> tuple[Sequence[EdgesOfOneType], list[str] | None]:
     """The edges of each type, and any names of the types. Those of training are `trained`."""
     if is_by_type(graph):
         return _read_by_type(graph, n, edge_type, trained)
@@ -76,7 +76,7 @@ def read_edges(
     return [_read_one_type(each, n, edge_type) for each in graphs], None
 
 
-def _read_one_type(graph: GraphLike, n: int | None, edge_type: str | None) -> Edges:
+def _read_one_type(graph: GraphLike, n: int | None, edge_type: str | None) -> EdgesOfOneType:
     edges = _read(graph, n, edge_type if _is_frame(graph) else None)
     if isinstance(edges, EdgeList) and edges.types is not None and len(set(edges.types)) > 1:
         raise ValueError(
@@ -91,7 +91,7 @@ def _read_by_type(
     n: int | None,
     edge_type: str | None,
     trained: list[str] | None,
-) -> tuple[list[Edges], list[str]]:
+) -> tuple[list[EdgesOfOneType], list[str]]:
     by_name = {str(name): graph for name, graph in graphs.items()}
     if not graphs or len(by_name) < len(graphs) or "edge_index" in by_name:
         raise ValueError(
@@ -138,7 +138,9 @@ def _is_graph(value: GraphLike) -> bool:
     return is_networkx(value) or len(getattr(value, "shape", ())) == 2
 
 
-def _read(graph: GraphLike, n: int | None, edge_type: str | None, is_typed: bool = False) -> Edges:
+def _read(
+    graph: GraphLike, n: int | None, edge_type: str | None, is_typed: bool = False
+) -> EdgesOfOneType:
     if sparse.issparse(graph):
         return sparse.csr_array(graph)
     if isinstance(graph, JaxSparse):

@@ -14,10 +14,17 @@ from ..._wording import listed
 from ...data import adjacency
 from ...preprocessing import as_features, shape
 from ._data_objects import DataObject, edges_of, features_of, is_data_object
-from ._edge_lists import EdgeList, Edges, as_several, is_networkx, read_edges, split_by_type
+from ._edge_lists import (
+    EdgeList,
+    EdgesOfOneType,
+    as_several,
+    is_networkx,
+    read_edges,
+    split_by_type,
+)
 from ._node_names import (
+    NamedBy,
     NodeNames,
-    Source,
     as_index,
     find,
     is_default,
@@ -107,7 +114,7 @@ def _read_data_object(
     labels: LabelsLike | None,
     edge_type: str | None,
     trained: list[str] | None,
-) -> tuple[list[Edges], list[str] | None]:
+) -> tuple[list[EdgesOfOneType], list[str] | None]:
     """Its edges as matrices, since their ends are rows whatever the rows are called."""
     edges = edges_of(data, edge_type)
     rows = pd.RangeIndex(n or _count_rows(labels) or int(edges.ends.max(initial=-1)) + 1)
@@ -125,7 +132,7 @@ def _count_rows(labels: LabelsLike | None) -> int:
 
 def _names_beside(
     X: FeaturesLike, own_order: pd.Index, mentioned: pd.Index, nodes: str
-) -> tuple[pd.Index, Source, pd.Index]:
+) -> tuple[pd.Index, NamedBy, pd.Index]:
     """The name of each row of `X`, what gave it, and what the edges call that row."""
     index = index_of(X)
     numbers = pd.RangeIndex(shape(X)[0])
@@ -143,12 +150,12 @@ def _names_beside(
 
 
 def _names_without_features(
-    parts: Sequence[Edges],
+    parts: Sequence[EdgesOfOneType],
     mentioned: pd.Index,
     has_order: bool,
     labels: LabelsLike | None,
     nodes: str,
-) -> tuple[pd.Index, Source]:
+) -> tuple[pd.Index, NamedBy]:
     if has_order:
         return pd.RangeIndex(len(mentioned)) if nodes == "rows" else mentioned, "graph alone"
     if matrices := [part for part in parts if not isinstance(part, EdgeList)]:

@@ -13,13 +13,12 @@ import pandas as pd
 from ..._alignment import Values, are_positions, index_of, same_names
 from ..._inputs import LabelsLike
 from ..._wording import listed, quoted
-from ...preprocessing import to_pandas
-from .._located import Rows
+from ...preprocessing import RowNumbers, to_pandas
 
 if TYPE_CHECKING:
     import networkx as nx
 
-Source = Literal["X", "graph", "graph alone", "edges alone"]
+NamedBy = Literal["X", "graph", "graph alone", "edges alone"]
 CHOOSE = 'Pass nodes="names" or nodes="rows" to the estimator to say which you mean.'
 
 
@@ -38,13 +37,13 @@ class NodeNames:
     """
 
     names: pd.Index
-    source: Source
+    source: NamedBy
     in_edges: pd.Index
     mentioned: pd.Index
     nodes: str
     graphs: list["nx.Graph"]
 
-    def locate(self, values: Values, name: str) -> tuple[Values | LabelsLike, Rows | None]:
+    def locate(self, values: Values, name: str) -> tuple[Values | LabelsLike, RowNumbers | None]:
         """An argument's values that are not missing, and their rows: None for all, in order.
 
         It may be the name of a node attribute, a dictionary by node, or have the nodes' names as
@@ -63,7 +62,7 @@ class NodeNames:
             return column[~missing], (np.arange(n) if rows is None else rows)[~missing]
         return values, rows
 
-    def _locate_by_node(self, values: str | Mapping, name: str) -> tuple[LabelsLike, Rows]:
+    def _locate_by_node(self, values: str | Mapping, name: str) -> tuple[LabelsLike, RowNumbers]:
         by_node = self._attribute(values, name) if isinstance(values, str) else values
         by_node = {node: each for node, each in by_node.items() if pd.isna(each) is not True}
         given = as_index(by_node)
@@ -89,7 +88,7 @@ class NodeNames:
             return self.names
         return names_or_numbers(given, self.names, self.nodes, f"The nodes in {name}")
 
-    def _rows_of(self, given: pd.Index | None, name: str) -> Rows | None:
+    def _rows_of(self, given: pd.Index | None, name: str) -> RowNumbers | None:
         """The rows that an argument with the index `given` is about."""
         names = self.names
         is_automatic = self.nodes == "auto"
@@ -184,7 +183,7 @@ def is_default(index: pd.Index) -> bool:
     return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
 
 
-def find(nodes: pd.Index, index: pd.Index) -> Rows:
+def find(nodes: pd.Index, index: pd.Index) -> RowNumbers:
     """The row of each node, or −1."""
     if index.is_unique:
         return index.get_indexer(nodes)
@@ -194,7 +193,7 @@ def find(nodes: pd.Index, index: pd.Index) -> Rows:
     return np.full(len(nodes), -1)
 
 
-def _rows(given: pd.Index, index: pd.Index, name: str) -> Rows:
+def _rows(given: pd.Index, index: pd.Index, name: str) -> RowNumbers:
     if ((rows := find(given, index)) < 0).any():
         raise ValueError(f"{name} names nodes that are not there: {listed(given[rows < 0])}.")
     if not given.is_unique:

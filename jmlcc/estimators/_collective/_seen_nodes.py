@@ -7,14 +7,13 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
-from ...preprocessing import Matrix, shape
+from ...preprocessing import HostMatrix, LabelMatrix, shape
 from .._seen_rows import SeenRows
 
-Edges = tuple[csr_array, ...]
-Labels = Float[np.ndarray, "n d"]
+Adjacencies = tuple[csr_array, ...]
 
 
-def fingerprint(edges: Edges) -> str:
+def fingerprint(edges: Adjacencies) -> str:
     """A digest of the nodes' degrees, by which a graph is known again in any numbering."""
     digest = hashlib.sha256()
     for A in edges:
@@ -24,7 +23,7 @@ def fingerprint(edges: Edges) -> str:
 
 
 def sketch_of_nodes(
-    X: Matrix, edges: Edges, Y: Labels, weight: Float[np.ndarray, " n"]
+    X: HostMatrix, edges: Adjacencies, Y: LabelMatrix, weight: Float[np.ndarray, " n"]
 ) -> SeenRows:
     """A sketch of the labelled nodes, by the first description that tells most of them apart."""
     sketches = (SeenRows.of(*each, weight) for each in _descriptions(X, edges, Y))
@@ -32,14 +31,20 @@ def sketch_of_nodes(
 
 
 def share_of_nodes_seen(
-    seen: SeenRows, X: Matrix, edges: Edges | None, Y: Labels, held_out: Bool[np.ndarray, " n"]
+    seen: SeenRows,
+    X: HostMatrix,
+    edges: Adjacencies | None,
+    Y: LabelMatrix,
+    held_out: Bool[np.ndarray, " n"],
 ) -> float:
     """The share of the held-out nodes that training saw. `edges` is None in any other graph."""
     rows = np.flatnonzero(held_out)
     return max(seen.share_among(X[rows], Y[rows]) for X, Y in _descriptions(X, edges, Y))
 
 
-def _descriptions(X: Matrix, edges: Edges | None, Y: Labels) -> Iterator[tuple[Matrix, Labels]]:
+def _descriptions(
+    X: HostMatrix, edges: Adjacencies | None, Y: LabelMatrix
+) -> Iterator[tuple[HostMatrix, LabelMatrix]]:
     """The nodes' features; the numbers of walks of up to four steps from each; their rows.
 
     A further label tells the descriptions apart, since a row of zeros has one hash in all of them.

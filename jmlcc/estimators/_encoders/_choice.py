@@ -17,7 +17,7 @@ from ._network import NetworkEncoder, is_network
 from ._text import NamedTextEncoder, TextEncoder
 
 if TYPE_CHECKING:
-    from ...fine_tuning import Run
+    from ...fine_tuning import RunSettings
     from .._base import MultiLabelEstimator
 
 Loaded: TypeAlias = tuple[pretrained.Transformer, pretrained.Tokenizer]
@@ -62,7 +62,7 @@ def is_trained(estimator: "MultiLabelEstimator") -> bool:
     return encoder is not None and estimator.fine_tune and not is_frozen(encoder)
 
 
-def run_for(estimator: "MultiLabelEstimator", key: PRNGKeyArray) -> "Run | None":
+def run_for(estimator: "MultiLabelEstimator", key: PRNGKeyArray) -> "RunSettings | None":
     """Where and how an estimator's encoder trains, if it does."""
     if not is_trained(estimator):
         return None

@@ -10,11 +10,11 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray, PyTree
 from ..._inputs import FeaturesLike
 from ...fitting import Thresholds
 from ...models import Encoded, Rules, Standardize
-from ...preprocessing import Encoder, Kinds, Matrix, as_features
+from ...preprocessing import Encoder, HostMatrix, Kinds, as_features
 from ...recipes import RecipeInfo, outer_folds
 
 if TYPE_CHECKING:
-    from ...fine_tuning import Run
+    from ...fine_tuning import RunSettings
 
 Recipe: TypeAlias = Callable[..., tuple[PyTree, RecipeInfo]]
 """A function from arrays to a model and its report, as in `recipes`."""
@@ -40,7 +40,7 @@ class TrainingRows(NamedTuple):
         replaces_words: Whether those columns are to be read in place of the words.
     """
 
-    X: Matrix
+    X: HostMatrix
     Y: Float[np.ndarray, "n d"]
     weight: Float[np.ndarray, " n"]
     groups: Int[np.ndarray, " n"] | None
@@ -82,7 +82,7 @@ class Training(NamedTuple):
     fit_model: Callable[[TrainingRows], Fit]
     recipe: Recipe
     tune_thresholds: bool
-    run: "Run | None"
+    run: "RunSettings | None"
     verbose: Verbose
 
 
@@ -104,12 +104,12 @@ class Embedder:
         return as_features(X)
 
     def with_embeddings(
-        self, encoded: Matrix, table: FeaturesLike, columns: Encoder, verbose: Verbose
-    ) -> Matrix:
+        self, encoded: HostMatrix, table: FeaturesLike, columns: Encoder, verbose: Verbose
+    ) -> HostMatrix:
         """The model's features, given a table and what `columns` made of it."""
         return encoded
 
-    def fit(self, training: Training) -> tuple["Embedder", Fit, Matrix]:
+    def fit(self, training: Training) -> tuple["Embedder", Fit, HostMatrix]:
         """The embedder once it is trained, the model on top, and the encoded table as it now is."""
         return self, training.fit_model(training.rows), training.rows.X
 

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from ..._inputs import FeaturesLike
 from ..._wording import listed, quoted
-from ...preprocessing import Encoder, Matrix, as_features, element_names, to_pandas, tokens
+from ...preprocessing import Encoder, HostMatrix, as_features, element_names, to_pandas, tokens
 from .._progress import Progress
 from ._embedder import Embedder, Fit, Training, Verbose
 from ._text import rows_with_embeddings, side_by_side, texts_of
@@ -102,11 +102,11 @@ class FrozenTextEncoder(_Frozen):
         return table
 
     def with_embeddings(
-        self, encoded: Matrix, table: FeaturesLike, columns: Encoder, verbose: Verbose
-    ) -> Matrix:
+        self, encoded: HostMatrix, table: FeaturesLike, columns: Encoder, verbose: Verbose
+    ) -> HostMatrix:
         return side_by_side(encoded, self.embed(texts_of(table, columns), verbose))
 
-    def fit(self, training: Training) -> tuple[Embedder, Fit, Matrix]:
+    def fit(self, training: Training) -> tuple[Embedder, Fit, HostMatrix]:
         texts = texts_of(self.table(training.X, False), training.columns)
         embeddings = self.embed(texts, training.verbose)
         fit = training.fit_model(rows_with_embeddings(training.rows, embeddings))
@@ -161,7 +161,7 @@ class FrozenRowEncoder(_Frozen):
         others = X.rename(columns=str).drop(columns=self.column)
         return pd.concat([others.reset_index(drop=True), elements], axis="columns")
 
-    def fit(self, training: Training) -> tuple[Embedder, Fit, Matrix]:
+    def fit(self, training: Training) -> tuple[Embedder, Fit, HostMatrix]:
         fitted = dataclasses.replace(self, width=training.columns.vectors[self._name])
         return fitted, training.fit_model(training.rows), training.rows.X
 

@@ -10,7 +10,7 @@ from jaxtyping import PyTree
 
 from ..._inputs import FeaturesLike
 from ...models import Encoded, Encoder, Standardize
-from ...preprocessing import Matrix, shape
+from ...preprocessing import HostMatrix, shape
 from ...recipes import thresholds_on_rows
 from ._embedder import Embedder, Fit, Training, Verbose
 
@@ -37,7 +37,7 @@ class NetworkEncoder(Embedder):
             )
         return Encoded(self.encoder)(X)
 
-    def fit(self, training: Training) -> tuple[Embedder, Fit, Matrix]:
+    def fit(self, training: Training) -> tuple[Embedder, Fit, HostMatrix]:
         """Run the recipe on the network's first output, and then train the two together."""
         if training.run is None:
             return super().fit(training)

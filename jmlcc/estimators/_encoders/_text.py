@@ -14,7 +14,7 @@ from ... import pretrained
 from ..._inputs import FeaturesLike
 from ..._wording import counted
 from ...fitting import hash_rows
-from ...preprocessing import Encoder, Matrix, as_csr, fit_scaling, shape
+from ...preprocessing import Encoder, HostMatrix, as_csr, fit_scaling, shape
 from .._progress import Progress
 from ._embedder import Embedder, Fit, Training, TrainingRows, Verbose
 
@@ -40,12 +40,12 @@ class TextEncoder(Embedder):
     reads_text: ClassVar[bool] = True
 
     def with_embeddings(
-        self, encoded: Matrix, table: FeaturesLike, columns: Encoder, verbose: Verbose
-    ) -> Matrix:
+        self, encoded: HostMatrix, table: FeaturesLike, columns: Encoder, verbose: Verbose
+    ) -> HostMatrix:
         windows = self._windows(texts_of(table, columns))
         return side_by_side(encoded, self._embed(windows, verbose))
 
-    def fit(self, training: Training) -> tuple[Embedder, Fit, Matrix]:
+    def fit(self, training: Training) -> tuple[Embedder, Fit, HostMatrix]:
         """Fine-tune under a chain, and then fit the estimator's own model to the embeddings."""
         windows = self._windows(texts_of(self.table(training.X, False), training.columns))
         rows = training.rows
@@ -86,7 +86,7 @@ class NamedTextEncoder(Embedder):
     name: str | os.PathLike[str]
     prefix: str | None
 
-    def fit(self, training: Training) -> tuple[Embedder, Fit, Matrix]:
+    def fit(self, training: Training) -> tuple[Embedder, Fit, HostMatrix]:
         _require_text(training.columns)
         transformer, tokenizer = pretrained.load(self.name, prefix=self.prefix)
         return TextEncoder(transformer, tokenizer).fit(training)
@@ -108,7 +108,7 @@ def texts_of(table: FeaturesLike, columns: Encoder) -> list[str]:
     return ["\n".join(str(cell) for cell in row if pd.notna(cell)) for row in cells]
 
 
-def side_by_side(encoded: Matrix, embeddings: Float[np.ndarray, "n width"]) -> Matrix:
+def side_by_side(encoded: HostMatrix, embeddings: Float[np.ndarray, "n width"]) -> HostMatrix:
     """The encoded columns, and then each row's embedding."""
     return as_csr(scipy.sparse.hstack([encoded, scipy.sparse.csr_array(embeddings)], format="csr"))
 
