@@ -12,6 +12,16 @@ class NetworkxGraph(Protocol):
     def is_directed(self) -> bool: ...
 
 
+class DataObject(Protocol):
+    """A graph as PyTorch Geometric holds it.
+
+    It may also have `x`, `y`, `train_mask`, `num_nodes`, `edge_weight` and `edge_type`.
+    """
+
+    @property
+    def edge_index(self) -> ArrayLike: ...
+
+
 MatrixLike: TypeAlias = ArrayLike | sparray | spmatrix
 FeaturesLike: TypeAlias = MatrixLike | Mapping[str, "FeaturesLike"] | Sequence["FeaturesLike"]
 """A matrix, a data frame or a list of texts; for an encoder, any pytree of arrays."""
@@ -21,8 +31,10 @@ LabelsLike: TypeAlias = MatrixLike | Sequence[Collection[Hashable] | None] | ByN
 """A matrix or a data frame, or the tags of each row."""
 ColumnLike: TypeAlias = ArrayLike | ByNode
 """One value for each row, such as its weight or its group."""
-GraphLike: TypeAlias = MatrixLike | NetworkxGraph | Sequence["GraphLike"]
-"""A sparse matrix, an edge list or a networkx graph, or one of them for each type of edge."""
+GraphLike: TypeAlias = (
+    MatrixLike | NetworkxGraph | DataObject | Sequence["GraphLike"] | Mapping[Hashable, "GraphLike"]
+)
+"""A sparse matrix, an edge list or a graph object, or one of them for each type of edge."""
 CostLike: TypeAlias = ArrayLike | Mapping[Hashable, float]
 """One number, or one for each label."""
 RandomStateLike: TypeAlias = int | RandomState | None

@@ -77,7 +77,7 @@ def affordable_epochs(rows: Rows, n_networks: int, work: float) -> int:
     """The most epochs that the `work` allows, or 0 if too few, or if memory would run short."""
     sizes = (rows.X.shape[1], *WIDTHS, len(_distinct_labels(rows)[0]))
     n_weights = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
-    n_steps = _steps_per_epoch(np.count_nonzero(rows.weight))
+    n_steps = _steps_per_epoch(int(np.count_nonzero(rows.weight)))
     epochs = int(MOST_UPDATES * work / (n_weights * n_steps))
     size = n_networks * n_weights * backend.real().itemsize
     return epochs if epochs >= FEWEST_EPOCHS and size <= backend.budget() // 8 else 0

@@ -51,7 +51,7 @@ def show_results(evaluation: Evaluation) -> None:
 
 def show_labels(evaluation: Evaluation) -> None:
     """A table for each method, with the most frequent label first."""
-    for method in evaluation.results:
+    for method in evaluation.label_results:
         figures = evaluation.by_label(method).sort_values("rows", ascending=False, kind="stable")
         table = plain_table("label", *figures.columns)
         for label, rows, predicted, *shares in figures.itertuples():

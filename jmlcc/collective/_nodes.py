@@ -148,9 +148,17 @@ def nodes_of(
     graph = as_graph(edges, len(Y), directed, mesh=mesh)
     X = place(mesh, X)
     Y = backend.place_column(mesh, Y)
+    if mesh is not None:
+        Y = _unknown_from(Y, graph.n_nodes)
     weight = backend.place_column(mesh, weight)
     weight, whole = _weigh_labelled(Y, weight)
     return Nodes(X, Y, weight, graph, not backend.is_traced(whole) and bool(whole))
+
+
+@backend.step
+def _unknown_from(Y: Float[Array, "n d"], first: int) -> Float[Array, "n d"]:
+    """The rows that pad a mesh's shares must not count as nodes that have no label."""
+    return xp.where(xp.arange(len(Y))[:, None] < first, Y, xp.nan)
 
 
 @backend.step

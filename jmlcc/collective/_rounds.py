@@ -288,16 +288,16 @@ def greedy_update(
         against = (1 - 2 * own) * local.of_all(own) - MARGIN_TO_DROP * own
         against = xp.where(xp.isnan(context.known), against, 0)
         flips = (against.argmax(1)[:, None] == xp.arange(d)[None]) & (against > 0)
-        return _Flipping(xp.where(flips, 1 - own, own), state.count + 1, flips.any())
+        return _Flipping(xp.where(flips, 1 - own, own), state.n_flips + 1, flips.any())
 
     start = _Flipping(own, xp.zeros((), int), xp.ones((), bool))
-    labels = backend.while_loop(lambda state: state.moved & (state.count < d), flip, start).labels
+    labels = backend.while_loop(lambda state: state.moved & (state.n_flips < d), flip, start).labels
     return labels, context.squash(local.of_all(labels))
 
 
 class _Flipping(NamedTuple):
     labels: Labels
-    count: Int[Array, ""]
+    n_flips: Int[Array, ""]
     moved: Bool[Array, ""]
 
 

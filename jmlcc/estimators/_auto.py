@@ -14,7 +14,7 @@ from .._inputs import RandomStateLike
 from ..auto import AutoInfo
 from ..fitting import Thresholds
 from ..models import Rules
-from ..recipes import RecipeInfo, fit_auto
+from ..recipes import Option, RecipeInfo, fit_auto
 from ._base import MultiLabelEstimator, Recipe
 from ._classifiers import (
     BinaryRelevance,
@@ -114,7 +114,7 @@ class AutoClassifier(MultiLabelEstimator):
                 )
             yield name if isinstance(name, str) else f"{type(member).__name__} {name + 1}", member
 
-    def _options(self, targets: Targets) -> tuple[dict[str, object], Rules | None]:
+    def _options(self, targets: Targets) -> tuple[dict[str, Option], Rules | None]:
         options, rules = super()._options(targets)
         return {name: options[name] for name in ("constraints", "memory_budget")}, rules
 

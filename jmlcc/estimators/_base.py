@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import jax
 import numpy as np
@@ -174,7 +174,8 @@ class MultiLabelEstimator(
             self._check_hosts_agree(table, columns)
             encoded = columns.transform(table)
         options, rules = self._options(targets)
-        Y = self._within_memory(encoded, Y, options)
+        # Labels stay sparse only where no rule, encoder or threshold will read them.
+        Y = cast(np.ndarray, self._within_memory(encoded, Y, options))
         if rules is not None:
             counted = np.where(weight[:, None] > 0, Y, np.nan)
             refuse_impossible(rules, counted, "y", targets.format.names)

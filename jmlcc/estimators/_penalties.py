@@ -3,14 +3,12 @@
 import warnings
 from collections.abc import Collection, Mapping
 
-from ..fitting import Penalty
-
 KINDS = ("measurements", "indicators", "words", "vectors", "embeddings")
 
 
 def penalties_for_kinds(
-    penalties: Mapping[str, Penalty], kinds: Collection[str]
-) -> dict[str, Penalty]:
+    penalties: Mapping[str, float | str], kinds: Collection[str]
+) -> dict[str, float | str]:
     """The penalties without any for a kind of column that these rows lack, as a fold may."""
     absent = [kind for kind in KINDS if kind not in kinds]
     unused = [name for name in penalties if name.removesuffix("]").rpartition("[")[2] in absent]

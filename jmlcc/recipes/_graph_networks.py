@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import equinox as eqx
 import numpy as np
@@ -21,6 +21,9 @@ from ._graphs import checked_nodes, graph_options
 from ._options import Option, Options
 from ._report import RecipeInfo, recipe_info
 from ._tuning import dense_if_needed
+
+if TYPE_CHECKING:
+    import optax
 
 UNUSED = ("penalty", "label_penalty", "l1_ratio", "class_weight", "ranks", "validation", "mesh")
 """The `Options` that training a network cannot heed."""
@@ -69,19 +72,21 @@ def fit_graph_network(
             )
 
         rows = held_out_rows(encoder)
-        head = fine_tuning.chain_at_rates(rows.X.shape[1], nodes.Y, nodes.weight * ~held_out, rules)
+        labels = np.asarray(nodes.Y)
+        weight = np.asarray(nodes.weight)
+        head = fine_tuning.chain_at_rates(rows.X.shape[1], labels, weight * ~held_out, rules)
         head = _with_conditional(options, head, rows, rules, seed)
 
     (encoder, head), report = fine_tuning.fine_tune_on_graph(
         encoder,
         head,
         *collective.for_gradients(X, nodes.graph),
-        np.asarray(nodes.Y),
-        np.asarray(nodes.weight),
+        labels,
+        weight,
         held_out,
         trains_encoder=fine_tune,
         key=key,
-        optimizer=options.optimizer,
+        optimizer=cast("optax.GradientTransformation | None", options.optimizer),
         mesh=None,
         checkpoint=checkpoint,
         progress=progress,
@@ -89,6 +94,7 @@ def fit_graph_network(
     if options.learn_empty_set:
         with backend.on_host():
             head = backend.device_get(head)
+            assert isinstance(head, Expert)
             rows = functools.reduce(Rows.mapped, head.features, held_out_rows(encoder))
             head = mixtures.fit_empty_set_weight(head, rows)
     model = CollectiveModel(

@@ -1,7 +1,7 @@
 """The local model of a graph: a node's labels, given its features and its relational inputs."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -129,7 +129,7 @@ def _fit_recipe(plan: GraphPlan, recipe: Recipe, rows: Rows, linear: Penalties) 
     return LocalFit(
         local=dataclasses.replace(model, features=(scaling, *model.features)),
         converged=getattr(info, "converged", np.ones((), bool)),
-        details=getattr(info, "details", info),
+        details=cast(Details, getattr(info, "details", info)),
         penalties=linear,
         roles=fitting.linear_roles(rows),
         linear=linear,

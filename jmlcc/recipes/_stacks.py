@@ -208,7 +208,9 @@ def _on_inputs(local: Model, blend: Blend, regression: Linear, m: int) -> Model:
     intercept = blend.weights[0] * regression.intercept + blend.intercept
 
     def conditional_of(model: Model) -> Linear:
-        return (model if isinstance(model, Expert) else model.experts).conditional
+        linear = (model if isinstance(model, Expert) else model.experts).conditional
+        assert isinstance(linear, Linear)
+        return linear
 
     linear = conditional_of(local)
     composed = dataclasses.replace(

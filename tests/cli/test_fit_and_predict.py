@@ -73,7 +73,7 @@ def test_a_model_that_is_fitted_again_forgets_its_file(jmlcc, songs):
 @pytest.mark.parametrize("form", ["columns", "tags"])
 def test_a_model_that_gains_a_label_keeps_its_ids_and_obeys_known(jmlcc, songs, form):
     jmlcc(f"fit {SONGS if form == 'columns' else 'tags.csv --tags moods --id song'} {BR}")
-    labels = songs[MOODS].assign(fast=1 - songs["calm"])
+    labels = songs[MOODS].assign(fast=songs["calm"])
     batch = (
         labels if form == "columns" else [list(labels.columns[row == 1]) for row in labels.values]
     )

@@ -1,12 +1,12 @@
 import pytest
 
 from jmlcc.cli._methods import METHODS, make_estimator
-from jmlcc.cli._options import ConditionalChoice, TrainingFlags
+from jmlcc.cli._options import ConditionalName, TrainingFlags
 
 
 @pytest.mark.parametrize("name", [name for name in METHODS if name != "auto"])
 def test_every_method_takes_the_training_flags(name):
-    training = TrainingFlags(ConditionalChoice.kernel, penalty=["3"], seed=7)
+    training = TrainingFlags(ConditionalName.kernel, penalty=["3"], seed=7)
     settings = make_estimator(name, training, has_graph=True, directed=True).get_params()
     assert (settings["penalty"], settings["random_state"]) == (3, 7)
     assert settings["conditional"] == ("svm" if name == "bsvm" else "kernel")
@@ -24,5 +24,4 @@ def test_penalties_by_group_members_and_encoders_reach_the_estimator():
     for penalty in "1,2", "words=x", "-1", "nan", "1,words=2":
         with pytest.raises(ValueError, match="--penalty is one number"):
             made("pcc", penalty=[penalty])
-    with pytest.raises(ValueError, match="--encoder is for methods on tables"):
-        made("icml", encoder="folder")
+    assert made("collective", encoder="folder").encoder == "folder"

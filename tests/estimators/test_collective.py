@@ -171,7 +171,7 @@ def test_four_devices_give_the_default_model_of_one():
         .predict_proba(*part, graph=A[:203, :203])
         for each in (None, mesh)
     )
-    assert_allclose(spread, alone, atol=0.02)
+    assert_allclose(spread, alone, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -108,12 +108,12 @@ class CollectiveClassifier(MultiLabelEstimator):
     max_rounds: int = 10
     n_sweeps: int = 200
     local: str | MultiLabelEstimator = "auto"
-    directed: bool | str = "auto"
+    directed: bool | Literal["auto"] = "auto"
     neighbour_penalty: float | str | None = None
     nodes: str = "auto"
     edge_type: str | None = "auto"
     learn_empty_set: bool = True
-    encoder: EncoderLike | GraphEncoder | None = None
+    encoder: EncoderLike | None = None
 
     _core: CollectiveModel = field(init=False)
     _training_graph: str | None = field(default=None, init=False)
@@ -169,7 +169,7 @@ class CollectiveClassifier(MultiLabelEstimator):
             raise ValueError("There is nothing to learn from: no node that counts has a label.")
 
         # A graph's network is part of the model, and reads the columns as any model does.
-        of_rows = None if self._has_network() else cast(EncoderLike | None, self.encoder)
+        of_rows = None if self._has_network() else self.encoder
         embedder = _encoders.embedder_for(of_rows, self.prefix, X)
         table = embedder.table(X, self._verbose())
         with on_host():
@@ -245,7 +245,7 @@ class CollectiveClassifier(MultiLabelEstimator):
         return _encoders.is_network(self.encoder)
 
     @property
-    def encoder_(self) -> EncoderLike | GraphEncoder:
+    def encoder_(self) -> EncoderLike:
         """The encoder as the fit left it, which another estimator takes as `encoder=`."""
         network = self._fitted()._core.encoder
         return super().encoder_ if network is None else network

@@ -1,24 +1,16 @@
 """An object with `edge_index`, such as PyTorch Geometric's `Data`, read without PyTorch."""
 
 import warnings
-from typing import Protocol, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Shaped
-from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..._inputs import FeaturesLike, GraphLike, LabelsLike
+from ..._inputs import DataObject, FeaturesLike, GraphLike, LabelsLike
 from ..._wording import quoted
 from ._edge_lists import EdgeList
-
-
-class DataObject(Protocol):
-    """It may also have `x`, `y`, `train_mask`, `num_nodes`, `edge_weight` and `edge_type`."""
-
-    @property
-    def edge_index(self) -> ArrayLike: ...
 
 
 def is_data_object(graph: GraphLike | FeaturesLike | None) -> TypeGuard[DataObject]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple, TypeGuard
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
@@ -174,13 +174,14 @@ def _read(
 def _listed_edges(graph: GraphLike) -> Shaped[np.ndarray, "..."]:
     """NumPy would take any other object apart item by item, which may never end."""
     is_listed = isinstance(graph, Collection) and not isinstance(graph, str | bytes)
-    if not is_listed or is_by_type(graph) or any(map(_is_whole_graph, graph)):
+    edges = list(cast(Collection[GraphLike], graph)) if is_listed else []
+    if not is_listed or is_by_type(graph) or any(map(_is_whole_graph, edges)):
         raise ValueError(
             "A graph is a SciPy sparse matrix or a BCOO, an edge list, a networkx graph, an object "
             "with edge_index, or a tuple or dictionary with a matrix, edge list or networkx graph "
             f"for each type of edge. This {type(graph).__name__} is none of those."
         )
-    return np.asarray(list(graph), object)
+    return np.asarray(edges, object)
 
 
 def _is_whole_graph(item: GraphLike) -> bool:

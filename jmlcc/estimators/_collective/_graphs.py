@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from ..._alignment import index_of
-from ..._inputs import FeaturesLike, GraphLike, LabelsLike
+from ..._inputs import DataObject, FeaturesLike, GraphLike, LabelsLike
 from ..._wording import listed
 from ...data import adjacency
 from ...preprocessing import as_features, shape
-from ._data_objects import DataObject, edges_of, features_of, is_data_object
+from ._data_objects import edges_of, features_of, is_data_object
 from ._edge_lists import (
     EdgeList,
     EdgesOfOneType,

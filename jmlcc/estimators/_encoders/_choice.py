@@ -8,6 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from ... import pretrained
 from ..._inputs import FeaturesLike
+from ...collective import GraphEncoder
 from ...models import Encoder
 from ...recipes import is_module
 from .._progress import Progress
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from .._base import MultiLabelEstimator
 
 Loaded: TypeAlias = tuple[pretrained.Transformer, pretrained.Tokenizer]
-EncoderLike: TypeAlias = str | os.PathLike[str] | Loaded | Encoder | FrozenEncoder
+EncoderLike: TypeAlias = str | os.PathLike[str] | Loaded | Encoder | GraphEncoder | FrozenEncoder
 
 _NOT_FOR_NETWORKS = {
     "l1_ratio": 0.0,
