@@ -31,7 +31,11 @@ def show_results(evaluation: Evaluation) -> None:
     }
     for name, seconds in ("fit", evaluation.fit_seconds), ("predict", evaluation.predict_seconds):
         rows[f"{name} (s)"] = list(map(_median_seconds, seconds.values()))
-    _show(rows, list(evaluation.results))
+    methods = list(evaluation.results)
+    for cells in rows.values():
+        for method in evaluation.failures:
+            cells[methods.index(method)] = Text("failed")
+    _show(rows, methods)
 
     n_tested = sum(evaluation.test_sizes)
     for method in evaluation.results:

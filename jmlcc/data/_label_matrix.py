@@ -44,6 +44,11 @@ def read_labels(
             Y, layout = label_paths.with_ancestor_tags(table, layout, Y, n_known)
             n_known = len(layout.labels)
         rules |= label_paths.hierarchy_rules(table, layout, Y, n_known)
+        if is_training and not (rules.implies or layout.path_separator):
+            raise ValueError(
+                f"{table.path}: the taxonomy gives none of the labels a parent. If its lines have "
+                "a child and then its parent, start it with the header child,parent."
+            )
         if is_training and not layout.lists_tags:
             _check_stated_ancestors(table, layout, Y, rules)
     if levels and levels.unfinished:

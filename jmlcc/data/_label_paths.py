@@ -150,6 +150,11 @@ def _hierarchy(table: Table, layout: Layout, Y: HostMatrix, n_known: int) -> Hie
     parents: dict[str, list[str]] = {}
     for place in [*range(n_known), *new_places]:
         parts = path_parts(layout.labels[place], separator or "")
+        if _UNKNOWN in parts and place >= n_known:
+            raise ValueError(
+                f"{table.path}: the path {quoted(layout.labels[place])} is partly unknown. Only a "
+                "column for each level can say that, with --levels."
+            )
         if taxonomy:
             named = taxonomy.follow(parts)
             if named is None:

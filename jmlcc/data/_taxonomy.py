@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from .._wording import listed, quoted
-from ..preprocessing import folded, is_missing
+from ..preprocessing import folded, is_missing, spelling
 from . import readers
 from ._dialect import GUESSED, Dialect
 from ._hierarchy import refuse_cycle
@@ -24,6 +24,8 @@ _PARENT_KEY = re.compile(r"parents?( ?(id|name|code|label|tag|category)s?)?")
 _CHILD_KEY = re.compile(r"child(ren)?( ?(id|name|code|label|tag|category)s?)?")
 _ID_KEY = re.compile(r"(.* )?(id|code)")
 _NAME_KEY = re.compile(r"(.* )?(name|label|tag|title|category|term|node)")
+_LEVEL_KEY = re.compile(r"(level|lvl|tier|category) ?\d+")
+_NO_PARENT = ("0", "-1", "\\N")
 _OBO_FIELD = re.compile(r"^(id|alt_id|is_a|relationship: +part_of):? +([^\s!{]+)", re.MULTILINE)
 _FORMS = (
     "A taxonomy is lines of a parent and its children, a table whose header names a child and a "
@@ -170,7 +172,11 @@ def _is_header(row: Sequence[Cell]) -> bool:
     titles = [folded(as_text(cell)) for cell in row]
     links = [x for x in titles if _PARENT_KEY.fullmatch(x) or _CHILD_KEY.fullmatch(x)]
     nodes = [x for x in titles if _ID_KEY.fullmatch(x) or _NAME_KEY.fullmatch(x)]
-    return len(links) > 0 and len({*links, *nodes}) > 1
+    return _names_levels(titles) or (len(links) > 0 and len({*links, *nodes}) > 1)
+
+
+def _names_levels(titles: Sequence[str]) -> bool:
+    return len(titles) > 1 and all(_LEVEL_KEY.fullmatch(folded(title)) for title in titles)
 
 
 def _from_lines(path: Path, rows: Iterable[Sequence[Cell]]) -> list[_Entry]:
@@ -191,8 +197,18 @@ def _from_lines(path: Path, rows: Iterable[Sequence[Cell]]) -> list[_Entry]:
 def _from_table(path: Path, dialect: Dialect) -> list[_Entry]:
     table = readers.read_table(path, dialect, readers.Hints(names=["*"], texts=["*"]))
     columns = [table.cells[name].tolist() for name in table.names]
+    if _names_levels(table.names):
+        return [entry for row in zip(*columns, strict=True) for entry in _from_levels(path, row)]
     records = [dict(zip(table.names, row, strict=True)) for row in zip(*columns, strict=True)]
     return _from_records(path, records)
+
+
+def _from_levels(path: Path, row: Sequence[Cell]) -> list[_Entry]:
+    """A row with a column for each level is a path from the top."""
+    parts = list(takewhile(bool, map(as_text, row)))
+    if stray := list(filter(None, map(as_text, row[len(parts) :]))):
+        raise ValueError(f"{path}: {quoted(stray[0])} has a blank above it. Give whole paths.")
+    return [_Entry(part, parents=parts[:depth][-1:]) for depth, part in enumerate(parts)]
 
 
 def _from_json(text: readers.Text) -> list[_Entry]:
@@ -250,14 +266,33 @@ def _from_records(path: Path, records: Iterable[Cell]) -> list[_Entry]:
         _add_record(path, record, entries)
     ids = {entry.id for entry in entries}
 
-    def is_node(parent: str) -> bool:
-        """Databases write a parent that is no row's id for none, or else the row's own id."""
-        return parent in ids or not (is_missing(parent) or parent in ("0", "-1"))
+    def parents_of(entry: _Entry) -> Iterator[str]:
+        """For none, databases write a code or the row's own id. pandas may write 1 as 1.0."""
+        for parent in entry.parents:
+            if parent not in ids and spelling(parent) in ids:
+                parent = spelling(parent)
+            means_none = is_missing(parent) or spelling(parent) in _NO_PARENT
+            if parent != entry.id and (parent in ids or not means_none):
+                yield parent
 
-    return [
-        entry._replace(parents=[x for x in entry.parents if x != entry.id and is_node(x)])
-        for entry in entries
-    ]
+    entries = [entry._replace(parents=list(parents_of(entry))) for entry in entries]
+    _refuse_stray_parents(path, entries)
+    return entries
+
+
+def _refuse_stray_parents(path: Path, entries: list[_Entry]) -> None:
+    """Where nodes have ids and names, and the tops are listed too, each parent must be a node."""
+    have_both = all(entry.name not in ("", entry.id) for entry in entries)
+    if not have_both or all(entry.parents for entry in entries):
+        return
+    known = {text.casefold() for entry in entries for text in (entry.id, entry.name)}
+    for entry in entries:
+        for parent in entry.parents:
+            if parent.casefold() not in known:
+                raise ValueError(
+                    f"{path}: {quoted(entry.name)} has the parent {quoted(parent)}, which is no "
+                    "node's id or name."
+                )
 
 
 def _add_record(path: Path, record: Cell, entries: list[_Entry]) -> str:

@@ -17,10 +17,11 @@ from sklearn.utils.metaestimators import available_if
 
 from .. import explanation, fitting, preprocessing
 from .._alignment import RowNames
+from .._constraints import Constraints
 from .._inputs import ColumnLike, FeaturesLike, LabelsLike
-from .._wording import counted, listed, quoted
+from .._wording import counted, listed, quoted, warn
 from ..fitting import Curvature
-from ..models import Standardize, refuse_impossible
+from ..models import Rules, Standardize, refuse_impossible
 from ..preprocessing import Encoder, HostMatrix, as_features, shape, to_pandas, words
 from ..recipes import Option
 from ._base import MultiLabelEstimator
@@ -31,6 +32,11 @@ from ._training_set import checked_weights
 
 ENOUGH_NEGATIVES = 50
 """A new label needs as many rows without it as with it, or else so many and a tenth as many."""
+
+_TO_ADD_A_RULE = (
+    "Call fit with all the rows, or declare later tags ahead: name them in constraints, and in "
+    "classes= at the first partial_fit."
+)
 
 Classes = Iterable[ArrayLike] | None
 
@@ -79,6 +85,7 @@ class Updatable(MultiLabelEstimator):
                 "release, was fitted with other settings, or has over 16 million weights. Call fit."
             )
         targets = self._targets.with_new_labels(y)
+        self._refuse_new_rules(targets)
         _check_classes(classes, targets)
         encoded = self._encode(X)
         Y = targets.encode(y)
@@ -94,6 +101,7 @@ class Updatable(MultiLabelEstimator):
         rules = self._rules and dataclasses.replace(self._rules, n_labels=Y.shape[1])
         if rules is not None:
             refuse_impossible(rules, counted_rows, "y", targets.format.names)
+            _refuse_new_children(counted_rows, rules, self._targets, targets)
         _refuse_new_labels_without_negatives(counted_rows, self._targets, targets)
 
         curvature = fitting.with_moments(self._curvature, self._seen_rows.n_rows)
@@ -138,7 +146,9 @@ class Updatable(MultiLabelEstimator):
         """`fit`, with a row of weight zero for each of the `classes` that `y` lacks."""
         if classes is None:
             return self.fit(X, y, sample_weight)
-        Y, targets = read_targets(y, "partial_fit", self.constraints)
+        # An implication may name a tag that only `classes` has.
+        groups = self.constraints and dataclasses.replace(self.constraints, implies=())
+        Y, targets = read_targets(y, "partial_fit", groups)
         declared = list(classes)
         if targets.classes is not None:
             lacking = list(np.setdiff1d(np.array(declared), np.asarray(y)))
@@ -153,13 +163,24 @@ class Updatable(MultiLabelEstimator):
             _check_classes(declared, targets)
             return self.fit(X, y, sample_weight)
 
-        _check_classes(declared, read_targets(labels, "partial_fit", self.constraints)[1])
+        _check_classes(declared, read_targets(labels, "partial_fit", groups)[1])
         features = as_features(X)
         if shape(features)[0] != len(Y):
             raise ValueError(f"X has {shape(features)[0]} rows, but the labels have {len(Y)}.")
         rows = np.r_[np.arange(len(Y)), np.zeros(len(lacking), int)]
         weight = np.r_[checked_weights(sample_weight, len(Y)), np.zeros(len(lacking))]
         return self.fit(_safe_indexing(indexable(features)[0], rows), labels, weight)
+
+    def _refuse_new_rules(self, targets: Targets) -> None:
+        label_format = targets.format
+        constraints = label_format.constraints | self.constraints
+        given = constraints.by_position(label_format.n_labels, label_format.names)
+        kept = self._rules or Rules(label_format.n_labels)
+        if given != Constraints(kept.implies, kept.at_most_one, kept.exactly_one):
+            raise ValueError(
+                "constraints has changed since the model was fitted, and the first rows fix the "
+                f"rules. {_TO_ADD_A_RULE}"
+            )
 
     def _later_scaling(
         self, X: HostMatrix, weight: Float[np.ndarray, " n"], curvature: Curvature
@@ -203,8 +224,19 @@ def _check_classes(classes: Classes, targets: Targets) -> None:
             )
         return
     label_format = targets.format
-    if label_format.form == "tags" or label_format.targets:
-        return  # Tags need no declaring, and a categorical column declares its own classes.
+    if label_format.form == "tags":
+        if unseen := [tag for tag in given if tag not in (label_format.names or ())]:
+            warn(f"classes lists {listed(unseen)}. A tag becomes a label once a batch has it.")
+        return
+    if label_format.targets:
+        known = {each for _, own in label_format.targets for each in own or (-1, 0, 1)}
+        values = pd.Series(given, dtype=object).explode().dropna()
+        if unseen := [each for each in values if each not in known]:
+            raise ValueError(
+                f"classes lists {listed(unseen)}, which no column of y has among its categories. "
+                "Give the first rows all their categories: pd.Categorical(values, classes)."
+            )
+        return
     d = label_format.n_labels
     if len(given) == d and all(np.ndim(each) == 1 for each in given):
         given = np.concatenate(given).tolist()
@@ -214,6 +246,26 @@ def _check_classes(classes: Classes, targets: Targets) -> None:
             f"classes lists {listed(given)}, which are neither the {counted(d, 'label')} of y nor "
             "their values. Leave it out."
         )
+
+
+def _refuse_new_children(
+    Y: Float[np.ndarray, "n d"], rules: Rules, before: Targets, after: Targets
+) -> None:
+    """A new label gets no rule, so one from inside a hierarchy could come without its parent."""
+    if not rules.implies:
+        return
+    names = after.format.names or ()
+    new_labels = range(before.format.n_labels, after.format.n_labels)
+    could_be_parents = {label for pair in rules.implies for label in pair}.union(new_labels)
+    for label in new_labels:
+        rows = Y[Y[:, label] == 1]
+        parents = could_be_parents.intersection(np.flatnonzero((rows == 1).all(0))) - {label}
+        if len(rows) and parents:
+            raise ValueError(
+                f"The new label {quoted(names[label])} always comes with "
+                f"{quoted(names[max(parents)])}, as a child in the model's hierarchy would, but "
+                f"the first rows fix the rules. {_TO_ADD_A_RULE}"
+            )
 
 
 def _refuse_new_labels_without_negatives(

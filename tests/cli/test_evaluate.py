@@ -190,7 +190,7 @@ def test_a_method_that_fails_costs_no_other_result(jmlcc, songs, monkeypatch):
     flags = "--methods br cc pcc --folds 2 --json out.json --by-label"
     found = jmlcc(f"evaluate fewer.csv {SONGS} {flags}", status=1)
     assert found.err.startswith("Error: cc failed on fewer.csv, fold 0: InvalidParameterError")
-    assert "failed 1.000 ± 0.000" in " ".join(found.out.split())
+    assert "failed 1.000 ± 0.000" in " ".join(found.out.split("songs.csv:")[1].split())
     assert 'cc is not ranked, since it failed on "fewer.csv", "songs.csv".' in found.out
     assert report()["ranking"]["average_rank"] == {"pcc": 1, "br": 2}
 

@@ -284,3 +284,41 @@ def test_leaf_tags_and_rules_give_what_closed_tags_do():
     closed = read("closed-tags.csv", tags="tags")
     assert (data.label_names, data.Y.sum()) == (closed.label_names, 60)
     assert_array_equal(data.Y, closed.Y)
+
+
+FOOD = {("fruit", "food"), ("apple", "fruit"), ("tea", "drink")}
+LEAVES = "x,tags\n1,apple\n2,tea\n"
+IDS = "id,name,parent_id\n1,food,{0}\n2,fruit,{1}\n3,apple,2\n5,drink,{0}\n6,tea,5\n"
+
+
+@pytest.mark.parametrize(
+    "taxonomy",
+    [
+        IDS.format("", "1.0"),
+        IDS.format("\\N", "1"),
+        IDS.format("0.0", "food"),
+        "Level 1,Level 2,Level 3\nfood,fruit,apple\nfood,bread,\ndrink,tea,\n",
+    ],
+    ids=["pandas", "MySQL", "a parent by name", "levels"],
+)
+def test_a_taxonomy_as_other_programs_export_it(write, taxonomy):
+    data = read(write("a.csv", LEAVES), tags="tags", taxonomy=write("tree.csv", taxonomy))
+    assert set(data.constraints.implies) == FOOD
+
+
+@pytest.mark.parametrize(
+    ("taxonomy", "message"),
+    [
+        (IDS.format("", "7"), '"fruit" has the parent "7", which is no node'),
+        ("apple,fruit\ntea,drink\n", "gives none of the labels a parent"),
+        ("level1,level2,level3\nfood,,apple\ndrink,tea,\n", '"apple" has a blank above it'),
+    ],
+)
+def test_a_taxonomy_that_would_be_misread_is_refused(write, taxonomy, message):
+    with pytest.raises(ValueError, match=message):
+        read(write("a.csv", LEAVES), tags="tags", taxonomy=write("tree.csv", taxonomy))
+
+
+def test_a_question_mark_in_a_path_is_no_label(write):
+    with pytest.raises(ValueError, match="partly unknown"):
+        read(write("a.csv", "x,tags\n1,food/fruit\n2,food/?\n"), tags="tags", path_separator="/")

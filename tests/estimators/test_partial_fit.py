@@ -361,3 +361,42 @@ def test_large_ensembles_share_the_curvature_of_their_features(monkeypatch):
 )
 def test_other_estimators_lack_the_method(estimator):
     assert not hasattr(estimator, "partial_fit")
+
+
+ANIMALS = jmlcc.Constraints(implies=[("cat", "animal"), ("dog", "animal")])
+WITH_FOX = ANIMALS | jmlcc.Constraints(implies=[("fox", "animal")])
+
+
+def sightings(names):
+    """Each tag has a feature of its own, and an animal's row lists its parent too."""
+    random = np.random.default_rng(len(names))
+    kinds = random.integers(len(names), size=200)
+    features = random.normal(size=(200, 4)) + 4 * np.eye(4)[kinds]
+    return features, [[name] + ["animal"] * (name != "car") for name in np.take(names, kinds)]
+
+
+def test_a_new_child_is_refused_unless_it_was_declared():
+    first = sightings(["cat", "dog", "car"])
+    later = sightings(["cat", "dog", "car", "fox"])
+    model = jmlcc.ClassifierChain(constraints=ANIMALS).fit(*first)
+    with pytest.raises(ValueError, match='"fox" always comes with "animal"'):
+        model.partial_fit(*later)
+    with pytest.raises(ValueError, match="constraints has changed"):
+        model.set_params(constraints=WITH_FOX).partial_fit(*later)
+
+    model = jmlcc.ClassifierChain(constraints=WITH_FOX).partial_fit(*first, classes=["fox"])
+    model.partial_fit(*later)
+    assert sorted(model.predict([[0, 0, 0, 5]])[0]) == ["animal", "fox"]
+
+
+def test_a_new_tag_outside_the_hierarchy_is_learned():
+    model = jmlcc.ClassifierChain(constraints=ANIMALS).fit(*sightings(["cat", "dog"]))
+    with pytest.warns(UserWarning, match='classes lists "bus"'):
+        model.partial_fit(*sightings(["cat", "dog", "car"]), classes=["car", "bus"])
+    assert "car" in model.predict([[0, 0, 5, 0]])[0]
+
+
+def test_classes_that_a_categorical_column_lacks_are_refused():
+    kinds = pd.DataFrame({"kind": pd.Categorical(np.resize(["cat", "dog", "car"], 60))})
+    with pytest.raises(ValueError, match='classes lists "fox"'):
+        jmlcc.ClassifierChain().partial_fit(X[:60], kinds, classes=[["cat", "dog", "car", "fox"]])
