@@ -36,6 +36,8 @@ class SparseMatrix(PlainModule):
     def __matmul__(self, weights: Float[Array, "m B"]) -> Float[Array, "n B"]:
         if weights.ndim == 1:
             return (self @ weights[:, None])[:, 0]
+        if len(weights) != self.shape[1]:
+            raise ValueError(f"X has {self.shape[1]} columns, and the weights {len(weights)} rows.")
         m = self.transposed.n_rows
         product = self.rows.times(weights[:m]).reshape(len(self.dense), weights.shape[1])
         return product + self.dense @ weights[m:] if self.dense.shape[1] else product

@@ -12,7 +12,25 @@ from ._sources import is_named_set, open_source, read_options
 
 def remember(model: Any, layout: Layout, reading: Reading) -> None:
     """`source_` is saved with the model, so its keys are part of the file format."""
-    model.source_ = {"layout": asdict(layout), "edge_weight": reading.edge_weight}
+    model.source_ = {
+        "layout": asdict(layout),
+        "edge_weight": reading.edge_weight,
+        "edge_files": edge_names(reading),
+    }
+
+
+def edge_names(reading: Reading) -> list[str]:
+    """The name of each file of edges, without its folder and suffixes."""
+    return [Path(path).name.partition(".")[0] for path in reading.edges or ()]
+
+
+def with_edges_in_order(model: Any, reading: Reading) -> Reading:
+    """Files of edges that are named as in the fit take the order that they had there."""
+    trained = getattr(model, "source_", {}).get("edge_files", [])
+    by_name = dict(zip(edge_names(reading), reading.edges or (), strict=True))
+    if not trained or sorted(trained) != sorted(by_name) or len(reading.edges or ()) > len(trained):
+        return reading
+    return replace(reading, edges=[by_name[name] for name in trained])
 
 
 def rows_to_predict(model: Any, argument: str, reading: Reading) -> tuple[Dataset, Layout]:

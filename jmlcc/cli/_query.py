@@ -16,7 +16,7 @@ from .._wording import counted, listed, quoted
 from ..data import Dataset, Layout, escaped
 from ..estimators import CollectiveClassifier, MultiLabelEstimator
 from ._display import console, empty_tags
-from ._memory import rows_to_predict
+from ._memory import edge_names, rows_to_predict, with_edges_in_order
 from ._nodes import linked, while_reading
 from ._outputs import Outputs
 from ._reading import Reading
@@ -59,6 +59,7 @@ class Job:
                 f"{path} holds a pure model, which knows no columns. Open it with jmlcc.load."
             )
         nodes = getattr(model, "nodes", None)
+        reading = with_edges_in_order(model, reading)
         data, layout = rows_to_predict(model, argument, while_reading(reading, nodes))
         if known and layout.sparse_labels:
             raise ValueError(
@@ -73,6 +74,10 @@ class Job:
             if data.graph is None:
                 raise ValueError(f"{path} was fitted on a graph. Give the edges with --edges FILE.")
             context["graph"] = data.graph
+            by_name = dict(zip(edge_names(reading), data.edge_types, strict=False))
+            known_types = set(model.edge_types_ or ())
+            if len(by_name) == len(data.edge_types) and set(by_name) <= known_types:
+                context["graph"] = by_name
         return cls(model, data, layout, context, outputs, out)
 
     def id_column(self, rows: np.ndarray) -> tuple[str, np.ndarray | list[str]]:

@@ -87,6 +87,8 @@ def show_ranking(ranking: Ranking) -> None:
                 f"With {len(methods)} methods, no p-value can reach 0.05 on fewer than {needed} "
                 "data sets."
             )
+    for method, reason in ranking.left_out.items():
+        console().print(f"{method} is not ranked, since it {reason}.")
     if ranking.friedman is not None:
         console().print(f"Friedman's test that all methods are alike: p = {ranking.friedman:.3g}")
 

@@ -77,7 +77,8 @@ class MultiLabelEstimator(
             and leaves indicators and sparse counts alone. Where `penalty` is `"auto"` too, it
             scales sparse features by their relevance to the labels, if that validates better.
             Past 256 labels it tries giving the sparse rows one length instead.
-            `"ranks"` replaces each measurement by its rank among the training rows.
+            `"ranks"` replaces each measurement by its rank among the training rows. Dense
+            columns are centred in every case.
         missing_indicators: Whether a column with missing values gets another that marks them.
         conditional: `"linear"` (logistic), `"svm"`, `"kernel"`, `"forest"`, `"mlp"`,
             `"recurrent"`, `"crf"`, a module of your own, a function `make(m, d, *, key)` that

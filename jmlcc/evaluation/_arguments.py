@@ -129,7 +129,10 @@ def _unpack(data: Data, methods: Collection[Estimator]) -> _Given:
             n_train=data.n_train,
         )
     if not isinstance(data, tuple | list) or len(data) != 2:
-        raise ValueError("Give the data as a Dataset, as the name of one, or as a pair (X, Y).")
+        raise ValueError(
+            "Give the data as a Dataset, as the name of one, or as a pair (X, Y). A graph, such "
+            "as an object with edge_index, goes in graph=."
+        )
     if data[0] is None:
         return _Given(None, data[1], None)
     for_encoder = any(callable(getattr(final_estimator(x), "encoder", None)) for x in methods)

@@ -79,7 +79,10 @@ def count_rows(X: FeaturesLike | None) -> int:
         raise ValueError("X is missing. Only the nodes of a graph= can do without features.")
     lengths = {shape(leaf)[:1] for leaf in jax.tree.leaves(X)}
     if len(lengths) != 1 or lengths == {()}:
-        raise ValueError("X is a table, or a tuple or dict of arrays that are equally long.")
+        raise ValueError(
+            "X is a table, or a tuple or dict of arrays that are equally long. A graph goes in "
+            "graph=."
+        )
     return lengths.pop()[0]
 
 

@@ -39,7 +39,8 @@ def _fit_ranks(X: Matrix, weight: Float[Array, " n"], filled: Int[Array, " f"]) 
         mean = share @ found
         is_indicator = ((knots == knots[0]) | (knots == knots[-1])).all()
         scale = xp.where(is_indicator, 1, (share @ (found - mean) ** 2) ** 0.5 + 1e-30)
-        return None, (knots, (ranks - mean) / scale)
+        is_constant = knots[0] == knots[-1]
+        return None, (knots, xp.where(is_constant, 0, (ranks - mean) / scale))
 
     if len(columns) == 0:
         return Ranks(xp.zeros((0, KNOTS)), xp.zeros((0, KNOTS)), filled)

@@ -59,8 +59,8 @@ class _Runs(NamedTuple):
 
 def _runs(X: Matrix, Y: Float[Array, "n d"], weight: Float[Array, " n"]) -> _Runs:
     n, d = Y.shape
-    counts = weight > 0
-    hashes = hash_rows(X)
+    counts = xp.asarray(weight > 0)
+    hashes = xp.asarray(hash_rows(X))
     # The order sets the folds. That of the hashes would change with a column's units.
     position = _project(X, random_direction(X, weight, 0))
     labels = _project(xp.where(Y == Y, Y, 2), backend.uniform(2, xp.arange(d)))

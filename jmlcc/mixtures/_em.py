@@ -21,7 +21,7 @@ from .. import fitting, models
 from .._backend import Array, ArrayOrSparse, Features, Scalar, xp
 from ..fitting import Rows, Task
 from ..models import Expert, Mixture
-from ._empty_set import refitted_like
+from ._empty_set import log_factors_of_empty_set, refitted_like
 from ._gate import fit_gate
 from ._objective import Objective, rows_for, start_of_a_refit
 from ._rounds import Iterate, run_rounds
@@ -51,6 +51,8 @@ def e_step(mixture: Mixture, rows: Rows) -> tuple[Float[Array, "K n"], Float[Arr
     # A loop whose length depends on the data has no gradient, so a traced one takes every expert.
     wanted = None if backend.is_traced(mixture.active) else mixture.active
     log_joint = fitting.log_likelihoods(mixture.experts, rows, wanted)
+    if mixture.experts.empty_set_weight is not None:
+        log_joint = log_joint + log_factors_of_empty_set(mixture.experts, rows)
     if len(log_joint) > 1:
         log_joint = log_joint + mixture.log_weights(rows.X).T
         log_joint = xp.where(mixture.active[:, None], log_joint, -xp.inf)
@@ -95,8 +97,8 @@ def responsibilities(
 
     An unknown label drops its own factor, and as a parent stands at its rate.
     """
-    models.require_refittable(mixture)
-    posterior, _ = e_step(models.as_mixture(mixture), rows_for(mixture, X, Y))
+    rows = rows_for(mixture, X, Y)
+    posterior, _ = e_step(models.as_mixture(mixture), rows)
     return backend.host_step(lambda by_expert: by_expert.T)(posterior)
 
 

@@ -31,6 +31,16 @@ def refitted_like(given: Model, fitted: ModelType, rows: Rows) -> ModelType:
     return fitted if experts.empty_set_weight is None else fit_empty_set_weight(fitted, rows)
 
 
+def log_factors_of_empty_set(experts: Expert, rows: Rows) -> Float[Array, "K n"]:
+    """What the weight adds to each expert's `ln P(y | x)`, at rows whose labels are all known."""
+    assert experts.empty_set_weight is not None
+    b = experts.empty_set_weight[:, None]
+    log_odds = fitting.empty_set_log_odds(experts, rows, rows.observed | True)
+    log_normaliser = xp.softplus(log_odds + b) - xp.softplus(log_odds)
+    log_factors = b * (rows.Y.sum(1) == 0)[None] - log_normaliser
+    return xp.where(fitting.whole_row_weights(rows)[None] > 0, log_factors, 0)
+
+
 @backend.part_step
 def _fit_weight(model: Model, rows: Rows) -> Float[Array, "*K"]:
     mixture = models.as_mixture(model)

@@ -93,6 +93,7 @@ def rows_for(
     for_solver: bool = False,
 ) -> Rows:
     """A user's data under a model's feature maps and rules."""
+    models.require_refittable(model)
     return fitting.rows_of(
         X,
         Y,

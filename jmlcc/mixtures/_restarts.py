@@ -37,8 +37,8 @@ def boosting_weights(
     They have the total of `sample_weight`, and so by default a mean of 1, where the source's sum to
     1. That way a penalty means what it did without them. `mixture` may be a single expert.
     """
-    models.require_refittable(mixture)
-    return weights_for_boosting(models.as_mixture(mixture), rows_for(mixture, X, Y, sample_weight))
+    rows = rows_for(mixture, X, Y, sample_weight)
+    return weights_for_boosting(models.as_mixture(mixture), rows)
 
 
 @backend.entry

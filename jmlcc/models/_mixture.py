@@ -155,12 +155,20 @@ class Mixture(eqx.Module):
 
     def expert(self, index: int | Int[Array, ""]) -> Expert:
         """One of the experts, as a model of its own."""
+        K = len(self.active)
+        if not backend.is_traced(index) and not -K <= int(index) < K:
+            raise IndexError(f"The mixture has {K} experts, so there is no expert {index}.")
         experts = backend.device_put(self.experts) if backend.is_traced(index) else self.experts
         return dataclasses.replace(backend.item(experts, index), features=self.features)
 
     def log_weights(self, X: Matrix) -> Float[Array, "n K"]:
         """`ln g(x)` over the active experts, for `X` that has been through `features`."""
-        return xp.log_softmax(xp.where(self.active[None], self.gate.log_weights(X), -xp.inf))
+        log_weights = self.gate.log_weights(X)
+        if log_weights.shape[-1] != len(self.active):
+            raise ValueError(
+                f"The gate weighs {log_weights.shape[-1]} experts, and not {len(self.active)}."
+            )
+        return xp.log_softmax(xp.where(self.active[None], log_weights, -xp.inf))
 
 
 Model = Expert | Mixture
@@ -285,6 +293,11 @@ def require_probabilities(model: Model) -> None:
 
 def require_refittable(model: Model) -> None:
     """Refuse a model that EM and gradient steps cannot go on from."""
+    if not isinstance(model, Expert | Mixture):
+        raise ValueError(
+            f"This takes an Expert or a Mixture, and not a {type(model).__name__}. Take an "
+            "estimator's model_, or the first result of fit."
+        )
     require_probabilities(model)
     if getattr(model, "reranker", None) is not None:
         raise ValueError(

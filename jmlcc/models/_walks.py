@@ -73,6 +73,11 @@ class Walk(PlainModule):
         ready = remaining if rules is None else remaining & ~any_of(remaining, rules.before)
         if (next_label := getattr(self.conditional, "next_label", None)) is not None:
             scores = next_label(code, inner, ready)
+            if getattr(scores, "shape", ()) != ready.shape:
+                raise ValueError(
+                    f"next_label must give a score for each of the {len(ready)} labels, and not "
+                    "the number of one. The highest score among the remaining labels goes next."
+                )
         else:
             order = getattr(self.conditional, "order", None)
             assert order is not None

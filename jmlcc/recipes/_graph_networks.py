@@ -71,7 +71,11 @@ def fit_graph_network(
                 features[held_out], nodes.Y[held_out], weight, for_folds=False, rules=rules
             )
 
-        rows = held_out_rows(encoder)
+        try:
+            rows = held_out_rows(encoder)
+        except (TypeError, ValueError) as error:
+            error.add_note(_what_a_network_gets(nodes))
+            raise
         labels = np.asarray(nodes.Y)
         weight = np.asarray(nodes.weight)
         head = fine_tuning.chain_at_rates(rows.X.shape[1], labels, weight * ~held_out, rules)
@@ -136,6 +140,16 @@ def _dense_if_needed(encoder: GraphEncoder, nodes: Nodes) -> tuple[models.Featur
         return collective.encode_nodes(encoder, X, graph, known)
 
     return dense_if_needed(encode, fitting.rows_of(nodes.X, nodes.Y, for_folds=False))[0]
+
+
+def _what_a_network_gets(nodes: Nodes) -> str:
+    sizes = (
+        f"The network gets {nodes.X.shape[1]} columns, {nodes.Y.shape[1]} labels and "
+        f"{len(nodes.graph.relations)} relations."
+    )
+    if nodes.graph.directed:
+        return f"{sizes} The graph is directed, so each edge type has two. See directed=False."
+    return sizes
 
 
 def _refuse_nan(features: Array) -> None:

@@ -185,3 +185,16 @@ def test_bad_input_gets_one_line_and_replaces_nothing(jmlcc, songs, command, cau
     [line] = jmlcc(f"{command} --force", status=1).err.splitlines()
     assert cause in line
     assert Path("out.csv").read_text() == "earlier"
+
+
+def test_files_of_edges_are_matched_by_name(jmlcc, songs):
+    alike = [(f"s{i}", f"s{j}") for i in range(60) for j in range(i) if j % 7 == i % 7]
+    pd.DataFrame(alike, columns=["source", "target"]).to_csv("covers.csv", index=False)
+    songs.assign(sad=songs["sad"].where(songs.index < 40)).to_csv("songs.csv", index=False)
+    pd.read_csv("edges.csv").iloc[:, :2].to_csv("edges.csv", index=False)
+    jmlcc(f"fit {SONGS} --edges edges.csv --edges covers.csv --method collective --out model")
+    ask = "predict model songs.csv --edges {} --edges {}".format
+    Path("other.csv").write_text(Path("covers.csv").read_text())
+    expected = jmlcc(ask("edges.csv", "covers.csv")).out
+    assert jmlcc(ask("covers.csv", "edges.csv")).out == expected
+    assert jmlcc(ask("other.csv", "edges.csv")).out != expected

@@ -220,7 +220,7 @@ def test_a_pretrained_model_reads_the_text_on_nodes(fine_tune, tmp_path):
 def test_only_validation_nodes_teach_how_far_to_trust_features_that_saw_the_others():
     X, Y, A = noisy_graph()
     KNOWN = masked(Y)[0]
-    validation = ~HIDDEN & (np.arange(len(Y)) % 3 == 0)
+    validation = ~HIDDEN & (np.arange(len(Y)) % 5 == 0)
     memorised = np.where(
         (HIDDEN | validation)[:, None], 4 * (X - 0.6 * planted_graph(2)[1]), 4 * Y - 2
     )
@@ -233,3 +233,9 @@ def test_only_validation_nodes_teach_how_far_to_trust_features_that_saw_the_othe
         return abs(collective.infer(model, memorised, A, known=KNOWN).scores - Y)[HIDDEN].mean()
 
     assert error(validation=validation) < error() - 0.05
+
+
+def test_a_network_of_the_wrong_width_is_refused_on_sparse_features():
+    wide = scipy.sparse.csr_array(np.hstack([X, X]) * (np.hstack([X, X]) > 1))
+    with pytest.raises((TypeError, ValueError), match="The network gets 6 columns"):
+        CollectiveClassifier(encoder=OneLayer()).fit(wide, KNOWN, graph=A)

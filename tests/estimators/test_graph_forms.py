@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 from jax.experimental.sparse import BCOO, BCSR
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -66,6 +68,7 @@ def test_a_vector_of_classes_gives_each_node_one():
     probabilities = model.predict_proba(data)
     assert_allclose(probabilities.sum(1), 1, atol=1e-5)
     assert 0.7 < (probabilities.argmax(1) == classes)[HIDDEN].mean() < 1
+    assert model.score(data, data.y) == (probabilities.argmax(1) == classes)[HIDDEN].mean()
 
 
 def test_isolated_last_nodes_are_counted_without_features():
@@ -81,13 +84,48 @@ def test_edge_types_go_by_name_in_any_order():
     assert_allclose(model.predict_proba(X, KNOWN, graph=reordered), expected, atol=1e-6)
     assert_array_equal(
         model.predict_proba(X, KNOWN, graph={"cites": B}),
-        model.predict_proba(X, KNOWN, graph=(0 * A, B)),
+        model.predict_proba(X, KNOWN, graph={"authors": 0 * A, "cites": B}),
     )
     assert "neighbours of type cites: fraction of 0" in model.coefficients().index
     with pytest.raises(ValueError, match="likes"):
         model.predict(X, known=KNOWN, graph={"likes": A})
     typed = held(B, A, edge_type=np.repeat([7, 3], [B.nnz, A.nnz]))
     assert_allclose(answers(typed), expected, atol=1e-6)
+
+
+def test_named_and_unnamed_edge_types_are_never_matched():
+    named = {"writes": A, "cites": B}
+    with pytest.raises(ValueError, match="knows its edge types by name"):
+        clone(QUICK).fit(X, KNOWN, graph=named).predict(X, known=KNOWN, graph=(A, B))
+    for unnamed in A, (A, B):
+        with pytest.raises(ValueError, match="edges without names"):
+            clone(QUICK).fit(X, KNOWN, graph=unnamed).predict(X, known=KNOWN, graph=named)
+
+
+def test_an_object_s_own_y_is_masked_even_where_it_is_passed():
+    data = held(A, x=BCOO.fromdense(X), y=Y, train_mask=~HIDDEN)
+    model = clone(QUICK).set_params(standardize=True).fit(data, data.y)
+    expected = clone(model).fit(scipy.sparse.csr_array(X), KNOWN, graph=A)
+    found = model.predict_proba(data, data.y)
+    assert_allclose(found, expected.predict_proba(X, KNOWN, graph=A), atol=1e-4)
+    assert model.score(data) == (model.predict(data) == Y)[HIDDEN].all(1).mean()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.DataFrame(Y, columns=list("abc")),
+        scipy.sparse.csr_array(Y),
+        [[name for name, is_on in zip("abc", row, strict=True) if is_on] for row in Y],
+    ],
+    ids=["frame", "sparse", "tags"],
+)
+def test_an_object_s_y_may_have_any_form(labels):
+    data = held(A, x=X, y=labels, train_mask=~HIDDEN)
+    model = clone(QUICK).fit(data)
+    if isinstance(labels, pd.DataFrame):
+        data.y = labels[list("cab")]
+    assert_allclose(model.predict_proba(data), answers(A), atol=1e-6)
 
 
 def test_a_dictionary_may_be_read_as_one_type():

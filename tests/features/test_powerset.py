@@ -25,7 +25,7 @@ def test_it_is_the_ridge_with_the_least_squared_error_out_of_fold():
     classes = (inputs[:, :3] + 0.5 * random.normal(size=(60, 3))).argmax(1)
     labels = np.c_[classes > 0, classes > 1]
     targets = np.c_[labels, np.eye(3)[classes]]
-    inputs = inputs * np.geomspace(0.3, 1, 20)
+    inputs = inputs * np.geomspace(0.1, 0.3, 20)
     held_out = np.arange(60) // 30 == np.arange(2)[:, None]
 
     def out_of_fold(penalty):

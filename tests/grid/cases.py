@@ -59,7 +59,6 @@ REFUSALS = [
     Refusal(ValueError, "with probabilities", estimator="auto", conditional="svm"),
     Refusal(ValueError, "needs a chain", estimator="br tree mixed", conditional=NEED_A_CHAIN),
     Refusal(TypeError, "graph", estimator=ON_TABLES, inputs="graph"),
-    Refusal(TypeError, "encoder", estimator="collective", inputs="frozen"),
     Refusal(*NO_METHOD, use="partial_fit", estimator="mixture mixed auto collective"),
     Refusal(*NO_METHOD, use="partial_fit", conditional=NOT_LINEAR),
     Refusal(*NO_METHOD, use="partial_fit", inputs="frozen"),

@@ -159,3 +159,12 @@ def test_a_recurrent_chain_learns_parity_and_a_linear_one_cannot(tmp_path):
 def test_a_state_needs_a_chain():
     with pytest.raises(ValueError, match="needs a chain"):
         jmlcc.BinaryRelevance(conditional="recurrent").fit(features(16), label_sets(4))
+
+
+def test_a_next_label_that_gives_a_label_and_not_scores_is_refused():
+    class Indexing(Counting):
+        def next_label(self, code, state, remaining):
+            return jnp.argmax(remaining)
+
+    with pytest.raises(ValueError, match="a score for each of the 4 labels"):
+        jmlcc.log_prob(expert(Indexing, 4), X, np.zeros((len(X), 4)))

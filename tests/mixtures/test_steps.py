@@ -95,3 +95,23 @@ def test_growth_keeps_the_kind_of_expert_that_validates_best():
     for learners in ([independent, jmlcc.learn_chain], [jmlcc.learn_chain, independent]):
         mixture, _ = jmlcc.grow(X, Y, key=KEY, learner=learners, min_experts=2, max_experts=2)
         assert_array_equal(np.sum(mixture.experts.structure.parents, axis=(1, 2)), [6, 6])
+
+
+def test_the_steps_count_the_empty_set_s_weight():
+    emptied = Y * (np.arange(len(Y)) % 2)[:, None]
+    tree = jmlcc.ClassifierTree(penalty=1.0).fit(X, emptied).model_
+    plain = jmlcc.BinaryRelevance(penalty=1.0).fit(X, emptied).model_
+    assert tree.empty_set_weight > 0.1
+    chances = np.exp([jmlcc.log_prob(each, X, emptied) for each in (tree, plain)]).T
+    missed = 1 - chances[:, 0]
+    assert_allclose(jmlcc.boosting_weights(tree, X, emptied), missed / missed.mean(), atol=1e-4)
+    found = jmlcc.responsibilities(jmlcc.Mixture([tree, plain]), X, emptied)
+    assert_allclose(found, chances / chances.sum(1, keepdims=True), atol=1e-4)
+
+
+def test_what_is_no_expert_is_refused():
+    with pytest.raises(IndexError, match="no expert 4"):
+        MIXTURE.expert(4)
+    for step in jmlcc.responsibilities, jmlcc.boosting_weights, jmlcc.fit_em:
+        with pytest.raises(ValueError, match="estimator's model_"):
+            step(jmlcc.ClassifierChain(penalty=1.0).fit(X, Y), X, Y)

@@ -8,12 +8,12 @@ from numbers import Integral, Real
 from typing import Literal, Self, cast, get_args
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Bool, Int, PRNGKeyArray
 from scipy.sparse import csr_array, issparse
 
 from ..._backend import on_host
 from ..._inputs import ColumnLike, FeaturesLike, GraphLike, LabelsLike
+from ..._wording import listed
 from ...collective import (
     CROSS,
     OWN,
@@ -38,8 +38,9 @@ from .._parameters import AMONG_SEEN, check_choice, check_count
 from .._queries import Query, key_from
 from .._targets import Targets, read_targets
 from .._training_set import checked_groups
-from ._data_objects import is_data_object, labels_of
-from ._graphs import features_and_graph, read_graph
+from ._data_objects import is_data_object, known_labels_of, labels_of, stands_for_own_labels
+from ._edge_lists import is_by_type
+from ._graphs import AlignedGraph, features_and_graph, read_graph
 from ._node_names import NodeNames
 from ._queries import GraphQuery, Schedule
 from ._seen_nodes import fingerprint, share_of_nodes_seen, sketch_of_nodes
@@ -153,7 +154,7 @@ class CollectiveClassifier(MultiLabelEstimator):
         """
         self._check_parameters()
         X, graph = features_and_graph(X, graph)
-        if y is None and is_data_object(graph):
+        if is_data_object(graph) and stands_for_own_labels(y, graph):
             y = labels_of(graph)
         X, edges, edge_types, nodes = read_graph(X, graph, y, self.nodes, self.edge_type)
         labels, rows = nodes.locate(y, "y")
@@ -269,6 +270,24 @@ class CollectiveClassifier(MultiLabelEstimator):
         is_last = (np.arange(len(run.history)) >= run.rounds)[:, None, None]
         return run._replace(labels=labels, history=np.where(is_last, labels, run.history))
 
+    def score(
+        self,
+        X: FeaturesLike | None = None,
+        y: LabelsLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        *,
+        graph: GraphLike | None = None,
+        known: LabelsLike | None = None,
+    ) -> float:
+        """Exact match over the labels of `y` that are not NaN, and not in `known`.
+
+        An object with `edge_index` is scored on its own `y`, outside its `train_mask`.
+        """
+        data = features_and_graph(X, graph)[1]
+        if is_data_object(data) and stands_for_own_labels(y, data):
+            y = labels_of(data, within_mask=False)
+        return super().score(X, y, sample_weight, graph=graph, known=known)
+
     def _query(
         self,
         X: FeaturesLike | None,
@@ -278,11 +297,12 @@ class CollectiveClassifier(MultiLabelEstimator):
     ) -> GraphQuery:
         types = self._fitted().edge_types_
         X, graph = features_and_graph(X, graph)
-        if known is None and is_data_object(graph):
-            own = labels_of(graph)
-            # If every node's labels were known, the answer would only repeat them.
-            known = own if own is not None and np.any(pd.isna(np.asarray(own))) else None
-        aligned = read_graph(X, graph, known, self.nodes, self.edge_type if types else None, types)
+        if is_data_object(graph) and stands_for_own_labels(known, graph):
+            known = known_labels_of(graph)
+        may_have_types = types or is_by_type(graph) or is_data_object(graph)
+        edge_type = self.edge_type if may_have_types else None
+        aligned = read_graph(X, graph, known, self.nodes, edge_type, types)
+        _refuse_unmatched_types(aligned, types)
         if known is None:
             raise ValueError(
                 "A graph needs known=, the labels that its nodes already have, since the model "
@@ -381,6 +401,22 @@ class CollectiveClassifier(MultiLabelEstimator):
     def directed_(self) -> bool:
         self._fitted()
         return self._core.directed
+
+
+def _refuse_unmatched_types(graph: AlignedGraph, trained: list[str] | None) -> None:
+    """Names and positions cannot be matched with one another."""
+    if len(graph.edges) == 1:
+        return
+    if trained and not graph.edge_types:
+        raise ValueError(
+            f"The model knows its edge types by name: {listed(trained)}. Pass {{type: edges}}, or "
+            "on the command line give each file of edges the name of its type."
+        )
+    if graph.edge_types and not trained:
+        raise ValueError(
+            f"The graph has the edge types {listed(graph.edge_types)}, but the model was fitted on "
+            "edges without names. Pass them as in the fit, or fit again with the names."
+        )
 
 
 def _by_node(nodes: NodeNames, groups: ColumnLike | None) -> Int[np.ndarray, " n"] | None:

@@ -105,6 +105,8 @@ def features_and_graph(
             "A collective classifier needs graph=: a SciPy sparse matrix, an edge list, a "
             "networkx graph or an object with edge_index."
         )
+    if is_data_object(X):
+        raise ValueError("X is a graph, and so is graph=. To use other edges, pass its x as X.")
     return cast(FeaturesLike | None, X), graph
 
 
