@@ -26,7 +26,7 @@ def test_the_reference_lists_every_public_name():
     public = re.findall(r" as (\w+)", (ROOT / "jmlcc" / "__init__.pyi").read_text())
     listed = re.findall(r"::: jmlcc\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
     # These are listed with the rest of `jmlcc.evaluation`.
-    assert set(public) - set(listed) == {"evaluate", "audit"}
+    assert set(public) - set(listed) == {"evaluate", "study", "audit"}
 
 
 def test_every_function_that_the_mathematics_names_exists():
