@@ -118,6 +118,8 @@ def out_of_fold(
         joblib.delayed(_run_in_worker)(place, sender, parcels.of(task), records_failures)
         for place, task in enumerate(sent)
     )
+    # joblib replaces a worker that has grown by 300 MB, as one does that compiles. Nothing is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     answers = parallel(calls)
     assert isinstance(answers, Generator)
     try:

@@ -45,7 +45,9 @@ def test_the_papers_methods_match_linear_svc_round_by_round(dependencies):
     assert_same_rounds(collective.infer(model, X, A, known=KNOWN, history=True), expected)
 
 
-def test_icml_starts_from_ml_ica_and_flips_the_surest_label_first():
+@pytest.mark.parametrize("Y", [Y, np.eye(3)[Y.sum(1).astype(int) % 3]], ids=["free", "exclusive"])
+def test_icml_starts_from_ml_ica_and_flips_the_surest_label_first(Y):
+    KNOWN = masked(Y)[0]
     model, _ = collective.fit(X, KNOWN, A, tolerance=1e-8)
     start = rounds_by_hand(fit_by_hand(X, KNOWN, [A.toarray()], (2, 3)), X, KNOWN, [A.toarray()])
     weights, expected = weights_of(model), [start[-1]]

@@ -93,7 +93,9 @@ def inputs(form, rows):
 
 def embed(texts):
     states = [[int(word) % 6 for word in text.split() if word.isdigit()] for text in texts]
-    return np.array([[state in found for state in range(6)] for found in states], float)
+    one_hot = np.array([[state in found for state in range(6)] for found in states], float)
+    # As in a real embedding, many columns tell it. A forest would lose six among the 800 words.
+    return np.tile(one_hot, 6)
 
 
 @functools.cache
