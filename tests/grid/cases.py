@@ -65,6 +65,7 @@ REFUSALS = [
     Refusal(*NO_METHOD, use="calibrate", conditional="svm"),
     Refusal(ValueError, "pickle", use="load", conditional="sklearn"),
     Refusal(*NO_FLAG, use="command", conditional="sklearn own dynamic"),
+    Refusal(*NO_FLAG, use="command", estimator="collective", conditional="recurrent crf"),
     Refusal(*NO_FLAG, use="command", inputs="frozen"),
     Refusal(*NO_FLAG, use="command", estimator="auto", conditional=NOT_LINEAR),
 ]

@@ -167,6 +167,8 @@ def estimator_for(case):
     if case.estimator == "auto":
         members = None if case.conditional == "linear" else [jmlcc.ClassifierChain(**model)]
         return jmlcc.AutoClassifier("low", members=members, verbose=False, **whole)
+    if case.estimator == "collective" and case.conditional in ("recurrent", "crf", "dynamic"):
+        return jmlcc.CollectiveClassifier(local=jmlcc.ClassifierChain(**model), **whole)
     mixture = functools.partial(jmlcc.ChainMixture, max_experts=2, n_restarts=1)
     make = {
         "br": jmlcc.BinaryRelevance,
