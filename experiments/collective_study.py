@@ -1,11 +1,13 @@
 """The study of Kong, Shi and Yu on the public graphs, and our default beside their methods.
 
-python experiments/collective_study.py [peers | encoder | paper]
+python experiments/collective_study.py [peers | cora | encoder | paper]
 """
 
+import os
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -146,6 +148,20 @@ def beside_peers() -> None:
     publish(PAGE, "a tenth labelled", header, headline(0.1))
 
 
+def on_cora() -> None:
+    """`cora.npz` has `X`, `Y`, the `edges`, and the numbers of the `train` and `test` nodes."""
+    cora = np.load(Path(os.environ["JMLCC_DATA"]) / "cora" / "cora.npz")
+    known = np.full(cora["Y"].shape, np.nan)
+    known[cora["train"]] = cora["Y"][cora["train"]]
+    shares = []
+    for seed in range(5):
+        model = CollectiveClassifier(random_state=seed).fit(cora["X"], known, graph=cora["edges"])
+        likeliest = model.predict_proba(cora["X"], known, graph=cora["edges"]).argmax(1)
+        shares.append(np.mean((likeliest == cora["Y"].argmax(1))[cora["test"]]))
+    cell = f"{share(np.mean(shares))} ± {share(np.std(shares))}"
+    publish(PAGE, "cora", ["", "default", "GCN, published"], [["accuracy", cell, ".815"]])
+
+
 def graph_sage(data: jmlcc.data.Dataset) -> CollectiveClassifier:
     """The manual's own GraphSAGE, for this graph's sizes."""
     names: dict[str, Any] = {}
@@ -179,6 +195,11 @@ def the_papers_study() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"peers": beside_peers, "encoder": through_encoder, "paper": the_papers_study}
+    parts = {
+        "peers": beside_peers,
+        "cora": on_cora,
+        "encoder": through_encoder,
+        "paper": the_papers_study,
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()
