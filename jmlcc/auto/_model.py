@@ -1,6 +1,6 @@
 """The automatic model: a stacked ensemble, chains on its log-odds, and a reranker."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class AutoInfo(NamedTuple):
     Attributes:
         names: The members, and last their stacked ensemble.
         losses: Each one's log loss, summed over the labels and averaged over the rows.
-        weights: Each one's mean weight in the ensemble. One of weight 0 was left out.
+        weights: Each one's mean weight in the ensemble. One of ours with 0 was left out.
         set_losses: The mean `−ln P(y | x)` under the chains alone, and with the reranker, where
             the model has those.
         thresholds: For micro-F1 and macro-F1.
@@ -127,7 +127,7 @@ def fit_automatic(
         set_losses = [-np.average(by_experts[:, -1], weights=weight), reranking.loss]
         progress("the reranker of label sets")
 
-    ensemble = _ensemble(groups, weights, intercept, reranking, rules)
+    ensemble = _ensemble(groups, weights, intercept, reranking, rules, own_members)
     model = Mixture(chains.experts, features=(ensemble,), reranker=reranking and reranking.reranker)
     library = backend.current()
     with backend.on_host():
@@ -237,8 +237,12 @@ def _ensemble(
     intercept: Float[Array, " d"],
     reranking: Reranking | None,
     rules: Rules | None,
+    own_names: Collection[str],
 ) -> StackedEnsemble:
-    """The members that have any weight, on the labels or on the label sets."""
+    """The members that have any weight, on the labels or on the label sets, and the user's own.
+
+    Those all stay, since `load(like=)` tells modules with the same arrays apart by their order.
+    """
     on_labels = iter(weights)
     on_sets = iter(() if reranking is None else reranking.on_sets)
     kept_groups = []
@@ -249,7 +253,7 @@ def _ensemble(
         for member in group.members:
             label_weights = next(on_labels)
             set_weights = [] if member.of_sets is None else [next(on_sets, 0)]
-            if label_weights.any() or any(set_weights):
+            if label_weights.any() or any(set_weights) or member.name in own_names:
                 kept.append(member.model)
                 kept_on_labels.append(label_weights)
                 kept_on_sets += set_weights
