@@ -160,7 +160,8 @@ def estimator_for(case):
     parts = {"own": own, "dynamic": dynamic, "sklearn": LogisticRegression(C=10)}
     model = {"conditional": parts.get(case.conditional, case.conditional), "n_landmarks": 64}
     if case.conditional in MODULES and case.estimator != "chain":
-        model["penalty"] = 1.0  # A module's search takes most of its time, and the chain tries it.
+        # A module's search takes most of its time, and the chain tries it.
+        model["penalty"] = 0.3 if case.inputs == "text" else 1.0
     whole = {"encoder": embed} if case.inputs == "frozen" else {}
     if case.labels == "rules":
         whole["constraints"] = jmlcc.Constraints(**RULES)

@@ -134,7 +134,9 @@ def explain(trial):
 
 def audit(trial):
     X, y = trial.data(TRAIN)
-    found = jmlcc.audit(trial.estimator, X, y, folds=2, **trial.graph)
+    # Two folds save time. The automatic model's trees would learn the mistakes of so few rows.
+    folds = 5 if trial.case.estimator == "auto" else 2
+    found = jmlcc.audit(trial.estimator, X, y, folds=folds, **trial.graph)
     rows = pd.Index(planted.NAMES if isinstance(X, pd.DataFrame) else ALL).get_indexer(found["row"])
     labels = pd.Index(trial.names).get_indexer(found["label"])
     is_wrong = found["given"] != trial.truth.to_numpy()[rows, labels]
