@@ -7,6 +7,8 @@ and learns to predict those alone, as in Shi and others (2021), "Masked Label Pr
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple, Unpack
 
 import equinox as eqx
@@ -17,7 +19,7 @@ import optax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, PyTree, Real
 
 from .._backend import Array, Matrix, device_put
-from ..inference import log_prob
+from ..inference import log_prob, marginals
 from ..models import Expert, Linear, Model, Standardize
 from ._gradients import require_finite
 from ._heads import RunSettings
@@ -27,19 +29,26 @@ from ._plan import Network, TrainingPlan, trainable
 HIDDEN_SHARE = 0.3
 """A step hides this share of the training nodes, and so shows nearly as many as a query does."""
 MOST_HIDDEN = 8192
-GRAPH_EPOCH = 50
-"""The held-out nodes are scored after so many steps. Sooner, a network that has learned only the
-commonest labels can look as good as it ever will."""
-EPOCHS = 40
-PATIENCE = 2
+GRAPH_EPOCH = 20
+"""The held-out nodes are scored after so many steps."""
+EPOCHS = 100
+PATIENCE = 3
+MOST_RANKED = 2000
+RANKING_SAMPLES = 128
+LOSS_SHARE = 0.05
+"""A network goes on ranking better after it has become too sure, so held-out nodes judge it by
+micro-AP. This multiple of the log of their loss decides between rankings that are about as good."""
 RATE = 0.02
 HALF_LIFE = 80
 """Adam's rate halves in so many steps, down to a tenth."""
 WEIGHT_PENALTY = 0.18
 """λ in `λ/2·‖matrices‖²` beside the mean loss, times the root of the number of training nodes."""
+STRONGER = (4, 16)
+WEAKER = (1 / 8, 1 / 64)
+"""The multiples of that penalty that are tried in turn, for as long as the held-out nodes gain."""
 SCALES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.2)
-"""A network goes on ranking better after it has become too sure. So its output is scored at the
-best of these scales, as in temperature scaling, and the head keeps that scale."""
+"""The loss is that at the best of these scales of the network's output, as in temperature scaling,
+and the head keeps that scale."""
 
 
 class _Data(NamedTuple):
@@ -89,38 +98,89 @@ def fine_tune_on_graph(
         require_finite(np.asarray(log_probs), hidden)
         return float(loss), gradient
 
-    def best_scaling(network: Network) -> tuple[Standardize, float]:
-        centre, log_probs = jax.device_get(_held_out_log_probs(network, data, validation, key))
+    ranked = np.random.default_rng(0).permutation(len(validation))[:MOST_RANKED]
+
+    def judged(network: Network) -> tuple[Model, float]:
+        """The head at its best scale, and a score that is lower for a better network."""
+        features, log_probs = jax.device_get(_held_out_log_probs(network, data, validation, key))
         require_finite(log_probs[-1], validation)
         losses = -np.average(log_probs, axis=1, weights=weight[validation])
         scale = SCALES[losses.argmin()]
+        centre = features.mean(0)
         scaling = Standardize(centre * (1 - 1 / scale), np.full_like(centre, 1 / scale))
-        return scaling, float(losses.min())
-
-    def held_out_loss(network: Network) -> float:
-        return best_scaling(network)[1]
+        head = dataclasses.replace(network.head, features=(scaling,))
+        nodes = validation[ranked]
+        micro_ap = _micro_ap(head, features[ranked], Y[nodes], weight[nodes], key)
+        return head, LOSS_SHARE * np.log(losses.min() + 0.01) - micro_ap
 
     network = Network(encoder, device_put(head))
     is_trained = trainable(network)
     if not trains_encoder:
         is_trained = is_trained._replace(encoder=jax.tree.map(lambda _: False, encoder))
-    optimizer = run["optimizer"] or _optimizer(len(training))
-    network, info = train(
-        network,
-        is_trained,
-        TrainingObjective(data, at_step, held_out_loss),
-        TrainingPlan(n_hidden, GRAPH_EPOCH, EPOCHS, PATIENCE),
-        key=key,
-        optimizer=optimizer,
-        mesh=None,
-        checkpoint=run["checkpoint"],
-        progress=run["progress"],
-    )
-    scaled = dataclasses.replace(network.head, features=(best_scaling(network)[0],))
-    return network._replace(head=scaled), info
+    steps_done = 0
+
+    def trained(factor: float) -> tuple[Network, FineTuningInfo]:
+        nonlocal steps_done
+        plan = TrainingPlan(n_hidden, GRAPH_EPOCH, EPOCHS, PATIENCE)
+        checkpoint = run["checkpoint"]
+        if checkpoint is not None and factor != 1:
+            checkpoint = Path(checkpoint) / f"penalty-{factor:g}"
+        report = run["progress"]
+        penalty = factor * WEIGHT_PENALTY / len(training) ** 0.5
+        result = train(
+            network,
+            is_trained,
+            TrainingObjective(data, at_step, lambda network: judged(network)[1]),
+            plan,
+            key=key,
+            optimizer=run["optimizer"] or _optimizer(penalty),
+            mesh=None,
+            checkpoint=checkpoint,
+            progress=report and (lambda done, total: report(steps_done + done, steps_done + total)),
+        )
+        steps_done += plan.total_steps(result[1].losses)
+        return result
+
+    is_searched = trains_encoder and run["optimizer"] is None
+    network, info = _with_best_penalty(trained) if is_searched else trained(1)
+    return network._replace(head=judged(network)[0]), info
 
 
-def _optimizer(n_training: int) -> optax.GradientTransformation:
+def _micro_ap(
+    head: Model,
+    features: Float[np.ndarray, "b h"],
+    Y: Float[np.ndarray, "b d"],
+    weight: Float[np.ndarray, " b"],
+    key: PRNGKeyArray,
+) -> float:
+    from sklearn.metrics import average_precision_score
+
+    if not (Y == 1).any():
+        return 0.0
+    found = marginals(jax.device_get(head), features, key=key, n_samples=RANKING_SAMPLES)
+    nodes, labels = np.nonzero(~np.isnan(Y))
+    scores = np.asarray(found.probabilities)[nodes, labels]
+    return float(average_precision_score(Y[nodes, labels], scores, sample_weight=weight[nodes]))
+
+
+def _with_best_penalty(
+    trained: Callable[[float], tuple[Network, FineTuningInfo]],
+) -> tuple[Network, FineTuningInfo]:
+    """Noisy features call for a strong penalty, and a graph without features for a weak one."""
+    first = trained(1)
+    best = first
+    for factors in STRONGER, WEAKER:
+        for factor in factors:
+            candidate = trained(factor)
+            if candidate[1].losses.min() >= best[1].losses.min():
+                break
+            best = candidate
+        if best is not first:
+            break
+    return best
+
+
+def _optimizer(penalty: float) -> optax.GradientTransformation:
     def are_penalised(weights: Network) -> PyTree[bool]:
         are_matrices = jax.tree.map(lambda array: array.ndim > 1, weights)
         if _linear_head(weights) is None:
@@ -135,7 +195,7 @@ def _optimizer(n_training: int) -> optax.GradientTransformation:
         return eqx.tree_at(lambda network: network.head.conditional, updates, linear)
 
     return optax.chain(
-        optax.add_decayed_weights(WEIGHT_PENALTY / n_training**0.5, are_penalised),
+        optax.add_decayed_weights(penalty, are_penalised),
         optax.adam(optax.exponential_decay(RATE, HALF_LIFE, 0.5, end_value=RATE / 10)),
         optax.stateless(at_own_rates),
     )
@@ -179,12 +239,12 @@ def _gradient(
 @eqx.filter_jit
 def _held_out_log_probs(
     network: Network, data: _Data, nodes: Int[Array, " b"], key: PRNGKeyArray
-) -> tuple[Float[Array, " h"], Float[Array, "scales b"]]:
-    """The mean of the encoder's output, and `ln P(y)` with the output scaled about that mean."""
+) -> tuple[Float[Array, "b h"], Float[Array, "scales b"]]:
+    """The encoder's output, and `ln P(y)` with that output scaled about its mean."""
     features = _encoded(eqx.nn.inference_mode(network.encoder), data, nodes, None)
     centre = features.mean(0, keepdims=True)
 
     def at_scale(scale: Float[Array, ""]) -> Float[Array, " b"]:
         return log_prob(network.head, centre + scale * (features - centre), data.Y[nodes], key=key)
 
-    return centre[0], jax.lax.map(at_scale, jnp.array(SCALES))
+    return features, jax.lax.map(at_scale, jnp.array(SCALES))

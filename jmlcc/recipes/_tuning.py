@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from .. import _backend as backend
 from .. import features, fitting
-from .._backend import Array, Matrix, Seed, SparseMatrix
+from .._backend import Array, Matrix, Seed, SparseMatrix, xp
 from ..fitting import Convex, Fitter, Penalties, Rows
 from ..models import (
     MANY,
@@ -30,6 +30,9 @@ MODULE_ROWS = 6000
 
 LEAST_GAIN = 0.01
 """The linear model's penalties rest on more folds. A module leaves them only for this gain."""
+
+WIDEST_RATIO = 1000
+"""The most that the penalty on fine-tuned embeddings exceeds that on words by."""
 
 
 class Tuned(NamedTuple):
@@ -123,8 +126,10 @@ def _tune_linear(
         plain = fitting.tune_linear(fitter, structure, rows, held_out(), given)
         maps, rows, penalties = features.normalise_rows(fitter, structure, rows, held_out(), plain)
     elif may_rescale and not (is_sample or options.is_one_of("svm") or options.has_l1):
-        plain = fitting.tune_linear(fitter, structure, rows, held_out(), given)
-        maps, rows, penalties = features.scale_by_relevance(structure, rows, held_out(), plain)
+        has_both = {"words", "embeddings"} <= rows.columns.keys()
+        is_fine_tuned = has_both and options.validation is not None
+        scale = _scale_beside_embeddings if is_fine_tuned else _scale_by_relevance
+        maps, rows, penalties = scale(fitter, structure, rows, held_out(), given)
     elif not is_kernel:
         penalties = linear_penalties(fitter, structure, rows, given, held_out)
 
@@ -139,6 +144,42 @@ def _tune_linear(
         )
         maps = (*maps, kernel)
     return Tuned(maps, rows, fitter, penalties, penalties)
+
+
+def _scale_by_relevance(
+    fitter: Convex, structure: Structure, rows: Rows, held_out: Array, given: Penalties
+) -> tuple[Maps, Rows, Penalties]:
+    plain = fitting.tune_linear(fitter, structure, rows, held_out, given)
+    return features.scale_by_relevance(structure, rows, held_out, plain)
+
+
+def _scale_beside_embeddings(
+    fitter: Convex, structure: Structure, rows: Rows, held_out: Array, given: Penalties
+) -> tuple[Maps, Rows, Penalties]:
+    """Fine-tuned embeddings fit their training rows so well that no word would seem to matter.
+
+    So the words' relevance comes from a fit without them, and the penalties are tuned afterwards.
+    """
+
+    def shrinking_embeddings(scale: Array | float) -> Standardize:
+        return Standardize(
+            None, xp.write(xp.ones(rows.X.shape[1]), rows.columns["embeddings"], scale)
+        )
+
+    words = rows.mapped(shrinking_embeddings(np.inf))
+    plain = fitting.tune_linear(fitter, structure, words, held_out, given)
+    maps, _, _ = features.scale_by_relevance(structure, words, held_out, plain)
+    searched = rows
+    if maps:
+        searched = rows.mapped(
+            features.relevance_without(structure, words, held_out, plain.penalties)
+        )
+    penalties = fitting.tune_linear(fitter, structure, searched, held_out, given).penalties
+    # The solver is slow under very unequal penalties. Smaller units give the same model.
+    excess = xp.maximum(penalties["embeddings"] / (WIDEST_RATIO * penalties["words"]), 1)
+    maps = (*maps, shrinking_embeddings(excess**0.5))
+    penalties = penalties | {"embeddings": penalties["embeddings"] / excess}
+    return maps, functools.reduce(Rows.mapped, maps, rows), penalties
 
 
 def linear_penalties(

@@ -10,6 +10,7 @@ import pytest
 from sklearn.base import clone
 
 import jmlcc
+from jmlcc.estimators._encoders import _text
 from jmlcc.fine_tuning import _loop
 from tests.oracles import hide
 from tests.pretrained.tiny import WIDTH, sentences, write_model
@@ -173,3 +174,30 @@ def test_fit_and_predict_both_say_how_many_texts_were_cut(folder):
 def test_a_setting_that_cannot_apply_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         jmlcc.ClassifierChain(**settings).fit(X[["size"]], Y)
+
+
+def test_words_decide_a_long_text_where_the_tuned_encoder_has_only_memorised(folder, monkeypatch):
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=(400, 3))
+    filler = [" ".join(f"w{x}" for x in random.zipf(1.1, size=200) % 1000) for _ in labels]
+    subjects = np.array([["cat", "red", "tall"], ["dog", "green", "wide"]])
+    texts = [
+        " ".join([start, *subjects[random.integers(2)][row == 1]])
+        for start, row in zip(filler, labels, strict=True)
+    ]
+    # The embeddings tell the labels of the rows that they were tuned on, and hint at the others'.
+    told = 2 * labels - 1 + random.normal(size=(400, 3))
+    directions = random.normal(size=(3, 128))
+    parts = iter([slice(200), slice(200, 400)])
+
+    def fine_tuned(transformer, windows, held_out, training):
+        told[:200][~held_out] = 2 * labels[:200][~held_out] - 1
+        return transformer
+
+    def embed(encoder, windows, verbose):
+        return told[next(parts)] @ directions + random.normal(size=(200, 128))
+
+    monkeypatch.setattr(_text, "_fine_tuned", fine_tuned)
+    monkeypatch.setattr(_text.TextEncoder, "_embed", embed)
+    model = jmlcc.ClassifierChain(encoder=folder).fit(texts[:200], labels[:200])
+    assert model.score(texts[200:], labels[200:]) > 0.95
