@@ -79,26 +79,26 @@ def planted(n: int, n_tokens: int, seed: int) -> tuple[list[str], np.ndarray]:
     return texts, Y
 
 
-def on_planted(window: int, n_tokens: int, fine_tune: bool) -> dict[str, float]:
+def on_planted(n: int, window: int, n_tokens: int, fine_tune: bool) -> dict[str, float]:
     transformer, tokenizer = jmlcc.pretrained.load(MINILM)
     encoder = transformer, dataclasses.replace(tokenizer, max_length=window)
     model = jmlcc.ClassifierChain(encoder=encoder, fine_tune=fine_tune)
-    model.fit(*planted(200, n_tokens, seed=0))
+    model.fit(*planted(n, n_tokens, seed=0))
     return {"exact_match": model.score(*planted(200, n_tokens, seed=1))}
 
 
 def long() -> None:
     """The deciding words come after four tokens, or at the end of the fourth window."""
     rows = []
-    for window, fine_tune in (32, True), (256, False):
-        row = [f"`fine_tune={fine_tune}`", window]
+    for n, window, fine_tune in (200, 32, True), (800, 256, False):
+        row = [f"`fine_tune={fine_tune}`", n, window]
         for n_tokens in 4, 4 * (window - 2) - 6:
-            work = partial(in_a_fresh_process, partial(on_planted, window, n_tokens, fine_tune))
+            work = partial(in_a_fresh_process, partial(on_planted, n, window, n_tokens, fine_tune))
             found = remembered(f"pretrained/long/{window} {n_tokens} {fine_tune}", work)
             row.append(share(found["exact_match"]))
         rows.append([*row, f"{found['memory']:.1f}"])
         print(rows[-1], flush=True)
-    header = ["exact match", "tokens in a window", "short texts", "four windows", "peak GiB"]
+    header = ["exact match", "rows", "window", "short texts", "four windows", "peak GiB"]
     publish("pretrained", "long", header, rows)
 
 
