@@ -37,7 +37,7 @@ MOST_RANKED = 2000
 RANKING_SAMPLES = 128
 LOSS_SHARE = 0.05
 """A network goes on ranking better after it has become too sure, so held-out nodes judge it by
-micro-AP. This multiple of the log of their loss decides between rankings that are about as good."""
+macro-AP. This multiple of the log of their loss decides between rankings that are about as good."""
 RATE = 0.02
 HALF_LIFE = 80
 """Adam's rate halves in so many steps, down to a tenth."""
@@ -110,8 +110,8 @@ def fine_tune_on_graph(
         scaling = Standardize(centre * (1 - 1 / scale), np.full_like(centre, 1 / scale))
         head = dataclasses.replace(network.head, features=(scaling,))
         nodes = validation[ranked]
-        micro_ap = _micro_ap(head, features[ranked], Y[nodes], weight[nodes], key)
-        return head, LOSS_SHARE * np.log(losses.min() + 0.01) - micro_ap
+        macro_ap = _macro_ap(head, features[ranked], Y[nodes], weight[nodes], key)
+        return head, LOSS_SHARE * np.log(losses.min() + 0.01) - macro_ap
 
     network = Network(encoder, device_put(head))
     is_trained = trainable(network)
@@ -146,7 +146,7 @@ def fine_tune_on_graph(
     return network._replace(head=judged(network)[0]), info
 
 
-def _micro_ap(
+def _macro_ap(
     head: Model,
     features: Float[np.ndarray, "b h"],
     Y: Float[np.ndarray, "b d"],
@@ -155,12 +155,16 @@ def _micro_ap(
 ) -> float:
     from sklearn.metrics import average_precision_score
 
-    if not (Y == 1).any():
-        return 0.0
     found = marginals(jax.device_get(head), features, key=key, n_samples=RANKING_SAMPLES)
-    nodes, labels = np.nonzero(~np.isnan(Y))
-    scores = np.asarray(found.probabilities)[nodes, labels]
-    return float(average_precision_score(Y[nodes, labels], scores, sample_weight=weight[nodes]))
+    scores = np.asarray(found.probabilities)
+
+    def of_label(label: int) -> float:
+        known = ~np.isnan(Y[:, label])
+        pair = Y[known, label], scores[known, label]
+        return float(average_precision_score(*pair, sample_weight=weight[known]))
+
+    present = np.flatnonzero((Y == 1).any(0)).tolist()
+    return sum(map(of_label, present)) / max(len(present), 1)
 
 
 def _with_best_penalty(
