@@ -1,6 +1,6 @@
 """What `predict` and `explain` share: a saved model, the rows put to it, and the output."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypedDict
@@ -77,7 +77,7 @@ class Job:
             by_name = dict(zip(edge_names(reading), data.edge_types, strict=False))
             known_types = set(model.edge_types_ or ())
             if len(by_name) == len(data.edge_types) and set(by_name) <= known_types:
-                context["graph"] = by_name
+                context["graph"] = dict[Hashable, GraphLike](by_name.items())
         return cls(model, data, layout, context, outputs, out)
 
     def id_column(self, rows: np.ndarray) -> tuple[str, np.ndarray | list[str]]:

@@ -7,7 +7,7 @@ from pandas.api import types
 
 from .._inputs import ColumnLike
 from .._wording import quoted
-from ..preprocessing import to_pandas
+from ..preprocessing import one_per_row
 from ._examples import RowFeatures
 
 
@@ -35,12 +35,12 @@ def without_columns(
 
 def group_numbers(groups: ColumnLike, n: int) -> Int[np.ndarray, " n"]:
     """Groups of any type, numbered from 0."""
-    return _one_per_row(groups, n, "group").factorize()[0]
+    return one_per_row(groups, n, "group").factorize()[0]
 
 
 def time_ranks(times: ColumnLike, n: int) -> Int[np.ndarray, " n"]:
     """Numbers, dates or ISO 8601 text, numbered from 0 for the earliest."""
-    given = _one_per_row(times, n, "time")
+    given = one_per_row(times, n, "time")
     if types.infer_dtype(given) == "categorical" and not given.cat.ordered:
         given = pd.Series(np.asarray(given))
     if types.infer_dtype(given) == "string":
@@ -52,17 +52,5 @@ def time_ranks(times: ColumnLike, n: int) -> Int[np.ndarray, " n"]:
                 f"The time of row {row} is {quoted(given.iloc[row])}, which is neither a number "
                 "nor a date such as 2024-03-17."
             )
-        given = numbers if numbers.notna().to_numpy().all() else _one_per_row(dates, n, "date")
+        given = numbers if numbers.notna().to_numpy().all() else one_per_row(dates, n, "date")
     return given.factorize(sort=True)[0]
-
-
-def _one_per_row(given: ColumnLike, n: int, noun: str) -> pd.Series:
-    values = to_pandas(given)
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if np.shape(values) != (n,):
-        raise ValueError(f"Give one {noun} for each of the {n} rows, not {np.shape(values)}.")
-    values = pd.Series(np.asarray(values) if hasattr(values, "device") else values)
-    for row in np.flatnonzero(values.isna()):
-        raise ValueError(f"Row {row} has no {noun}, and folds by {noun} need one for every row.")
-    return values

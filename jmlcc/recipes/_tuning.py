@@ -178,7 +178,7 @@ def _scale_beside_embeddings(
     # The solver is slow under very unequal penalties. Smaller units give the same model.
     excess = xp.maximum(penalties["embeddings"] / (WIDEST_RATIO * penalties["words"]), 1)
     maps = (*maps, shrinking_embeddings(excess**0.5))
-    penalties = penalties | {"embeddings": penalties["embeddings"] / excess}
+    penalties = penalties | {"embeddings": xp.floats(penalties["embeddings"] / excess)}
     return maps, functools.reduce(Rows.mapped, maps, rows), penalties
 
 

@@ -100,6 +100,7 @@ np.savez(
 """
 
 
+@pytest.mark.slow
 def test_two_hosts_with_their_own_rows_give_the_model_of_one(tmp_path):
     X, Y = planted(n=203)
     with socket.create_server(("127.0.0.1", 0)) as free:

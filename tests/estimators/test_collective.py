@@ -162,6 +162,7 @@ def test_every_form_of_a_graph_gives_the_same_answer():
         assert_allclose(model.decision_function(frame, KNOWN, graph=graph), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_default_model_of_one():
     mesh = jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu")[:4])
     part = X[:203, :0], KNOWN[:203]

@@ -71,6 +71,7 @@ def test_a_mixture_grows_under_jit():
     assert_allclose(chances(traced), chances(plain), atol=0.03)
 
 
+@pytest.mark.slow
 def test_a_graph_is_stacked_under_jit():
     X, Y, A = noisy_graph()
     known, graph = masked(Y)[0], collective.graph(A)

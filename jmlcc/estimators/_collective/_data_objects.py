@@ -48,7 +48,7 @@ def labels_of(data: DataObject, within_mask: bool = True) -> LabelsLike | None:
         return given.where(np.broadcast_to(mask[:, None], given.shape))
     if isinstance(given, list) and any(isinstance(row, list | tuple | set) for row in given):
         return [row if is_shown else None for row, is_shown in zip(given, mask, strict=True)]
-    y = given.toarray() if sparse.issparse(given) else _array(data, "y")
+    y = sparse.csr_array(given).toarray() if sparse.issparse(given) else _array(data, "y")
     assert y is not None
     if y.ndim == 2 and not (y.shape[1] == 1 and (y > 1).any()):
         return np.where(mask[:, None], y, np.nan)
