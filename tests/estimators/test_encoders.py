@@ -28,7 +28,9 @@ def sentences(n, seed):
     return X, ((X["ids"][..., None] == np.arange(3)) & X["mask"][..., None]).any(1).astype(int)
 
 
-@pytest.mark.parametrize("kind", [jmlcc.ClassifierChain, jmlcc.ChainMixture])
+@pytest.mark.parametrize(
+    "kind", [jmlcc.ClassifierChain, pytest.param(jmlcc.ChainMixture, marks=pytest.mark.slow)]
+)
 def test_an_encoder_of_token_ids_trains_with_the_model(kind, tmp_path):
     (X, Y), (fresh, truth) = sentences(500, 0), sentences(200, 1)
     encoder = Tokens(0.1 * jax.random.normal(KEY, (12, 4)), eqx.nn.Dropout(0.05))
