@@ -17,7 +17,7 @@ import jmlcc
 from jmlcc.evaluation import IterativeStratification, study
 
 SETS = ["emotions", "birds", "image", "medical"]
-FOLDS = 4
+FOLDS = 10
 
 
 def run_study(n_jobs: int, first: int, step: int) -> None:

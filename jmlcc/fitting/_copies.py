@@ -40,7 +40,7 @@ def _project(X: Matrix, direction: Float[Array, " m"]) -> Float[Array, " n"]:
     """Equal rows get equal sums, which BLAS, rounding by a row's place, would not give."""
     if isinstance(X, SparseMatrix):
         return X @ direction
-    size = 1 + 2**16 // (X.shape[1] + 1)
+    size = 1 + 2**20 // (X.shape[1] + 1)
     return backend.by_blocks_of_rows(lambda X: (X * direction[None]).sum(1), X, size=size)
 
 

@@ -25,6 +25,9 @@ NO_CLASS = -1
 PADDING = -2
 """In a softmax, the class that stands for none of a group, and a place that is not in use."""
 
+LEAST_FOR_THREADS = 2**24
+"""With fewer multiplications in a product, threads spend more in taking turns than they gain."""
+
 
 class _Regressions(NamedTuple):
     """One regression each: whose it is, its parents, and where it starts.
@@ -202,7 +205,9 @@ def block_of_problems(rows: Rows, count: int) -> int:
     n, d = rows.Y.shape
     floats = 20 * n + 24 * (rows.X.shape[1] + d)
     # A CPU's threads each get some, unless that leaves them too little to do.
-    cached = min(256, max(32, 2**18 // n), max(-(-count // n_threads()), 2**16 // n))
+    is_small = isinstance(rows.X, np.ndarray) and count * rows.X.size < LEAST_FOR_THREADS
+    threads = 1 if is_small else n_threads()
+    cached = min(256, max(32, 2**18 // n), max(-(-count // threads), 2**16 // n))
     return min(count, block_size(floats, on_cpu=cached))
 
 
