@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 from sklearn.utils import check_array
 
+from .._inputs import ColumnLike
 from ..fitting import hash_rows, repeats_by_chance
 from ..models import Standardize
 from ..preprocessing import HostMatrix, Kinds, fit_scaling, group_numbers
@@ -30,7 +31,7 @@ def checked_weights(sample_weight: object, n: int) -> Float[np.ndarray, " n"]:
     return weight
 
 
-def checked_groups(groups: object, n: int) -> Int[np.ndarray, " n"] | None:
+def checked_groups(groups: ColumnLike | None, n: int) -> Int[np.ndarray, " n"] | None:
     """A number for each row's group."""
     if groups is None:
         return None
