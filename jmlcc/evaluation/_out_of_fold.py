@@ -120,7 +120,10 @@ def out_of_fold(
     )
     # joblib replaces a worker that has grown by 300 MB, as one does that compiles. Nothing is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-    answers = parallel(calls)
+    with warnings.catch_warnings():
+        # JAX warns of the fork by which older releases of joblib start a new interpreter.
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
+        answers = parallel(calls)
     assert isinstance(answers, Generator)
     try:
         for place, answer, caught in filter(None, answers):

@@ -58,7 +58,9 @@ def test_workers_get_the_users_code_as_it_is_now_and_our_settings(own_module):
             warnings.simplefilter("always")
             evaluate({"it": ideas.Reporter()}, SETS["one"], folds=2, n_jobs=2)
         dtype = "float64" if edition == "2" else "float32"
-        assert {str(x.message) for x in caught} == {f"{edition} [(3, 2), (2, 2)] {dtype} false"}
+        assert {str(x.message) for x in caught if x.category is UserWarning} == {
+            f"{edition} [(3, 2), (2, 2)] {dtype} false"
+        }
 
 
 @pytest.mark.filterwarnings("ignore:.* failed")

@@ -423,7 +423,7 @@ def _by_node(nodes: NodeNames, groups: ColumnLike | None) -> Int[np.ndarray, " n
     """Each node's group as a number. A node that is not named is a group of its own."""
     values, rows = nodes.locate(groups, "groups")
     n = len(nodes.names)
-    given = checked_groups(values, n if rows is None else len(rows))
+    given = checked_groups(cast(ColumnLike | None, values), n if rows is None else len(rows))
     if given is None or rows is None:
         return given
     numbers = -1 - np.arange(n)
