@@ -91,6 +91,7 @@ def test_a_new_order_or_penalty_compiles_nothing():
     assert not compilations(lambda: run(structures.chain([3, 0, 2, 1]), 5.0))
 
 
+@pytest.mark.slow
 def test_a_process_keeps_only_the_latest_programs():
     double, backend = jax_step(lambda x: 2 * x), jax.extend.backend.get_backend()
 

@@ -14,7 +14,15 @@ BLOCKS = {
 }
 
 
-@pytest.mark.parametrize("page", [page for page, blocks in BLOCKS.items() if blocks])
+SLOW = ("extending.md", "networks.md", "study.md", "recurrent.md", "graph-networks.md")
+PAGES = [
+    pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW))
+    for page, blocks in BLOCKS.items()
+    if blocks
+]
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_the_code_on_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "manual"}

@@ -49,6 +49,7 @@ def test_an_estimator_on_four_devices_matches_one(mesh):
     np.testing.assert_allclose(spread.predict_proba(X), alone.predict_proba(X), atol=5e-3)
 
 
+@pytest.mark.slow
 def test_many_sparse_regressions_on_a_mesh_end_and_match_one_device(mesh):
     random = np.random.default_rng(0)
     X = scipy.sparse.csr_array(random.random((700, 200)) < 0.08, dtype=float)

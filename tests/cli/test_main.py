@@ -27,6 +27,7 @@ def test_help_imports_no_numerical_library():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache on Linux")
+@pytest.mark.slow
 def test_fit_caches_its_compiled_code_and_needs_no_matplotlib(songs, tmp_path):
     flags = ["--labels", "-2", "--id", "song", "--method", "br", "--conditional", "mlp"]
     data, model = tmp_path / "songs.csv", tmp_path / "model"

@@ -106,6 +106,7 @@ def test_a_matlab_network_is_read_as_a_graph(public_data):
         "bibtex/bibtex-test.arff",
     ],
 )
+@pytest.mark.slow
 def test_the_arff_reader_agrees_with_liac_arff(public_data, file):
     folder, name = file.split("/")
     path = public_data(folder) / name

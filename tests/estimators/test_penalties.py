@@ -97,6 +97,7 @@ def test_columns_of_noise_do_not_drown_words(tmp_path):
     assert fixed.penalties_["words"] == 2 < fixed.penalties_["measurements"]
 
 
+@pytest.mark.slow
 def test_a_network_takes_sparse_text_and_is_no_worse_than_linear():
     (X, Y), (later, truth) = tweets(500, 0), tweets(1000, 1)
     linear, mlp = (

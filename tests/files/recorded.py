@@ -85,6 +85,8 @@ def answers(model, inputs):
     if "edges" in inputs:
         known = np.array(inputs["known"], float)
         context = {"graph": graph_from(inputs["edges"], len(known)), "known": known}
+        if types := getattr(model, "edge_types_", None):
+            context["graph"] = dict(zip(types, context["graph"], strict=True))
     if not hasattr(model, "predict"):
         return _of_a_pure_model(model, X, context)
 

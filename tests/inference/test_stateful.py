@@ -87,7 +87,8 @@ def looped(model, rules=None):
 
 
 @pytest.mark.parametrize(
-    ("kind", "d", "count"), [(Counting, 5, 2), (Dynamic, 5, 2), (Dynamic, 17, 1)]
+    ("kind", "d", "count"),
+    [(Counting, 5, 2), (Dynamic, 5, 2), pytest.param(Dynamic, 17, 1, marks=pytest.mark.slow)],
 )
 def test_every_query_matches_enumeration(kind, d, count):
     experts = [expert(kind, d, seed) for seed in range(count)]

@@ -63,6 +63,7 @@ def test_chains_are_tuned_side_by_side_under_vmap():
         assert float(info.penalty[slot]) == pytest.approx(float(expected.penalty), rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_mixture_grows_under_jit():
     recipe = functools.partial(fit_mixture, key=KEY, max_experts=3, n_restarts=1)
     traced, plain = jax.jit(recipe)(X, Y)[0], recipe(X, Y)[0]
