@@ -14,7 +14,15 @@ BLOCKS = {
 }
 
 
-SLOW = ("extending.md", "networks.md", "study.md", "recurrent.md", "graph-networks.md")
+SLOW = [
+    "extending.md",
+    "graph-networks.md",
+    "index.md",
+    "networks.md",
+    "recurrent.md",
+    "study.md",
+    "undirected.md",
+]
 PAGES = [
     pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW))
     for page, blocks in BLOCKS.items()

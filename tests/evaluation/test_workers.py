@@ -49,6 +49,7 @@ def no_workers_left():
     joblib.externals.loky.get_reusable_executor().shutdown()
 
 
+@pytest.mark.slow
 def test_workers_get_the_users_code_as_it_is_now_and_our_settings(own_module):
     for edition in "1", "2":
         ideas = own_module(
