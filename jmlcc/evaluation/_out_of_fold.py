@@ -118,21 +118,22 @@ def out_of_fold(
         joblib.delayed(_run_in_worker)(place, sender, parcels.of(task), records_failures)
         for place, task in enumerate(sent)
     )
-    # joblib replaces a worker that has grown by 300 MB, as one does that compiles. Nothing is lost.
-    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     with warnings.catch_warnings():
+        # joblib replaces a worker that has grown by 300 MB, as one does that compiles. No fit is
+        # lost by that.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         # JAX warns of the fork by which older releases of joblib start a new interpreter.
         warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
         answers = parallel(calls)
-    assert isinstance(answers, Generator)
-    try:
-        for place, answer, caught in filter(None, answers):
-            for category, message in caught:
-                warnings.warn(message, category, stacklevel=2)
-            yield sent[place], answer
-    finally:
-        # After Ctrl-C or an error, joblib would advise on the tasks that it has to cancel.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert isinstance(answers, Generator)
+        try:
+            for place, answer, caught in filter(None, answers):
+                for category, message in caught:
+                    warnings.warn(message, category, stacklevel=2)
+                yield sent[place], answer
+        finally:
+            # After Ctrl-C or an error, joblib would advise on the tasks that it has to cancel.
+            warnings.simplefilter("ignore", UserWarning)
             answers.close()
     for task in waiting:
         if not parcels.can_send(task.method):

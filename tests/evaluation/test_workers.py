@@ -93,6 +93,42 @@ def test_an_interruption_cancels_the_other_fits_without_a_warning(recwarn):
     assert [str(each.message) for each in recwarn] == []
 
 
+def test_a_study_leaves_the_warning_filters_as_they_were():
+    filters = list(warnings.filters)
+    with joblib.parallel_config(backend="threading"):
+        study({"it": DummyClassifier()}, SETS, folds=2, n_jobs=2)
+    assert warnings.filters == filters
+
+
+GROWING = """
+import os, sys, time
+import numpy as np
+from sklearn.dummy import DummyClassifier
+
+class Growing(DummyClassifier):
+    def fit(self, X, y):
+        vars(sys).setdefault("ballast", []).append(np.ones(400_000_000, np.uint8))
+        time.sleep(1.1)  # joblib looks at a worker's size once in a second.
+        return super().fit(X, y)
+
+    def predict_proba(self, X):
+        return np.full(X.shape, 1 / os.getpid())
+"""
+
+
+@pytest.mark.slow
+def test_workers_that_outgrow_joblibs_limit_are_replaced_without_a_loss_or_a_warning(
+    own_module, recwarn
+):
+    ideas = own_module("ideas", GROWING)
+    process = {"process": lambda truth, labels, probabilities: round(1 / probabilities[0, 0])}
+    found = evaluate({"it": ideas.Growing()}, SETS["one"], folds=8, metrics=process, n_jobs=2)
+    processes = found.results["it"]["process"]
+    assert len(processes) == 8
+    assert len(set(processes)) > 2
+    assert [str(each.message) for each in recwarn] == []
+
+
 def test_a_pytree_that_a_worker_would_take_for_a_leaf_is_not_sent():
     @jax.tree_util.register_pytree_node_class
     class Pair:
