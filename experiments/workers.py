@@ -3,9 +3,11 @@
 python experiments/workers.py
 
 Each figure is for whole processes, from a cold start. Two independent ones that take half the folds
-each are the most that two cores could give.
+each are the most that two cores could give. A shared machine's speed drifts, so the two ways take
+turns at going first, and every round is reported.
 """
 
+import statistics
 import subprocess
 import sys
 import time
@@ -18,6 +20,7 @@ from jmlcc.evaluation import IterativeStratification, study
 
 SETS = ["emotions", "birds", "image", "medical"]
 FOLDS = 10
+ROUNDS = 4
 
 
 def run_study(n_jobs: int, first: int, step: int) -> None:
@@ -42,12 +45,33 @@ def seconds(*arguments: str, **variables: str) -> float:
     return time.perf_counter() - start
 
 
+def with_workers() -> float:
+    return seconds("2 0 1")
+
+
+def with_independent_processes() -> float:
+    return seconds("1 0 2", "1 1 2", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def report(title: str, workers: float, independent: float) -> None:
+    print(
+        f"{title}: n_jobs=2 takes {workers:.1f} s and two independent processes "
+        f"{independent:.1f} s, so it has {independent / workers:.0%} of their speed",
+        flush=True,
+    )
+
+
 def main() -> None:
-    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    workers = seconds("2 0 1")
-    independent = seconds("1 0 2", "1 1 2", **one_thread)
-    print(f"two independent processes: {independent:.1f} s")
-    print(f"n_jobs=2: {workers:.1f} s, or {independent / workers:.0%} of their speed")
+    workers, independent = [], []
+    for number in range(1, ROUNDS + 1):
+        if number % 2:
+            workers.append(with_workers())
+            independent.append(with_independent_processes())
+        else:
+            independent.append(with_independent_processes())
+            workers.append(with_workers())
+        report(f"round {number}", workers[-1], independent[-1])
+    report("mean", statistics.mean(workers), statistics.mean(independent))
 
 
 if __name__ == "__main__":
