@@ -15,6 +15,7 @@ from jaxtyping import Float
 
 from .. import _backend as backend
 from .._backend import Array, Matrix, Seed, xp
+from ..fitting import predict_held_out
 from ._aggregates import Labels, label_rates, log_odds
 from ._graph import Graph
 from ._nodes import Nodes
@@ -206,12 +207,8 @@ def _out_of_fold(
     """The mean of the regressions, and each node's scores from the one that did not see it."""
     mean = backend.map_arrays(lambda leaf: leaf.mean(0), by_fold)
 
-    def add_fold(scores: Labels, fold: tuple[_Ridge, Array]) -> tuple[Labels, None]:
-        ridge, held_out = fold
+    def predict(ridge: _Ridge, X: Matrix) -> Labels:
+        return X @ ridge.weights + ridge.intercept[None]
 
-        def predict(X: Matrix) -> Labels:
-            return X @ ridge.weights + ridge.intercept[None]
-
-        return backend.update_rows(scores, held_out > 0, predict, X), None
-
-    return mean, xp.scan(add_fold, xp.zeros((len(X), len(mean.intercept))), (by_fold, folds))[0]
+    blank = xp.zeros((len(X), len(mean.intercept)))
+    return mean, predict_held_out(predict, by_fold, X, folds, blank)
