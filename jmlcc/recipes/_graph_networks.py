@@ -19,6 +19,7 @@ from ..fitting import FitInfo, Rows
 from ..models import Expert, Rules
 from ._graphs import checked_nodes, graph_options
 from ._options import Option, Options
+from ._preparing import rules_for
 from ._report import RecipeInfo, recipe_info
 from ._tuning import dense_if_needed
 
@@ -171,9 +172,6 @@ def _with_conditional(
         weights = directions.astype(backend.real())
         return eqx.tree_at(lambda chain: chain.conditional.weights, chain, weights)
     module = fitting.make_module(options.module, rows.X.shape[1], rows.Y.shape[1], seed)
-    if models.is_undirected(module):
-        models.refuse_too_many_labels(rows.Y.shape[1])
-    if rules is not None and models.has_state(module):
-        rules = dataclasses.replace(rules, softmax=False)
+    rules = rules_for(module, rules, rows.Y.shape[1])
     structure = models.with_constraints(models.chain_of(chain.structure.order), rules)
     return dataclasses.replace(chain, structure=structure, conditional=module)

@@ -1,6 +1,7 @@
 """The local model of a graph: a node's labels, given its features and its relational inputs."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -93,14 +94,21 @@ def fit_iterated(plan: GraphPlan, nodes: Nodes, bootstrap: str) -> tuple[Collect
     def rows_of(some: Labelled) -> Rows:
         return plan.for_local(plan.layout(nodes).beside(some.rows, some.take(inputs)))
 
-    rows = rows_of(labelled)
-    sampled = sample._replace(rows=rows if sample is labelled else rows_of(sample))
+    rows, sampled = rows_and_sample(rows_of, labelled, sample)
     fit = fit_local_model(plan, plan.convex(nodes), rows, sampled, plan.given)
     attributes, ml_ica = collective.bootstrap_models(
         bootstrap, plan.convex(nodes), rows, fit.linear, fitting.FINAL_TOLERANCE
     )
     model = plan.model(fit.local, nodes)
     return dataclasses.replace(model, attributes=attributes, ml_ica=ml_ica), fit
+
+
+def rows_and_sample(
+    rows_of: Callable[[Labelled], Rows], labelled: Labelled, sample: Labelled
+) -> tuple[Rows, Labelled]:
+    """The local model's rows at the labelled nodes, and the sample with its own such rows."""
+    rows = rows_of(labelled)
+    return rows, sample._replace(rows=rows if sample is labelled else rows_of(sample))
 
 
 def fit_local_model(

@@ -7,7 +7,7 @@ from .. import fitting, models
 from .._backend import ArrayOrSparse, Features, Seed, xp
 from ..features import seen_sets, with_ranks
 from ..fitting import Maker, Roles, Rows
-from ..models import AnyConditional, ModelType, Nystrom, Structure
+from ..models import AnyConditional, ModelType, Nystrom, Rules, Structure
 from ._options import NO_L1_FOR_GRADIENTS, Options
 from ._tuning import Tuned, tune
 
@@ -71,12 +71,17 @@ def _suited_to(
     module = fitting.make_module(conditional, rows.X.shape[1], rows.Y.shape[1], seed)
     if options.has_l1 and models.linear_form(module) is None:
         raise ValueError(NO_L1_FOR_GRADIENTS)
+    return rows._replace(rules=rules_for(module, rows.rules, rows.Y.shape[1]))
+
+
+def rules_for(module: AnyConditional, rules: Rules | None, d: int) -> Rules | None:
+    """The rules in a form that a module can keep, unless `d` labels are too many for it."""
     if models.is_undirected(module):
-        models.refuse_too_many_labels(rows.Y.shape[1])
-    if rows.rules is None or not models.has_state(module):
-        return rows
+        models.refuse_too_many_labels(d)
+    if rules is None or not models.has_state(module):
+        return rules
     # A state is at hand only for the label whose turn it is, so classes cannot share a softmax.
-    return rows._replace(rules=dataclasses.replace(rows.rules, softmax=False))
+    return dataclasses.replace(rules, softmax=False)
 
 
 def finish(options: Options, tuned: Tuned, model: ModelType) -> ModelType:

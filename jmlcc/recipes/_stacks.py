@@ -12,7 +12,7 @@ from .._backend import Array, xp
 from ..collective import Blend, CollectiveModel, Labelled, Nodes, Stack, StackInputs
 from ..fitting import Penalties, Rows
 from ..models import Expert, Linear, Model
-from ._local_models import GRAPH_TOLERANCE, GraphPlan, LocalFit, fit_local_model
+from ._local_models import GRAPH_TOLERANCE, GraphPlan, LocalFit, fit_local_model, rows_and_sample
 from ._tuning import linear_penalties
 
 FEW_NODES_PER_INPUT = 12
@@ -160,8 +160,7 @@ def _fit_on_inputs(
     given = dict(last.penalties)
     if plan.structure.max_parents != 0 and plan.local is None:
         del given["labels"]
-    rows = rows_of(labelled)
-    sampled = sample._replace(rows=rows if sample is labelled else rows_of(sample))
+    rows, sampled = rows_and_sample(rows_of, labelled, sample)
     return fit_local_model(plan, plan.convex(nodes), rows, sampled, given | plan.given)
 
 
@@ -182,8 +181,7 @@ def _fit_on_blend(
         logits = backend.step(Blend.logits)(blend, last.scores(some))
         return plan.for_local(some.rows.with_features(logits))
 
-    rows = rows_of(labelled)
-    sampled = sample._replace(rows=rows if sample is labelled else rows_of(sample))
+    rows, sampled = rows_and_sample(rows_of, labelled, sample)
     given = {name: value for name, value in plan.given.items() if name == "labels"}
     fitter = plan.options.convex._replace(reads_logits=True)
     fit = fit_local_model(plan, fitter, rows, sampled, given)
