@@ -401,5 +401,6 @@ def _refuse_impossible_rows(model: Model, rows: TrainingSet) -> None:
     if failed.any():
         raise ValueError(
             f"The model gives {failed.sum():,} training rows a probability of zero or NaN. Look "
-            "for a conditional whose logit is infinite or NaN there, or for huge feature values."
+            "for a conditional whose logit is infinite or NaN there, for a NaN from next_label, or "
+            "for huge feature values."
         )

@@ -332,5 +332,5 @@ class Query:
         others = f", nor for {len(failed) - 1:,} more" if len(failed) > 1 else ""
         raise ValueError(
             f"The model has no answer for row {row}{name}{others}: its log-odds are not finite. "
-            "Look for a huge value in that row, or a conditional that gives an infinite logit."
+            "Look for a huge value in that row, or a conditional that gives NaN or infinity."
         )

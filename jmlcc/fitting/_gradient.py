@@ -76,7 +76,7 @@ class Gradient(NamedTuple):
     def start(self, rows: Rows, task: Task) -> AnyConditional:
         assert task.start is not None
         if models.has_state(task.start):
-            _require_chains(task.structures)
+            models.require_chains(task.structures)
         start_from = getattr(task.start, "start_from", None)
         if start_from is None:
             return task.start
@@ -106,18 +106,6 @@ class Gradient(NamedTuple):
             xp.asarray(LBFGS_STEPS * max_steps),
             at_once=backend.block_size(len(rows.Y) * floats_for_module(rows), on_cpu=1),
             where=task.active,
-        )
-
-
-def _require_chains(structures: models.Structure) -> None:
-    d = structures.order.shape[-1]
-    is_chain = structures.max_parents is None or structures.max_parents >= d - 1
-    if is_chain and not backend.is_traced(structures):
-        is_chain = (structures.lists >= 0).sum((1, 2)).min() == d * (d - 1) // 2
-    if not is_chain:
-        raise ValueError(
-            "A conditional with a state or with score() reads every earlier label, so it needs a "
-            "chain, and not a tree or independent labels."
         )
 
 

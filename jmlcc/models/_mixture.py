@@ -20,7 +20,7 @@ from ._seen import Reranker, SeenSets
 from ._structure import Structure, in_one_shape
 from ._undirected import AsChain
 from ._unlike import are_equal, in_one_form
-from ._walks import Walk
+from ._walks import Walk, require_chains
 
 MANY = 256
 """Past this many labels, a square of weights on parents is worth saving."""
@@ -43,6 +43,12 @@ class Expert(eqx.Module):
     features: tuple[FeatureMap, ...] = ()
     seen: SeenSets | None = None
     empty_set_weight: Float[Array, ""] | None = None
+
+    def __check_init__(self) -> None:
+        # Even in a chain, the classes of a softmax are not each other's parents.
+        has_classes = self.rules is not None and len(self.rules.classes) > 0
+        if has_state(self.conditional) and not has_classes:
+            require_chains(self.structure)
 
     @property
     def n_labels(self) -> int:

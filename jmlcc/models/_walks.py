@@ -9,13 +9,28 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Bool, Float, Int, PyTree
 
-from .._backend import Array, PlainModule, runs_in_numpy, xp
+from .._backend import Array, PlainModule, is_traced, runs_in_numpy, xp
 from ._conditionals import AnyConditional, StatefulConditional, chooses_order, is_undirected
 from ._rules import any_of
 from ._structure import Structure
 from ._undirected import AsChain
+
+
+def require_chains(structures: Structure) -> None:
+    """Refuse a structure, or a stack of them, that a walk would not keep to."""
+    d = structures.order.shape[-1]
+    is_chain = structures.max_parents is None or structures.max_parents >= d - 1
+    if is_chain and not is_traced(structures):
+        n_edges = (np.asarray(structures.lists) >= 0).sum((-2, -1))
+        is_chain = n_edges.min() == d * (d - 1) // 2
+    if not is_chain:
+        raise ValueError(
+            "A conditional with a state or with score() reads every earlier label, so it needs a "
+            "chain, and not a tree or independent labels."
+        )
 
 
 class WalkState(NamedTuple):
@@ -24,11 +39,13 @@ class WalkState(NamedTuple):
     Attributes:
         remaining: The labels that have yet to take their turns.
         label: The one whose turn it is.
+        is_undefined: Whether a score that decided this turn was NaN.
     """
 
     inner: PyTree
     remaining: Bool[Array, " d"] | None = None
     label: Int[Array, ""] | None = None
+    is_undefined: Bool[Array, ""] | None = None
 
 
 @runs_in_numpy
@@ -56,7 +73,11 @@ class Walk(PlainModule):
         return self._with_next_label(code, inner, xp.ones(len(self.structure.order), bool))
 
     def logit(self, code: PyTree, state: WalkState, label: Int[Array, ""]) -> Float[Array, ""]:
-        return self.conditional.next_logit(code, state.inner, label)
+        logit = self.conditional.next_logit(code, state.inner, label)
+        if state.is_undefined is None:
+            return logit
+        # The path is not known, so the row fails as it would by a logit of NaN.
+        return xp.where(state.is_undefined, xp.nan, logit)
 
     def advance(
         self, code: PyTree, state: WalkState, label: Int[Array, ""], value: Float[Array, ""]
@@ -82,8 +103,10 @@ class Walk(PlainModule):
             order = getattr(self.conditional, "order", None)
             assert order is not None
             scores = -xp.argsort(order(code))
-        label = xp.where(ready, xp.nan_to_num(xp.floats(scores)), -xp.inf).argmax()
-        return WalkState(inner, remaining, label)
+        scores = xp.floats(scores)
+        label = xp.where(ready, xp.nan_to_num(scores), -xp.inf).argmax()
+        is_undefined = (ready.sum() > 1) & (ready & xp.isnan(scores)).any()
+        return WalkState(inner, remaining, label, is_undefined)
 
     def along(
         self, code: PyTree, y: Float[Array, " d"]

@@ -169,3 +169,51 @@ def test_a_next_label_that_gives_a_label_and_not_scores_is_refused():
 
     with pytest.raises(ValueError, match="a score for each of the 4 labels"):
         jmlcc.log_prob(expert(Indexing, 4), X, np.zeros((len(X), 4)))
+
+
+@pytest.mark.parametrize("conditional", [jmlcc.Recurrent(M, 4, key=KEY), jmlcc.CRF(M, 4)])
+@pytest.mark.parametrize(
+    "structure",
+    [
+        jmlcc.structures.independent(4),
+        jmlcc.structures.tree([-1, 0, 1, 2]),
+        jmlcc.structures.from_parents(np.eye(4, k=-1)),
+    ],
+)
+def test_an_expert_refuses_parents_that_its_conditional_would_ignore(structure, conditional):
+    with pytest.raises(ValueError, match="needs a chain"):
+        jmlcc.Expert(structure, conditional)
+
+
+class Undecided(Counting):
+    def next_label(self, code, state, remaining):
+        return jnp.sqrt(code - code[0] + 1)
+
+
+def test_a_nan_from_next_label_fails_just_the_rows_that_have_it():
+    model = expert(Undecided, 4)
+    rows = features(20)
+    codes = rows @ np.asarray(model.conditional.weights)
+    has_nan = (codes - codes[:, :1] < -1).any(1)
+    assert 0 < has_nan.sum() < 20
+    assert (np.isnan(jmlcc.log_prob(model, rows, np.zeros((20, 4)))) == has_nan).all()
+    assert (np.isnan(jmlcc.mode(model, rows).log_prob) == has_nan).all()
+
+
+def test_a_nan_for_a_label_that_has_had_its_turn_changes_nothing():
+    class Masked(Dynamic):
+        def next_label(self, code, state, remaining):
+            return jnp.where(remaining, super().next_label(code, state, remaining), jnp.nan)
+
+    found = jmlcc.log_prob(expert(Masked, 4), np.tile(X[:1], (16, 1)), label_sets(4))
+    np.testing.assert_allclose(np.exp(found), looped(expert(Dynamic, 4))[0], atol=1e-5)
+
+
+def test_an_estimator_refuses_a_nan_from_next_label():
+    class Lost(Counting):
+        def next_label(self, code, state, remaining):
+            return code * jnp.nan
+
+    chain = jmlcc.ClassifierChain(conditional=expert(Lost, 4).conditional, penalty=1.0)
+    with pytest.raises(ValueError, match="a NaN from next_label"):
+        chain.fit(features(16), label_sets(4))
