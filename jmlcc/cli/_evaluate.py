@@ -83,12 +83,16 @@ def evaluate_and_report(
     progress.note_resumed(training.checkpoint)
 
     study = Study(evaluations)
+    ranking = None
     if any(map(_has_results, study.values())):
-        _report(study, plan.rank_by, reports, outputs)
+        ranking = _ranking(study, plan.rank_by) if len(study) > 1 or reports.diagram else None
+        _report(study, ranking, plan.rank_by, reports, outputs)
     for name, folder in folders.items():
         if _has_results(study[name]):
             _pictures.save_figures(pictures[name].figures(), folder, outputs)
     _refuse_failures(study)
+    if reports.diagram and ranking is None:
+        raise ValueError(f"{reports.diagram} was not written, for want of ranks by {plan.rank_by}.")
 
 
 def _sets_and_methods(arguments: list[str], methods: list[str]) -> tuple[list[str], list[str]]:
@@ -187,9 +191,10 @@ def _show_levels(evaluation: Evaluation) -> None:
         console().print(table)
 
 
-def _report(study: Study, metric: str, reports: Reports, outputs: Outputs) -> None:
+def _report(
+    study: Study, ranking: Ranking | None, metric: str, reports: Reports, outputs: Outputs
+) -> None:
     """Show the ranks over several data sets, and write the files."""
-    ranking = _ranking(study, metric) if len(study) > 1 or reports.diagram else None
     if ranking and len(study) > 1:
         show_ranking(ranking)
     if reports.json:

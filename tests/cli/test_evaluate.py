@@ -184,6 +184,13 @@ def test_repeats_resume_from_a_checkpoint_and_end_in_a_table_and_a_diagram(jmlcc
     assert "pcc (1.00)" in Path("ranks.svg").read_text()
 
 
+def test_a_diagram_that_cannot_be_drawn_is_an_error_after_the_other_files(jmlcc):
+    flags = "--methods br pcc --folds 2 --rank-by precision_at_5 --json out.json"
+    found = jmlcc(f"evaluate {SONGS} {flags} --diagram ranks.svg", status=1)
+    assert "Error: ranks.svg was not written" in found.err
+    assert report()["results"]["pcc"]["exact_match"] == [1, 1]
+
+
 def test_a_method_that_fails_costs_no_other_result(jmlcc, songs, monkeypatch):
     monkeypatch.setitem(METHODS, "cc", lambda: DecisionTreeClassifier(max_depth=-1))
     songs[:40].to_csv("fewer.csv", index=False)
