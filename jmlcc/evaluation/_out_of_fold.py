@@ -17,6 +17,7 @@ from ..estimators import EncoderCaches
 from ._edits import code_of, forget_edited
 from ._estimators import Estimator, with_checkpoint
 from ._folds import Fold, Split, SplitData
+from ._worker_warnings import CaughtWarning, catching_warnings, warn_again
 from ._workers import Sender, own_modules, pack
 
 Answer = TypeVar("Answer")
@@ -118,6 +119,7 @@ def out_of_fold(
         joblib.delayed(_run_in_worker)(place, sender, parcels.of(task), records_failures)
         for place, task in enumerate(sent)
     )
+    shown = {}
     with warnings.catch_warnings():
         # joblib replaces a worker that has grown by 300 MB, as one does that compiles. No fit is
         # lost by that.
@@ -128,9 +130,9 @@ def out_of_fold(
         assert isinstance(answers, Generator)
         try:
             for place, answer, caught in filter(None, answers):
-                for category, message in caught:
-                    warnings.warn(message, category, stacklevel=2)
-                yield sent[place], answer
+                # A warning that a filter makes an error fails its fit, as it would have here.
+                failure = _attempt(functools.partial(warn_again, caught, shown), records_failures)
+                yield sent[place], failure or answer
         finally:
             # After Ctrl-C or an error, joblib would advise on the tasks that it has to cancel.
             warnings.simplefilter("ignore", UserWarning)
@@ -209,7 +211,7 @@ def _forget_earlier_calls() -> None:
 
 def _run_in_worker(
     place: int, sender: Sender, parcel: _Parcel[Answer], records_failures: bool
-) -> tuple[int, Answer | Failure, list[tuple[type[Warning], str]]]:
+) -> tuple[int, Answer | Failure, list[CaughtWarning]]:
     """The task's place, its answer, and the warnings that the sender is to give."""
 
     def run() -> Answer:
@@ -221,6 +223,6 @@ def _run_in_worker(
         return place, _attempt(run, records_failures), []
     sender.set_up_worker()
     forget_edited(sender.code, _forget_earlier_calls)
-    with warnings.catch_warnings(record=True) as caught:
+    with catching_warnings() as caught:
         answer = _attempt(run, records_failures)
-    return place, answer, [(each.category, str(each.message)) for each in caught]
+    return place, answer, caught

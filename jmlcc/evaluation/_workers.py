@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import io
+import marshal
 import os
 import pickle
 import sys
 import uuid
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
-from types import ModuleType, NotImplementedType
+from types import CodeType, ModuleType, NotImplementedType
 from typing import NamedTuple, Self
 
 import cloudpickle
@@ -127,6 +128,9 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: object) -> tuple | NotImplementedType:
         if isinstance(obj, _CACHED_FUNCTION) and is_own(sys.modules.get(obj.__module__)):
             return functools.cache, (obj.__wrapped__,)
+        if isinstance(obj, CodeType):
+            # cloudpickle drops the file's name, which tracebacks show and warning filters read.
+            return marshal.loads, (marshal.dumps(obj),)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented or not isinstance(obj, type):
             return reduced
@@ -135,6 +139,9 @@ class _Pickler(cloudpickle.Pickler):
             # class is made, and would take it for a pytree without leaves.
             [namespace] = [argument for argument in reduced[1] if isinstance(argument, dict)]
             namespace.update(_declarations(obj))
+            if _has_written_init(obj):
+                # Equinox would else make one for each subclass, which hides the one it inherits.
+                namespace["__init__"] = _init_to_be_filled
         elif jax.tree_util.is_tree_node(obj) and not issubclass(obj, tuple):
             raise pickle.PicklingError(f"{obj.__name__} is a pytree in this process alone")
         return reduced
@@ -148,3 +155,12 @@ def _declarations(kind: type[eqx.Module]) -> dict[str, dataclasses.Field | dict[
     }
     body["__annotations__"] = {field.name: object for field in fields}
     return body
+
+
+def _has_written_init(kind: type[eqx.Module]) -> bool:
+    """Whether the class's body has an `__init__`, as against one that was made from its fields."""
+    return "__init__" in vars(kind) and not vars(kind)["__dataclass_params__"].init
+
+
+def _init_to_be_filled(self: eqx.Module) -> None:
+    """Holds the place of a class's own `__init__`, until cloudpickle fills the class."""

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -79,6 +80,7 @@ def test_results_and_failures_do_not_depend_on_the_workers(own_module, fits, tmp
     serial = study(methods, SETS, folds=2)
     pd.testing.assert_frame_equal(parallel.frame, serial.frame, check_exact=True)
     assert parallel.failures["error"].tolist() == ["KeyError: 'lost'"] * 4
+    assert all(ideas.__file__ in each for each in parallel.failures["traceback"])
     with pytest.raises(KeyError, match="lost"):
         evaluate({"broken": ideas.Broken()}, SETS["one"], folds=2, n_jobs=2)
 
@@ -91,6 +93,86 @@ def test_an_interruption_cancels_the_other_fits_without_a_warning(recwarn):
         study({"it": DummyClassifier()}, SETS, metrics={"stop": interrupt}, n_jobs=2)
     gc.collect()
     assert [str(each.message) for each in recwarn] == []
+
+
+HEIRS = """
+import abc
+from sklearn.dummy import DummyClassifier
+
+class Inherits(Coupled):
+    def encode(self, X):
+        return 2 * super().encode(X)
+
+class InheritsTwice(Inherits):
+    pass
+
+class Abstract(eqx.Module):
+    size: eqx.AbstractVar[int]
+    scale: jax.Array = eqx.field(converter=jnp.asarray)
+
+    def __post_init__(self):
+        self.scale = 2 * self.scale
+
+    @abc.abstractmethod
+    def encode(self, X): ...
+
+class FromFields(Abstract):
+    size: int = eqx.field(static=True, default=7)
+
+    def encode(self, X):
+        return X
+
+class Builder(DummyClassifier):
+    def predict_proba(self, X):
+        parts = Inherits(3, 2, key=None), InheritsTwice(3, 1, key=None), FromFields(2.0)
+        total = sum((1 + leaf).sum() for leaf in jax.tree.leaves(parts)) + parts[2].size
+        return jnp.full(X.shape, total / 100)
+"""
+
+
+def test_a_worker_builds_modules_by_the_constructors_that_they_inherit(own_module, recwarn):
+    ideas = own_module("ideas", CONDITIONALS + HEIRS)
+    mean = {"mean": lambda truth, labels, probabilities: probabilities.mean()}
+    found = evaluate({"it": ideas.Builder()}, SETS["one"], folds=2, metrics=mean, n_jobs=2)
+    assert found.results["it"]["mean"] == pytest.approx([(6 + 4 + 3 + 1 + 5 + 7) / 100] * 2)
+    assert [str(each.message) for each in recwarn] == []
+
+
+WARNS = """
+import warnings
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import InconsistentVersionWarning
+
+class Warns(DummyClassifier):
+    def fit(self, X, y):
+        versions = {"current_sklearn_version": "2", "original_sklearn_version": "1"}
+        warnings.warn(InconsistentVersionWarning(estimator_name="PCA", **versions))
+        warnings.warn("old", DeprecationWarning)
+        return super().fit(X, y)
+"""
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_the_callers_filters_decide_on_a_fits_warnings(own_module, n_jobs):
+    ideas = own_module("ideas", WARNS)
+
+    def run(action, **which):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            warnings.filterwarnings(action, **which)
+            found = study({"it": ideas.Warns()}, {"one": SETS["one"]}, folds=2, n_jobs=n_jobs)
+        shown = [each for each in caught if each.filename == ideas.__file__]
+        return shown, found.failures["error"].tolist()
+
+    shown, errors = run("always")
+    assert errors == []
+    assert [x.category.__name__ for x in shown] == 2 * [
+        "InconsistentVersionWarning",
+        "DeprecationWarning",
+    ]
+    assert "PCA from version 1" in str(shown[0].message)
+    assert run("ignore", module="ideas") == ([], [])
+    assert len(run("ignore", category=InconsistentVersionWarning)[0]) == 2
+    assert run("error", message="old")[1] == ["DeprecationWarning: old"] * 2
 
 
 def test_a_study_leaves_the_warning_filters_as_they_were():
